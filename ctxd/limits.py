@@ -1,0 +1,10 @@
+"""Limits on input that the daemon and its clients share."""
+
+MAX_REQUEST_BYTES = 64 * 2**20
+MAX_JSON_DEPTH = 200
+MAX_MESSAGES = 100_000
+MAX_ID_LENGTH = 256
+
+# The transport allows more than the daemon does, so that a request just past the limit gets ctxd's
+# own error, and a reply has room for the body and its report.
+MAX_FRAME_BYTES = 2 * MAX_REQUEST_BYTES

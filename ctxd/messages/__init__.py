@@ -1,0 +1,1 @@
+"""The message model, the dialects that map onto it, steps and repair. No I/O."""

@@ -1,0 +1,20 @@
+"""The request formats that ctxd reads and writes."""
+
+from ctxd.messages.dialects.anthropic import Anthropic
+from ctxd.messages.dialects.base import Dialect
+from ctxd.messages.dialects.gemini import Gemini
+from ctxd.messages.dialects.openai_chat import OpenAIChat
+from ctxd.messages.dialects.openai_responses import OpenAIResponses
+from ctxd.messages.dialects.typed import Typed
+
+ANTHROPIC = Anthropic()
+OPENAI_CHAT = OpenAIChat()
+OPENAI_RESPONSES = OpenAIResponses()
+GEMINI = Gemini()
+TYPED = Typed()
+
+DIALECTS: dict[str, Dialect] = {
+    dialect.name: dialect for dialect in (ANTHROPIC, OPENAI_CHAT, OPENAI_RESPONSES, GEMINI, TYPED)
+}
+
+__all__ = ["ANTHROPIC", "DIALECTS", "GEMINI", "OPENAI_CHAT", "OPENAI_RESPONSES", "TYPED", "Dialect"]

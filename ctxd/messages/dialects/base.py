@@ -1,0 +1,139 @@
+"""What every dialect can do: read an entry, edit it in place, and write the few that ctxd adds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from ctxd.errors import InvalidArgument
+from ctxd.messages.jsonio import to_text
+from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+
+T = TypeVar("T")
+
+_JSON_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    history_key: ClassVar[str]
+    content_key: ClassVar[str] = "content"
+    # All results of a step go in one user message, before anything else in it.
+    results_share_entry: ClassVar[bool] = False
+    # The history opens with the user, and no message or text is blank.
+    strict_turns: ClassVar[bool] = False
+    unique_call_ids: ClassVar[bool] = False
+    # Each call and each piece of reasoning is an entry of its own.
+    itemised: ClassVar[bool] = False
+
+    @abstractmethod
+    def read(self, entry: Json) -> Message:
+        """Blocks in the entry's order, with no origin yet."""
+
+    @abstractmethod
+    def replace(self, entry: Json, block: Block, text: str) -> None:
+        """Make the block say `text`. For a call, `text` is its new arguments."""
+
+    @abstractmethod
+    def result_entry(self, caller: Json, call: Block, text: str) -> Json | None:
+        """An entry that answers `call` with an error, or None if no result of its kind can."""
+
+    def user_entry(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def text_part(self, text: str) -> Json:
+        return {"type": "text", "text": text}
+
+    def parts(self, entry: Json) -> list[Json]:
+        """The entry's content as a list, whichever way it is spelled."""
+        content = entry.get(self.content_key) or []
+        if isinstance(content, str):
+            return [self.text_part(content)]
+        return content if isinstance(content, list) else [content]
+
+    def remove(self, entry: Json, blocks: Iterable[Block]) -> None:
+        for block in sorted(blocks, key=lambda block: block.path, reverse=True):
+            if not block.path:
+                entry.clear()
+            elif entry:
+                del locate(entry, block.path[:-1])[block.path[-1]]
+
+    def disown(self, entry: Json) -> None:  # noqa: B027
+        """Drop what ties the entry to reasoning that is no longer sent."""
+
+    def replace_part(self, entry: Json, block: Block, text: str) -> None:
+        """Replace text, or put text in the place of media, keeping the part's cache marker."""
+        parent, key = locate(entry, block.path[:-1]), block.path[-1]
+        if isinstance(parent[key], str):
+            parent[key] = text
+        elif block.kind is Kind.TEXT:
+            parent[key]["text"] = text
+        else:
+            kept = {name: value for name, value in parent[key].items() if name == "cache_control"}
+            parent[key] = self.text_part(text) | kept
+
+
+def locate(value: Any, path: JsonPath) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def field(holder: Json, key: str, expected: type[T], *, required: bool = False) -> T:
+    """A field of the expected type; the type's empty value if it is optional and absent."""
+    value = holder.get(key)
+    if isinstance(value, expected):
+        return value
+    if value is None and not required:
+        return expected()
+    raise malformed(f'"{key}" must be {_JSON_NAMES[expected]}')
+
+
+def objects(holder: Json, key: str) -> list[Json]:
+    items = field(holder, key, list)
+    if not all(isinstance(item, dict) for item in items):
+        raise malformed(f'"{key}" must hold objects only')
+    return items
+
+
+def read_role(entry: Json, roles: dict[str, Role], default: str | None = None) -> Role:
+    role = entry.get("role") or default
+    if not isinstance(role, str) or role not in roles:
+        raise malformed(f'"role" must be one of {", ".join(roles)}')
+    return roles[role]
+
+
+def malformed(problem: str) -> InvalidArgument:
+    return InvalidArgument("MALFORMED_REQUEST", problem)
+
+
+def opaque(part: Json, path: JsonPath, loads: tuple[str, ...] = ()) -> Block:
+    return Block(Kind.OPAQUE, path, to_text(part), loads=loads)
+
+
+def media_block(path: JsonPath, media: Media, *, image: bool) -> Block:
+    return Block(Kind.IMAGE if image else Kind.OPAQUE, path, media=media)
+
+
+def media_at(url: str, detail: str = "") -> Media:
+    """Media given by a URL, which may be a data URL."""
+    if not url.startswith("data:"):
+        return Media(url=url, detail=detail)
+    header, _, data = url.partition(",")
+    return Media(header.removeprefix("data:").partition(";")[0], data, detail=detail)
+
+
+def result_block(
+    path: JsonPath, parts: Sequence[Block], call_id: str, name: str = "", *, is_error: bool = False
+) -> Block:
+    """A tool result made of the blocks that were read from its content."""
+    attachments = tuple(part for part in parts if part.kind is not Kind.TEXT)
+    return Block(
+        Kind.TOOL_RESULT,
+        path,
+        "\n".join(part.text for part in parts if part.kind is Kind.TEXT),
+        call_id=call_id,
+        name=name,
+        is_error=is_error,
+        attachments=attachments,
+        loads=tuple(tool for part in attachments for tool in part.loads),
+    )

@@ -1,0 +1,117 @@
+"""Google's generateContent API, which accepts its field names in camel case and in snake case."""
+
+from ctxd.messages.dialects.base import (
+    Dialect,
+    field,
+    locate,
+    media_block,
+    objects,
+    opaque,
+    read_role,
+)
+from ctxd.messages.jsonio import loads, to_text
+from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+
+_ROLES = {"user": Role.USER, "model": Role.ASSISTANT, "function": Role.USER, "tool": Role.USER}
+_SIGNATURE = ("thoughtSignature", "thought_signature")
+_CALL = ("functionCall", "function_call")
+_RESPONSE = ("functionResponse", "function_response")
+_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+# Gemini 3 wants a signature on the calls of the turn in progress, and documents this stand-in.
+_NO_SIGNATURE = "skip_thought_signature_validator"
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    history_key = "contents"
+    content_key = "parts"
+    results_share_entry = True
+    strict_turns = True
+
+    def read(self, entry: Json) -> Message:
+        role = read_role(entry, _ROLES, default="user")
+        if isinstance(entry.get("parts"), dict):
+            return Message(role, (_block(entry["parts"], ("parts",)),))
+        parts = objects(entry, "parts")
+        return Message(role, tuple(_block(part, ("parts", i)) for i, part in enumerate(parts)))
+
+    def replace(self, entry: Json, block: Block, text: str) -> None:
+        part = locate(entry, block.path)
+        if block.kind is Kind.TOOL_RESULT:
+            response = part[_key(part, _RESPONSE)]
+            response["response"] = {"error" if block.is_error else "output": text}
+            response.pop("parts", None)
+        elif block.kind is Kind.TOOL_CALL:
+            part[_key(part, _CALL)]["args"] = loads(text)
+        else:
+            self.replace_part(entry, block, text)
+        _void_signature(part)
+
+    def result_entry(self, caller: Json, call: Block, text: str) -> Json:
+        call_id = {"id": call.call_id} if call.call_id else {}
+        response = call_id | {"name": call.name, "response": {"error": text}}
+        return {"role": "user", "parts": [{"functionResponse": response}]}
+
+    def user_entry(self, text: str) -> Json:
+        return {"role": "user", "parts": [self.text_part(text)]}
+
+    def text_part(self, text: str) -> Json:
+        return {"text": text}
+
+    def disown(self, entry: Json) -> None:
+        for part in self.parts(entry):
+            _void_signature(part)
+
+
+def _key(part: Json, spellings: tuple[str, ...]) -> str:
+    return next((key for key in spellings if part.get(key) is not None), "")
+
+
+def _void_signature(part: Json) -> None:
+    if key := _key(part, _SIGNATURE):
+        if _key(part, _CALL):
+            part[key] = _NO_SIGNATURE
+        else:
+            del part[key]
+
+
+def _block(part: Json, path: JsonPath) -> Block:
+    signature = field(part, _key(part, _SIGNATURE), str)
+    if key := _key(part, _CALL):
+        call = field(part, key, dict)
+        return Block(
+            Kind.TOOL_CALL,
+            path,
+            to_text(field(call, "args", dict)),
+            call_id=field(call, "id", str),
+            name=field(call, "name", str, required=True),
+            signature=signature,
+        )
+    if key := _key(part, _RESPONSE):
+        return _result(field(part, key, dict), path)
+    if key := _key(part, _MEDIA):
+        source = field(part, key, dict)
+        media_type = field(source, _key(source, ("mimeType", "mime_type")), str)
+        url = field(source, _key(source, ("fileUri", "file_uri")), str)
+        media = Media(media_type, field(source, "data", str), url)
+        return media_block(path, media, image=media_type.startswith("image/"))
+    if part.get("text") is not None:
+        kind = Kind.REASONING if part.get("thought") else Kind.TEXT
+        return Block(kind, path, field(part, "text", str), signature=signature)
+    return opaque(part, path)
+
+
+def _result(result: Json, path: JsonPath) -> Block:
+    response = result.get("response")
+    only = list(response.items()) if isinstance(response, dict) and len(response) == 1 else []
+    # A lone string, such as {"output": "..."}, is read as the text that it is.
+    output = only[0][1] if only and isinstance(only[0][1], str) else to_text(response)
+    return Block(
+        Kind.TOOL_RESULT,
+        path,
+        output,
+        call_id=field(result, "id", str),
+        name=field(result, "name", str, required=True),
+        is_error=isinstance(response, dict) and bool(response.get("error")),
+        attachments=tuple(_block(part, path) for part in objects(result, "parts")),
+    )

@@ -1,0 +1,147 @@
+"""OpenAI's Chat Completions API, and Ollama's variant of it."""
+
+from collections.abc import Iterable, Iterator
+
+from ctxd.messages.dialects.base import (
+    Dialect,
+    field,
+    locate,
+    media_at,
+    media_block,
+    objects,
+    opaque,
+    read_role,
+    result_block,
+)
+from ctxd.messages.jsonio import loads, to_text
+from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+
+_ROLES = {
+    "system": Role.SYSTEM,
+    "developer": Role.SYSTEM,
+    "user": Role.USER,
+    "assistant": Role.ASSISTANT,
+    "tool": Role.TOOL,
+    "function": Role.TOOL,
+}
+# Where compatible servers and gateways put reasoning: as text, and as signed structures.
+_REASONING_TEXT = ("reasoning_content", "reasoning", "thinking")
+_REASONING_SIGNED = ("reasoning_details", "thinking_blocks")
+
+
+class OpenAIChat(Dialect):
+    name = "openai-chat"
+    history_key = "messages"
+
+    def read(self, entry: Json) -> Message:
+        role, name = read_role(entry, _ROLES), field(entry, "name", str)
+        content = tuple(_content(entry))
+        if role is Role.TOOL:
+            call_id, tool = field(entry, "tool_call_id", str), field(entry, "tool_name", str)
+            return Message(role, (result_block((), content, call_id, tool or name),), name)
+        if role is Role.ASSISTANT:
+            content = (*_reasoning(entry), *content, *_calls(entry))
+        return Message(role, content, name)
+
+    def replace(self, entry: Json, block: Block, text: str) -> None:
+        if block.kind is Kind.TOOL_RESULT:
+            markers = [p["cache_control"] for p in self.parts(entry) if "cache_control" in p]
+            marked = [self.text_part(text) | {"cache_control": marker} for marker in markers[-1:]]
+            entry["content"] = marked or text
+            entry.pop("images", None)
+        elif block.kind is Kind.TOOL_CALL:
+            holder, key = _arguments_at(locate(entry, block.path))
+            holder[key] = loads(text) if isinstance(holder.get(key), dict) else text
+        elif block.path[0] == "images":
+            # Ollama has no part to put text in. The image's place is kept until `remove` is done.
+            entry["images"][block.path[1]] = None
+            entry["content"] = f"{to_text(entry.get('content') or '')}\n{text}"
+        else:
+            self.replace_part(entry, block, text)
+
+    def remove(self, entry: Json, blocks: Iterable[Block]) -> None:
+        super().remove(entry, blocks)
+        if entry.get("images"):
+            entry["images"] = [image for image in entry["images"] if image is not None]
+        if entry.get("tool_calls") == []:
+            del entry["tool_calls"]
+        if entry.get("tool_calls") and not entry.get("content"):
+            entry["content"] = None if entry.get("content") != "" else ""
+
+    def result_entry(self, caller: Json, call: Block, text: str) -> Json:
+        if call.path == ("function_call",):
+            return {"role": "function", "name": call.name, "content": text}
+        if not call.call_id:
+            return {"role": "tool", "tool_name": call.name, "content": text}
+        return {"role": "tool", "tool_call_id": call.call_id, "content": text}
+
+    def disown(self, entry: Json) -> None:
+        entry.pop("reasoning_signature", None)
+        for call in objects(entry, "tool_calls"):
+            call.pop("extra_content", None)
+
+
+def _content(entry: Json) -> Iterator[Block]:
+    if isinstance(entry.get("content"), str):
+        yield Block(Kind.TEXT, ("content",), entry["content"])
+    else:
+        for index, part in enumerate(objects(entry, "content")):
+            yield _part(part, ("content", index))
+    for index, image in enumerate(field(entry, "images", list)):
+        yield media_block(("images", index), Media(data=to_text(image)), image=True)
+    if refusal := field(entry, "refusal", str):
+        yield Block(Kind.TEXT, ("refusal",), refusal)
+
+
+def _part(part: Json, path: JsonPath) -> Block:
+    match field(part, "type", str, required=True):
+        case "text":
+            return Block(Kind.TEXT, path, field(part, "text", str, required=True))
+        case "image_url" if isinstance(part.get("image_url"), str):
+            return media_block(path, media_at(part["image_url"]), image=True)
+        case "image_url":
+            image = field(part, "image_url", dict, required=True)
+            media = media_at(field(image, "url", str), field(image, "detail", str))
+            return media_block(path, media, image=True)
+        case "input_audio":
+            audio = field(part, "input_audio", dict)
+            media = Media(f"audio/{field(audio, 'format', str)}", field(audio, "data", str))
+            return media_block(path, media, image=False)
+        case "file":
+            data = field(field(part, "file", dict), "file_data", str)
+            return media_block(path, media_at(data), image=False)
+    return opaque(part, path)
+
+
+def _reasoning(entry: Json) -> Iterator[Block]:
+    for key in _REASONING_TEXT:
+        if entry.get(key):
+            yield Block(Kind.REASONING, (key,), to_text(entry[key]))
+    for key in _REASONING_SIGNED:
+        if entry.get(key):
+            yield Block(Kind.REASONING, (key,), signature=to_text(entry[key]))
+
+
+def _calls(entry: Json) -> Iterator[Block]:
+    calls: list[tuple[JsonPath, Json]] = [
+        (("tool_calls", index), call) for index, call in enumerate(objects(entry, "tool_calls"))
+    ]
+    if legacy := field(entry, "function_call", dict):
+        calls.append((("function_call",), legacy))
+    for path, call in calls:
+        holder, key = _arguments_at(call)
+        google = field(field(call, "extra_content", dict), "google", dict)
+        yield Block(
+            Kind.TOOL_CALL,
+            path,
+            to_text(holder.get(key, "")),
+            call_id=field(call, "id", str),
+            name=field(holder, "name", str),
+            signature=field(google, "thought_signature", str),
+        )
+
+
+def _arguments_at(call: Json) -> tuple[Json, str]:
+    if custom := field(call, "custom", dict):
+        return custom, "input"
+    return field(call, "function", dict) or call, "arguments"

@@ -1,0 +1,34 @@
+"""The stored form of typed protobuf messages.
+
+It has Anthropic's blocks, and rules that suit whichever provider the host converts it for.
+"""
+
+from ctxd.messages.dialects.anthropic import Anthropic
+from ctxd.messages.dialects.base import field, read_role
+from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+
+_ROLES = {role.value: role for role in Role}
+
+
+class Typed(Anthropic):
+    name = "typed"
+    results_share_entry = False
+
+    def read(self, entry: Json) -> Message:
+        return Message(read_role(entry, _ROLES), self._content(entry, ()))
+
+    def result_entry(self, caller: Json, call: Block, text: str) -> Json:
+        (result,) = super().result_entry(caller, call, text)["content"]
+        return {"role": "tool", "content": [result | {"name": call.name}]}
+
+    def disown(self, entry: Json) -> None:
+        for part in self.parts(entry):
+            part.pop("signature", None)
+
+    def _block(self, part: Json, path: JsonPath) -> Block:
+        if part.get("type") != "opaque":
+            return super()._block(part, path)
+        media_type, data = field(part, "media_type", str), field(part, "data", str)
+        media = Media(media_type, data) if media_type else None
+        loads = tuple(field(part, "loads", list))
+        return Block(Kind.OPAQUE, path, field(part, "text", str), media=media, loads=loads)

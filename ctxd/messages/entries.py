@@ -1,0 +1,152 @@
+"""Reads an entry from its bytes, and makes edited copies of it.
+
+A host may annotate an entry or a part with `"ctxd": {"origin": ..., "ephemeral": true}`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from blake3 import blake3
+from msgspec.structs import replace
+
+from ctxd.errors import InvalidArgument
+from ctxd.limits import MAX_JSON_DEPTH
+from ctxd.messages import jsonio
+from ctxd.messages.dialects import Dialect
+from ctxd.messages.dialects.base import field, locate, malformed
+from ctxd.messages.model import Block, Entry, Json, Kind, Message, Origin, Role
+from ctxd.messages.origin import infer_origin, is_reminder, relayed_words
+
+ANNOTATION = "ctxd"
+CACHE_MARKER = "cache_control"
+_HOST_ORIGINS = (Origin.USER, Origin.INJECTED, Origin.TOOL)
+
+
+def digest(*pieces: bytes) -> bytes:
+    return blake3(b"".join(pieces)).digest(20)
+
+
+def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
+    """`position` is the entry's index in the request, for the error if it is malformed."""
+    try:
+        value = jsonio.loads(raw)
+        if not isinstance(value, dict):
+            raise malformed("a message must be an object")
+        if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH:
+            jsonio.check_depth(value)
+        message = _attributed(dialect.read(value), value)
+    except InvalidArgument as error:
+        place = f"{dialect.history_key}[{position}]"
+        problem = f"{place} is not a valid {dialect.name} message: {error.message.rstrip('.')}."
+        raise InvalidArgument(error.reason, problem, message_index=position) from None
+    if any(block.ephemeral for block in message.blocks):
+        dialect.remove(value, [block for block in message.blocks if block.ephemeral and block.path])
+    marked = _strip(dialect, value, CACHE_MARKER) | (b'"ctxd"' in raw)
+    _strip(dialect, value, ANNOTATION)
+    # Hosts turn a string into a list of one part in order to put a marker on it.
+    if isinstance(value.get(dialect.content_key), str):
+        value[dialect.content_key] = dialect.parts(value)
+    return Entry(raw, message, digest(jsonio.dumps(value, sort_keys=True)), marked)
+
+
+def make_entry(dialect: Dialect, value: Json) -> Entry:
+    return read_entry(dialect, jsonio.dumps(value))
+
+
+def note_entry(dialect: Dialect, text: str) -> Entry:
+    """A user-role message from ctxd itself."""
+    entry = make_entry(dialect, dialect.user_entry(text))
+    note = replace(entry.message.blocks[0], origin=Origin.INJECTED, words="")
+    return replace(entry, message=Message(Role.USER, (note,)))
+
+
+def changed(dialect: Dialect, entry: Entry, change: Callable[[Json], object]) -> Entry | None:
+    """A copy with `change` applied to its JSON, or None if the change leaves no block."""
+    value = jsonio.loads(entry.raw)
+    change(value)
+    result = make_entry(dialect, value) if value else None
+    return result if result and result.message.blocks else None
+
+
+def edited(dialect: Dialect, entry: Entry, edits: Mapping[int, str | None]) -> Entry | None:
+    """A copy in which each block, by index, has new text or is removed (None)."""
+    blocks = entry.message.blocks
+
+    def apply(value: Json) -> None:
+        for index, text in edits.items():
+            if text is not None and index < len(blocks):
+                dialect.replace(value, blocks[index], text)
+        removed = (i for i, text in edits.items() if text is None and i < len(blocks))
+        dialect.remove(value, [blocks[index] for index in removed])
+
+    return changed(dialect, entry, apply)
+
+
+def without_annotations(dialect: Dialect, entry: Entry) -> Entry:
+    """The entry as a provider may see it. It keeps the origins that the annotations gave."""
+    value = jsonio.loads(entry.raw)
+    if not _strip(dialect, value, ANNOTATION):
+        return entry
+    return replace(entry, raw=jsonio.dumps(value))
+
+
+def lasting(dialect: Dialect, entry: Entry) -> Entry:
+    """The entry without what holds for one request only: cache markers, and ephemeral parts."""
+    if not entry.marked:
+        return entry
+
+    def apply(value: Json) -> None:
+        blocks = [block for block in entry.message.blocks if block.path]
+        dialect.remove(value, [b for b in blocks if _annotation(value, b).get("ephemeral")])
+        _strip(dialect, value, CACHE_MARKER)
+
+    result = changed(dialect, entry, apply) or entry
+    return replace(result, identity=entry.identity)
+
+
+def _strip(dialect: Dialect, entry: Json, key: str) -> bool:
+    """Remove a key from the entry, its parts and their parts, but not from a call's arguments."""
+    holders: list[Any] = [entry]
+    for holder in holders:
+        for name in (dialect.content_key, "tool_calls", "output"):
+            if isinstance(holder.get(name), list):
+                holders += [part for part in holder[name] if isinstance(part, dict)]
+    marked = [holder for holder in holders if key in holder]
+    for holder in marked:
+        del holder[key]
+    return bool(marked)
+
+
+def _annotation(entry: Json, block: Block) -> Json:
+    part = locate(entry, block.path)
+    own = field(part, ANNOTATION, dict) if isinstance(part, dict) else {}
+    return own or field(entry, ANNOTATION, dict)
+
+
+def _attributed(message: Message, entry: Json) -> Message:
+    if message.from_model:
+        return message
+    blocks = [_with_origin(block, message, _annotation(entry, block)) for block in message.blocks]
+    if all(block.ephemeral for block in blocks):
+        blocks = [replace(block, ephemeral=False) for block in blocks]
+    blocks.sort(key=lambda block: block.ephemeral)
+    return Message(message.role, tuple(blocks), message.name)
+
+
+def _with_origin(block: Block, message: Message, annotation: Json) -> Block:
+    ephemeral = bool(annotation.get("ephemeral"))
+    if block.kind is Kind.TOOL_RESULT:
+        origin, words = Origin.TOOL, relayed_words(block.text)
+    elif message.role is not Role.USER:
+        origin, words = Origin.INJECTED, ""
+    elif block.kind is Kind.TEXT:
+        origin, words = infer_origin(block.text)
+        ephemeral = bool(annotation.get("ephemeral", is_reminder(block.text)))
+    else:
+        origin, words = Origin.USER, ""
+    if stated := annotation.get("origin") or (ephemeral and Origin.INJECTED):
+        if stated not in _HOST_ORIGINS:
+            raise malformed(f'"ctxd.origin" must be one of {", ".join(_HOST_ORIGINS)}')
+        origin = Origin(stated)
+        words = block.text.strip() if origin is Origin.USER and not block.media else ""
+    return replace(block, origin=origin, words=words, ephemeral=ephemeral)

@@ -1,0 +1,73 @@
+"""JSON as providers accept it: lone surrogates, NUL and huge integers survive a round trip.
+
+msgspec is several times faster than the standard library but refuses lone surrogates, which
+JavaScript hosts produce whenever they cut a string inside an emoji.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from ctxd.errors import InvalidArgument
+from ctxd.limits import MAX_JSON_DEPTH
+
+
+def loads(data: bytes | str) -> Any:
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:
+            return json.loads(data)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise InvalidArgument("MALFORMED_JSON", f"Not valid JSON: {error}.") from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    try:
+        return msgspec.json.encode(value, order="sorted" if sort_keys else None)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()
+
+
+def to_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def utf8(text: str) -> bytes:
+    """The bytes of any string. `from_utf8` gives the string back, lone surrogates included."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_utf8(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def well_formed(text: str) -> str:
+    """The text with each lone surrogate as U+FFFD, for protobuf, databases and tokenizers."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return
+    raise too_deep()
+
+
+def too_deep() -> InvalidArgument:
+    return InvalidArgument(
+        "TOO_DEEP", f"The JSON is nested more than {MAX_JSON_DEPTH} levels deep. Flatten it."
+    )

@@ -1,0 +1,111 @@
+"""One model for the messages of every dialect.
+
+The model is a reading of the host's JSON, never a replacement for it: a block points back into its
+entry by `path`, and edits are made there, so fields that ctxd does not know are kept.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+JsonPath = tuple[str | int, ...]
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    IMAGE = "image"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    REASONING = "reasoning"
+    OPAQUE = "opaque"
+
+
+class Origin(StrEnum):
+    """Who wrote a block. The user role also carries what hosts inject and what tools print."""
+
+    USER = "user"
+    INJECTED = "injected"
+    TOOL = "tool"
+    MODEL = "model"
+
+
+class Media(Struct, frozen=True):
+    """An image, a document or audio: inline as base64, or remote when `data` is empty."""
+
+    media_type: str = ""
+    data: str = ""
+    url: str = ""
+    detail: str = ""
+
+
+class Block(Struct, frozen=True):
+    kind: Kind
+    path: JsonPath = ()
+    # What the model reads: the text, a call's arguments, a result's output, or an opaque block's
+    # JSON if it is not media.
+    text: str = ""
+    origin: Origin = Origin.MODEL
+    # The part of `text` that the user typed.
+    words: str = ""
+    call_id: str = ""
+    name: str = ""
+    is_error: bool = False
+    # A signature, or encrypted reasoning.
+    signature: str = ""
+    media: Media | None = None
+    # What a tool result holds besides text.
+    attachments: tuple["Block", ...] = ()
+    # Tools that this block makes available to later calls.
+    loads: tuple[str, ...] = ()
+    # Left out of the entry's identity, because hosts add it for one turn.
+    ephemeral: bool = False
+
+
+class Message(Struct, frozen=True):
+    """Ephemeral blocks come last, so a block's index is the same with and without them."""
+
+    role: Role
+    blocks: tuple[Block, ...]
+    name: str = ""
+
+    @property
+    def calls(self) -> list[Block]:
+        return [block for block in self.blocks if block.kind is Kind.TOOL_CALL]
+
+    @property
+    def results(self) -> list[Block]:
+        return [block for block in self.blocks if block.kind is Kind.TOOL_RESULT]
+
+    @property
+    def from_model(self) -> bool:
+        return self.role is Role.ASSISTANT
+
+    @property
+    def from_user(self) -> bool:
+        """Whether a person, and not only a host or a tool, wrote in this message."""
+        return any(block.origin is Origin.USER for block in self.blocks)
+
+    @property
+    def opens_turn(self) -> bool:
+        """Whether a provider sees a new user turn here, and so may drop earlier reasoning."""
+        return self.role is Role.USER and not self.results
+
+
+class Entry(Struct, frozen=True):
+    """One element of a request's history: the host's bytes, and what they say."""
+
+    raw: bytes
+    message: Message
+    # A hash that leaves out key order, cache markers and ephemeral blocks.
+    identity: bytes
+    # Whether `raw` holds a cache marker or a `ctxd` annotation.
+    marked: bool = False

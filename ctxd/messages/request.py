@@ -1,0 +1,164 @@
+"""Splits a provider's request body into its frame and the bytes of each entry, and joins it again.
+
+Entries stay unparsed here: a conversation has seen nearly all of them before.
+"""
+
+import re
+import threading
+from collections.abc import Iterable
+
+import msgspec
+from cachetools import LRUCache, cached
+from msgspec import Raw, Struct
+
+from ctxd.errors import InvalidArgument, ResourceExhausted
+from ctxd.limits import MAX_MESSAGES
+from ctxd.messages import jsonio
+from ctxd.messages.dialects import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Dialect
+from ctxd.messages.entries import read_entry
+from ctxd.messages.frame import Frame, read_frame
+from ctxd.messages.model import Entry, Role
+
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_LIST = msgspec.json.Decoder(list[Raw])
+_SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
+# Quotes inside JSON strings are escaped, so these match structure only.
+_DIALECT_SIGN = re.compile(
+    rb'"(?:type"\s*:\s*"(?P<anthropic>tool_use|tool_result|(?:redacted_)?thinking|image|document)"'
+    rb'|(?:tool_calls|tool_call_id|image_url|images|reasoning_content|function_call)"\s*:)'
+)
+_ANTHROPIC_FIELDS = {"system", "anthropic_version", "stop_sequences"}
+_CHAT_FIELDS = {
+    "max_completion_tokens",
+    "response_format",
+    "options",
+    "functions",
+    "stream_options",
+}
+
+Fields = tuple[tuple[str, bytes], ...]
+
+
+class Request(Struct, frozen=True):
+    frame: Frame
+    # Top-level fields in the host's order. The history's is a placeholder.
+    fields: Fields
+    # The history after the frame's leading system entries.
+    history: list[bytes]
+    # False where the body gives its history as one string or one object.
+    is_list: bool = True
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.frame.dialect
+
+    def entries(self, start: int = 0) -> list[Entry]:
+        first = len(self.frame.leading) + start
+        raws = enumerate(self.history[start:], first)
+        return [read_entry(self.dialect, raw, position) for position, raw in raws]
+
+    def body(self, history: Iterable[bytes]) -> bytes:
+        """The request with another history."""
+        entries = b",".join([*(entry.raw for entry in self.frame.leading), *history])
+        values = dict(self.fields) | {self.dialect.history_key: b"[%b]" % entries}
+        return b"{%b}" % b",".join(b"%b:%b" % (jsonio.dumps(k), v) for k, v in values.items())
+
+
+def read_request(
+    body: bytes, dialect: Dialect | None = None, model: str = "", *, opening: bool = True
+) -> Request:
+    """`opening` is false for entries that continue a history, where none belongs to the frame."""
+    fields = _split_object(body)
+    dialect = dialect or _recognise(fields, model)
+    if dialect.history_key not in fields:
+        problem = f'A request in the {dialect.name} dialect needs "{dialect.history_key}".'
+        raise InvalidArgument("MALFORMED_REQUEST", problem)
+    history, is_list = _split_history(dialect, fields[dialect.history_key])
+    fields[dialect.history_key] = b"[]"
+    return assemble(dialect, tuple(fields.items()), history, is_list=is_list, opening=opening)
+
+
+def assemble(
+    dialect: Dialect,
+    fields: Fields,
+    history: list[bytes],
+    *,
+    is_list: bool = True,
+    opening: bool = True,
+) -> Request:
+    if len(history) > MAX_MESSAGES:
+        problem = f"The request has {len(history):,} messages; the limit is {MAX_MESSAGES:,}."
+        raise ResourceExhausted("TOO_MANY_MESSAGES", problem, limit=MAX_MESSAGES)
+    leading = 0
+    while opening and leading < len(history) and _is_system(dialect, history[leading], leading):
+        leading += 1
+    frame = _frame(dialect, fields, tuple(history[:leading]))
+    return Request(frame, fields, history[leading:], is_list)
+
+
+def _is_system(dialect: Dialect, raw: bytes, position: int) -> bool:
+    if raw.startswith((b'{"role":"system"', b'{"role":"user"')):
+        return raw.startswith(b'{"role":"system"')
+    return bool(_SYSTEM_ROLE.search(raw)) and (
+        read_entry(dialect, raw, position).message.role is Role.SYSTEM
+    )
+
+
+def _frame_bytes(frame: Frame) -> int:
+    return 1000 + len(jsonio.dumps(frame.fields)) + sum(len(entry.raw) for entry in frame.leading)
+
+
+@cached(LRUCache(8 * 2**20, _frame_bytes), lock=threading.Lock())
+def _frame(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Frame:
+    """The same bytes give the same object, so that what is derived from a frame can be kept."""
+    values = {key: jsonio.loads(raw) for key, raw in fields if key != dialect.history_key}
+    jsonio.check_depth(values)
+    entries = tuple(read_entry(dialect, raw, position) for position, raw in enumerate(leading))
+    try:
+        return read_frame(dialect, values, entries)
+    except InvalidArgument as error:
+        problem = f"Not a valid {dialect.name} request: {error.message}."
+        raise InvalidArgument(error.reason, problem) from None
+
+
+def _split_object(body: bytes) -> dict[str, bytes]:
+    try:
+        return {key: bytes(raw) for key, raw in _OBJECT.decode(body).items()}
+    except (ValueError, RecursionError):
+        value = jsonio.loads(body)
+    if not isinstance(value, dict):
+        raise InvalidArgument("MALFORMED_REQUEST", "A request body must be a JSON object.")
+    jsonio.check_depth(value)
+    return {key: jsonio.dumps(item) for key, item in value.items()}
+
+
+def _split_history(dialect: Dialect, history: bytes) -> tuple[list[bytes], bool]:
+    try:
+        return list(map(bytes, _LIST.decode(history))), True
+    except ValueError:
+        value = jsonio.loads(history)
+    if isinstance(value, list):
+        return [jsonio.dumps(entry) for entry in value], True
+    if isinstance(value, str) and dialect in (OPENAI_RESPONSES, GEMINI):
+        return [jsonio.dumps(dialect.user_entry(value))], False
+    if isinstance(value, dict) and dialect is GEMINI:
+        return [history], False
+    raise InvalidArgument("MALFORMED_REQUEST", f'"{dialect.history_key}" must be a list.')
+
+
+def _recognise(fields: dict[str, bytes], model: str) -> Dialect:
+    if "messages" not in fields:
+        for dialect in (OPENAI_RESPONSES, GEMINI):
+            if dialect.history_key in fields:
+                return dialect
+        problem = 'The request has no history: it needs "messages", "input" or "contents".'
+        raise InvalidArgument("MALFORMED_REQUEST", problem)
+    messages, tools = fields["messages"], fields.get("tools", b"")
+    if _ANTHROPIC_FIELDS & fields.keys() or b'"input_schema"' in tools:
+        return ANTHROPIC
+    if _CHAT_FIELDS & fields.keys() or b'"function"' in tools:
+        return OPENAI_CHAT
+    if sign := _DIALECT_SIGN.search(messages):
+        return ANTHROPIC if sign["anthropic"] else OPENAI_CHAT
+    is_claude = b"claude" in (fields.get("model") or jsonio.utf8(model)).lower()
+    return ANTHROPIC if is_claude and not _SYSTEM_ROLE.search(messages) else OPENAI_CHAT

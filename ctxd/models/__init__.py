@@ -1,0 +1,1 @@
+"""What ctxd knows about models: families, limits, budgets and overflow errors. No I/O."""

@@ -1,0 +1,1 @@
+"""Tokenizers, request framing, images and calibration. No I/O."""
