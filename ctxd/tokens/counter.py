@@ -18,6 +18,8 @@ class FrameCost(Struct, frozen=True):
     # The response schema, and what every request costs.
     framing: int
     accuracy: Accuracy
+    # Headroom to leave on top of the count, for what in it is uncertain.
+    doubt: int = 0
 
     @property
     def tokens(self) -> int:
@@ -35,6 +37,8 @@ class Cost(Struct, frozen=True):
     lapsing: int = 0
     # Headroom to leave on top of the count, for what in it is uncertain.
     doubt: int = 0
+    # The part of `framing` that is reasoning with no block of its own: a signature on a call.
+    hidden: int = 0
 
     @property
     def tokens(self) -> int:

@@ -1,0 +1,70 @@
+"""The count of a whole request, and where its tokens go."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ctxd.messages.model import Kind, Message, Role
+from ctxd.messages.steps import split_steps
+from ctxd.tokens.accuracy import Accuracy
+from ctxd.tokens.counter import Counter
+
+_SHARE = {
+    Kind.TEXT: "text",
+    Kind.IMAGE: "images",
+    Kind.TOOL_CALL: "tool_calls",
+    Kind.TOOL_RESULT: "tool_results",
+    Kind.REASONING: "reasoning",
+    Kind.OPAQUE: "opaque",
+}
+
+
+class Breakdown(Struct, frozen=True):
+    """Tokens by kind. A tool result's figure includes the images in it."""
+
+    system: int
+    tools: int
+    text: int
+    images: int
+    tool_calls: int
+    tool_results: int
+    reasoning: int
+    opaque: int
+    framing: int
+
+
+class RequestCount(Struct, frozen=True):
+    tokens: int
+    accuracy: Accuracy
+    # Headroom to leave on top of `tokens`.
+    doubt: int
+    # Sums to `tokens`.
+    by_kind: Breakdown
+    # One figure for each message. With `frame`, they sum to `tokens`.
+    by_message: tuple[int, ...]
+    frame: int
+
+
+def count_request(counter: Counter, messages: Sequence[Message]) -> RequestCount:
+    frame = counter.frame_cost
+    runs = (messages[step.start : step.stop] for step in split_steps(messages))
+    costs = [cost for run in runs for cost in counter.messages(run)]
+    turn = max((index for index, message in enumerate(messages) if message.opens_turn), default=0)
+    shares = dict.fromkeys(Breakdown.__struct_fields__, 0)
+    shares |= {"system": frame.system, "tools": frame.tools, "framing": frame.framing}
+    by_message = []
+    for index, (message, cost) in enumerate(zip(messages, costs, strict=True)):
+        lapsed = cost.lapsing if index < turn else 0
+        by_message.append(cost.tokens - lapsed)
+        for block, tokens in zip(message.blocks, cost.blocks, strict=True):
+            shares["system" if message.role is Role.SYSTEM else _SHARE[block.kind]] += tokens
+        shares["reasoning"] += cost.hidden - lapsed
+        shares["framing"] += cost.framing - cost.hidden
+    return RequestCount(
+        frame.tokens + sum(by_message),
+        max([frame.accuracy, *(cost.accuracy for cost in costs)]),
+        frame.doubt + sum(cost.doubt for cost in costs),
+        Breakdown(**shares),
+        tuple(by_message),
+        frame.tokens,
+    )
