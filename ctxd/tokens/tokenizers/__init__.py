@@ -1,0 +1,1 @@
+"""Counters of plain text, one module for each kind of vocabulary."""
