@@ -6,6 +6,8 @@ what is wrong and what to do. It never quotes conversation text or a key.
 
 from typing import ClassVar
 
+from ctxd.limits import MAX_REQUEST_BYTES
+
 
 class CtxdError(Exception):
     """The root of every ctxd error."""
@@ -59,6 +61,11 @@ class ResourceExhausted(CtxdError):
     """The request is past a limit of size, storage or rate."""
 
     code = "RESOURCE_EXHAUSTED"
+
+    @classmethod
+    def too_large(cls) -> "ResourceExhausted":
+        problem = f"The request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB. Send less."
+        return cls("REQUEST_TOO_LARGE", problem, limit=MAX_REQUEST_BYTES)
 
 
 class PermissionDenied(CtxdError):

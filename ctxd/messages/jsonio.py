@@ -27,9 +27,17 @@ def loads(data: bytes | str) -> Any:
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
     try:
-        return msgspec.json.encode(value, order="sorted" if sort_keys else None)
+        return msgspec.json.encode(value, enc_hook=_plain, order="sorted" if sort_keys else None)
     except UnicodeEncodeError:
-        return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()
+        text = json.dumps(value, default=_plain, separators=(",", ":"), sort_keys=sort_keys)
+        return text.encode()
+
+
+def _plain(value: Any) -> Any:
+    """Hosts put the reply objects of providers' SDKs straight into their histories."""
+    if not hasattr(value, "model_dump"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.model_dump(mode="json", exclude_none=True, by_alias=True)
 
 
 def to_text(value: Any) -> str:

@@ -1,0 +1,1 @@
+"""Generated from protos/ctxd/v1 by `make protos`."""

@@ -1,0 +1,49 @@
+"""The `ctxd` command. Each module in `commands` is one subcommand, loaded only when it is used."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from ctxd import __version__
+from ctxd.errors import CtxdError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = Path(__file__).with_name("commands").glob("[a-z]*.py")
+        return sorted(module.stem.rstrip("_").replace("_", "-") for module in modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+        command: click.Command = importlib.import_module(f"ctxd.cli.commands.{name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ctxd")
+def cli() -> None:
+    """Manage an LLM's context. Commands start the daemon when they need it."""
+
+
+def main() -> None:
+    # gRPC's own notices would break the rule of one line for an error.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        sys.exit(cli(prog_name="ctxd", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        click.echo(f"ctxd: {error.format_message()}", err=True)
+        sys.exit(error.exit_code)
+    except CtxdError as error:
+        sys.exit(f"ctxd: {error.message}")
+    except OSError as error:
+        sys.exit(f"ctxd: {error}")
+    except click.Abort:
+        sys.exit(130)

@@ -1,0 +1,27 @@
+import os
+
+import click
+from filelock import FileLock
+
+from ctxd.cli.running import running_daemon
+from ctxd.home import Home
+
+
+@click.command("stop")
+def command() -> None:
+    """Stop the daemon, after the calls in progress."""
+    client = running_daemon()
+    if not client:
+        click.echo("ctxd is not running")
+        return
+    with client:
+        client.stop()
+    if not os.environ.get("CTXD_ADDRESS"):
+        _wait_for_exit(Home())
+    click.echo("ctxd has stopped")
+
+
+def _wait_for_exit(home: Home) -> None:
+    # The start lock keeps another client from starting a daemon that would take the lock first.
+    with FileLock(home.start_lock), FileLock(home.daemon_lock, timeout=60):
+        pass

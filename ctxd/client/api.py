@@ -1,0 +1,124 @@
+"""The blocking and asyncio clients. Both have the same methods, from the same modules."""
+
+import os
+from typing import Self
+
+from ctxd.client.bodies import Fitted
+from ctxd.client.calls import Awaiting, Blocking
+from ctxd.client.condense import CondenseCalls, StatelessCondenseCalls
+from ctxd.client.conversations import ConversationListCalls, TurnCalls
+from ctxd.client.edits import EditHistoryCalls
+from ctxd.client.files import FileCalls
+from ctxd.client.housekeeping import HousekeepingCalls, RedactCalls
+from ctxd.client.models import ModelCalls
+from ctxd.client.offload import ContextToolCalls, OffloadCalls
+from ctxd.client.rules import RulesCalls
+from ctxd.client.settings import SettingsCalls
+from ctxd.client.text import TextCalls
+from ctxd.client.tokens import DaemonCalls, TokenCalls
+from ctxd.client.transport import AsyncTransport, Target, Tls, Transport
+from ctxd.client.truncation import TruncationCalls
+from ctxd.home import Home
+
+__all__ = ["AsyncClient", "AsyncConversation", "Client", "Conversation", "Fitted", "Tls"]
+
+FolderPath = str | os.PathLike[str]
+
+
+class _ConversationCalls(TurnCalls, OffloadCalls, RedactCalls, CondenseCalls, FileCalls):
+    def __init__(self, id: str, workspace: FolderPath | None) -> None:
+        self.id = id
+        # The daemon has another working folder than its caller.
+        self.workspace = os.path.abspath(workspace) if workspace else None  # noqa: PTH100
+
+
+class Conversation(_ConversationCalls, Blocking):
+    """A handle on a stored conversation. The first call that writes to it creates it."""
+
+
+class AsyncConversation(_ConversationCalls, Awaiting):
+    """A `Conversation` whose methods are awaited."""
+
+
+class _ClientCalls(
+    TokenCalls,
+    ModelCalls,
+    TruncationCalls,
+    TextCalls,
+    ConversationListCalls,
+    ContextToolCalls,
+    HousekeepingCalls,
+    StatelessCondenseCalls,
+    EditHistoryCalls,
+    RulesCalls,
+    SettingsCalls,
+    DaemonCalls,
+):
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        home: FolderPath | None = None,
+        timeout: float | None = 120,
+    ) -> None:
+        """Use the daemon at `address` or CTXD_ADDRESS; else that of `home`, started on demand.
+
+        `token` defaults to CTXD_TOKEN, and `tls` to the files in CTXD_TLS_CA, CTXD_TLS_CLIENT_KEY
+        and CTXD_TLS_CLIENT_CERT. `timeout` is in seconds, for each call that is not a stream.
+        """
+        address = address or ("" if home else os.environ.get("CTXD_ADDRESS", ""))
+        token = token or os.environ.get("CTXD_TOKEN", "")
+        files = [os.environ.get(f"CTXD_TLS_{name}") for name in ("CA", "CLIENT_KEY", "CLIENT_CERT")]
+        if address.startswith("https://") or (address and any(files)):
+            tls = tls or Tls(*files)
+        address = address.removeprefix("https://").removeprefix("http://")
+        self._open(Target(address, token, Home(home), tls, timeout))
+
+    def _open(self, target: Target) -> None:
+        raise NotImplementedError
+
+
+class Client(_ClientCalls, Blocking):
+    """A connection to ctxd, made on first use. Threads may share it."""
+
+    def _open(self, target: Target) -> None:
+        self._transport = Transport(target)
+
+    def conversation(self, id: str, workspace: FolderPath | None = None) -> Conversation:
+        """`workspace` is the folder that the conversation's file paths are relative to."""
+        conversation = Conversation(id, workspace)
+        conversation._transport = self._transport
+        return conversation
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_ClientCalls, Awaiting):
+    """A `Client` for asyncio."""
+
+    def _open(self, target: Target) -> None:
+        self._transport = AsyncTransport(target)
+
+    def conversation(self, id: str, workspace: FolderPath | None = None) -> AsyncConversation:
+        """`workspace` is the folder that the conversation's file paths are relative to."""
+        conversation = AsyncConversation(id, workspace)
+        conversation._transport = self._transport
+        return conversation
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

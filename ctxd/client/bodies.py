@@ -1,0 +1,84 @@
+"""Puts a request on the wire, and makes the fitted one from the reply."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict
+
+from ctxd.contract import enum_value
+from ctxd.errors import InvalidArgument
+from ctxd.messages import jsonio
+from ctxd.v1 import message_pb2, report_pb2
+
+# A provider's request as a dict or as JSON bytes, or typed messages.
+Body = dict[str, Any] | bytes | message_pb2.Prompt
+
+DIALECTS = ("anthropic", "openai-chat", "openai-responses", "gemini")
+
+
+class Fitted(NamedTuple):
+    # What to send, in the form in which it was given. A dict shares unchanged messages with the
+    # original, which is never modified.
+    body: Any
+    tokens: int
+    report: report_pb2.Report
+    # The turn's id, and the revision to append to. Zero without a conversation.
+    revision: int = 0
+
+
+class MoreOptions(TypedDict, total=False):
+    """See `FitOptions` in the protos."""
+
+    budget: int
+    shorten_user_text: bool
+    exempt_tools: Sequence[str]
+    read_tools: Sequence[str]
+    write_tools: Sequence[str]
+    edit_tools: Sequence[str]
+
+
+def model_request(body: Body, model: str | None, dialect: str | None) -> message_pb2.ModelRequest:
+    if dialect and dialect not in DIALECTS:
+        raise InvalidArgument(
+            "UNKNOWN_DIALECT", f"The dialect must be one of {', '.join(DIALECTS)}."
+        )
+    if isinstance(body, message_pb2.Prompt):
+        return message_pb2.ModelRequest(prompt=body, model=model or "")
+    return message_pb2.ModelRequest(
+        body=body if isinstance(body, bytes) else _json(body),
+        model=model or "",
+        dialect=enum_value(message_pb2.Dialect, dialect or "unspecified"),
+    )
+
+
+def fit_options(
+    body: Body, window: int | None, max_output: int | None, more: MoreOptions
+) -> report_pb2.FitOptions:
+    return report_pb2.FitOptions(
+        window=window or 0,
+        max_output_tokens=max_output or 0,
+        accept_splice=isinstance(body, dict),
+        **more,
+    )
+
+
+def fitted_body(sent: Body, fitted: message_pb2.FittedRequest) -> Any:
+    if fitted.HasField("prompt"):
+        return fitted.prompt
+    if not isinstance(sent, dict):
+        return fitted.body
+    if not fitted.HasField("splice"):
+        return jsonio.loads(fitted.body)
+    splice = fitted.splice
+    if splice.unchanged:
+        return dict(sent)
+    own, others = sent[splice.history_key], iter(jsonio.loads(splice.entries))
+    history = [own[index] if index >= 0 else next(others) for index in splice.order]
+    return sent | {splice.history_key: history}
+
+
+def _json(body: object) -> bytes:
+    try:
+        return jsonio.dumps(body)
+    except RecursionError:
+        raise jsonio.too_deep() from None
+    except TypeError as error:
+        raise InvalidArgument("MALFORMED_REQUEST", f"The body is not JSON: {error}.") from None

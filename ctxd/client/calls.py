@@ -1,0 +1,91 @@
+"""Lets each client method be written once, and serve both the blocking and the asyncio client.
+
+A method describes its call and returns a `Call`. The decorator runs that on the transport of the
+object that it is used on, and gives type checkers the matching signature.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from dataclasses import dataclass
+from functools import update_wrapper, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+from google.protobuf.message import Message
+
+if TYPE_CHECKING:
+    from ctxd.client.transport import AsyncTransport, Transport
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+Reply = TypeVar("Reply", bound=Message)
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[T]):
+    # Its type names the RPC: each has a request message of its own.
+    request: Message
+    read: Callable[[bytes], T]
+    # The messages after the first, in a client stream.
+    rest: Iterable[Message] | None = None
+
+    def then(self, convert: Callable[[T], U]) -> "Call[U]":
+        return Call(self.request, lambda data: convert(self.read(data)), self.rest)
+
+
+def call(
+    request: Message, reply: type[Reply], rest: Iterable[Message] | None = None
+) -> Call[Reply]:
+    return Call(request, reply.FromString, rest)
+
+
+class Blocking:
+    _transport: "Transport"
+
+
+class Awaiting:
+    _transport: "AsyncTransport"
+
+
+class _Method(Generic[P, T]):
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[T]]) -> None:
+        self._describe = describe
+        update_wrapper(self, describe)  # type: ignore[arg-type]
+
+    def _bound(self, instance: Any, runner: str) -> Any:
+        if instance is None:
+            return self._describe
+
+        @wraps(self._describe.__get__(instance))
+        def method(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return getattr(instance._transport, runner)(self._describe(instance, *args, **kwargs))
+
+        return method
+
+
+class unary(_Method[P, T]):
+    """A method with one reply: returned by the blocking client, and awaited on the other."""
+
+    @overload
+    def __get__(self, instance: Blocking, owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, instance: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self._bound(instance, "unary")
+
+
+class streaming(_Method[P, T]):
+    """A method with a stream of replies. Leaving the loop ends the stream."""
+
+    @overload
+    def __get__(self, instance: Blocking, owner: type) -> Callable[P, Generator[T]]: ...
+    @overload
+    def __get__(self, instance: Awaiting, owner: type) -> Callable[P, AsyncGenerator[T]]: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self._bound(instance, "stream")
+
+
+class OnConversation:
+    """What the methods of a conversation may rely on."""
+
+    id: str
+    workspace: str | None

@@ -1,0 +1,11 @@
+"""Conversations."""
+
+from ctxd.client.calls import OnConversation
+
+
+class ConversationListCalls:
+    pass
+
+
+class TurnCalls(OnConversation):
+    pass

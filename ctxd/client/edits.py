@@ -1,0 +1,5 @@
+"""Edit history."""
+
+
+class EditHistoryCalls:
+    pass

@@ -1,0 +1,7 @@
+"""File context."""
+
+from ctxd.client.calls import OnConversation
+
+
+class FileCalls(OnConversation):
+    pass

@@ -1,0 +1,56 @@
+"""Finds the daemon of a home, or starts it. `ctxd ensure` offers this to other languages."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+
+from ctxd.errors import Unavailable
+from ctxd.home import Endpoint, Home
+
+_IDLE_TIMEOUT = "1800"
+_START_SECONDS = 60
+_MAX_LOG_BYTES = 5 * 2**20
+
+
+def ensure(home: Home) -> Endpoint:
+    if endpoint := home.running():
+        return endpoint
+
+    from filelock import FileLock
+
+    home.create()
+    # Callers that arrive together queue here, so that only the first starts a process.
+    with FileLock(home.start_lock).acquire(poll_interval=0.02):
+        return home.running() or _start(home)
+
+
+def _start(home: Home) -> Endpoint:
+    idle_timeout = os.environ.get("CTXD_IDLE_TIMEOUT", _IDLE_TIMEOUT)
+    if home.log.exists() and home.log.stat().st_size > _MAX_LOG_BYTES:
+        home.log.replace(home.log.with_suffix(".old.log"))
+    home.log.touch(0o600)
+    with home.log.open("ab") as log:
+        # -P keeps the working folder out of the import path.
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-m", "ctxd", "serve", "--idle-timeout", idle_timeout],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=home.path,
+            env=os.environ | {"CTXD_HOME": str(home.path)},
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+        )
+    threading.Thread(target=daemon.wait, daemon=True).start()
+    deadline = time.monotonic() + _START_SECONDS
+    while daemon.returncode is None and time.monotonic() < deadline:
+        if endpoint := home.running():
+            return endpoint
+        time.sleep(0.005)
+    if endpoint := home.running():
+        return endpoint
+    daemon.kill()
+    cause = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
+    raise Unavailable("START_FAILED", f"The daemon did not start: {cause} See {home.log}.")

@@ -1,0 +1,5 @@
+"""Model limits, budgets and providers' errors."""
+
+
+class ModelCalls:
+    pass

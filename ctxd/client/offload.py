@@ -1,0 +1,11 @@
+"""Offloaded content."""
+
+from ctxd.client.calls import OnConversation
+
+
+class OffloadCalls(OnConversation):
+    pass
+
+
+class ContextToolCalls:
+    pass

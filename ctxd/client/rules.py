@@ -1,0 +1,5 @@
+"""Rules and workflows."""
+
+
+class RulesCalls:
+    pass

@@ -1,0 +1,5 @@
+"""Settings and statistics."""
+
+
+class SettingsCalls:
+    pass

@@ -1,0 +1,5 @@
+"""Fitting terminal and log text."""
+
+
+class TextCalls:
+    pass

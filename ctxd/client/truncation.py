@@ -1,0 +1,5 @@
+"""Stateless fitting."""
+
+
+class TruncationCalls:
+    pass

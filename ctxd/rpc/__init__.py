@@ -1,0 +1,1 @@
+"""Servicers, converters and the error translator: the only code that serves gRPC."""

@@ -1,0 +1,1 @@
+"""The settings file, and the limits and budgets that follow from it."""

@@ -1,0 +1,7 @@
+"""The [condense] section."""
+
+from ctxd.settings.section import Section
+
+
+class CondenseSettings(Section, frozen=True):
+    pass

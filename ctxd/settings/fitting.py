@@ -1,0 +1,10 @@
+"""The [fitting] section."""
+
+from ctxd.settings.section import Section
+
+
+class FittingSettings(Section, frozen=True):
+    exempt_tools: tuple[str, ...] = ()
+    read_tools: tuple[str, ...] = ()
+    write_tools: tuple[str, ...] = ()
+    edit_tools: tuple[str, ...] = ()

@@ -1,0 +1,7 @@
+"""The [workspace] section."""
+
+from ctxd.settings.section import Section
+
+
+class WorkspaceSettings(Section, frozen=True):
+    pass
