@@ -1,0 +1,58 @@
+"""What every family's rendering has in common, and the rendering of an unknown chat template."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ctxd.messages.frame import Frame, Tool
+from ctxd.messages.model import Block, Message
+from ctxd.tokens.framing.constants import Framing
+from ctxd.tokens.framing.settings import Choice, Settings
+
+# Text to count, and the tokens around it.
+Rendered = tuple[str, int]
+
+
+class Renderer:
+    """`calls` is the number of tool calls in the step."""
+
+    # Whether a reference to a deferred tool stands for its definition.
+    expands_references = False
+
+    def __init__(self, framing: Framing, frame: Frame, settings: Settings) -> None:
+        self.framing, self.frame, self.settings = framing, frame, settings
+
+    def tool(self, tool: Tool) -> str:
+        spec = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        return spaced_json({"type": "function", "function": spec})
+
+    def tools(self, tools: Sequence[Tool]) -> Rendered:
+        forced = self.settings.choice in (Choice.ANY, Choice.NAMED)
+        prompt = self.framing.tools + self.framing.forced * forced
+        return "\n".join(map(self.tool, tools)), prompt + self.framing.tool * len(tools)
+
+    def response_schema(self) -> Rendered:
+        return spaced_json(self.settings.response["schema"]), self.framing.schema
+
+    def preamble(self) -> int:
+        """What the request costs apart from its system prompt, tools, schema and messages."""
+        alone = (self.frame.tools or self.settings.response) and not self.frame.system
+        return self.framing.request + (self.framing.no_system if alone else 0)
+
+    def system(self) -> int:
+        return self.framing.system * len(self.frame.system)
+
+    def around(self, message: Message, previous: Message | None) -> int:
+        continues = previous is not None and previous.from_model and message.from_model
+        return 0 if continues else self.framing.message
+
+    def call(self, call: Block, calls: int) -> Rendered:
+        return f"{call.name} {call.text}", self.framing.call
+
+    def result(self, result: Block, name: str, calls: int) -> Rendered:
+        """What goes around the result's own text."""
+        return "", self.framing.result
+
+
+def spaced_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,33 @@
+"""Claude's rendering: tools as JSON, calls as XML, and neighbours of one role as one turn."""
+
+from ctxd.messages.frame import Tool
+from ctxd.messages.model import Block, Message
+from ctxd.tokens.framing.base import Rendered, Renderer, spaced_json
+from ctxd.tokens.framing.schemas import arguments
+
+
+class Claude(Renderer):
+    expands_references = True
+
+    def tool(self, tool: Tool) -> str:
+        spec = {"description": tool.description, "name": tool.name, "parameters": tool.parameters}
+        return f"<function>{spaced_json(spec)}</function>"
+
+    def preamble(self) -> int:
+        thinks = self.settings.thinking == "enabled"
+        return super().preamble() + self.framing.thinking * thinks
+
+    def around(self, message: Message, previous: Message | None) -> int:
+        merged = previous is not None and previous.from_model == message.from_model
+        return 0 if merged else self.framing.message
+
+    def call(self, call: Block, calls: int) -> Rendered:
+        parameters = "".join(
+            f'<parameter name="{name}">{value if isinstance(value, str) else spaced_json(value)}'
+            "</parameter>\n"
+            for name, value in arguments(call.text).items()
+        )
+        return f'<invoke name="{call.name}">\n{parameters}</invoke>\n', self.framing.call
+
+    def result(self, result: Block, name: str, calls: int) -> Rendered:
+        return name, self.framing.result

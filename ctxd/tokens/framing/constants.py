@@ -1,0 +1,134 @@
+"""Every constant of request framing, by model. Figures are tokens unless they say otherwise.
+
+They come from the providers' documentation where it gives them, and are otherwise fitted to
+recorded requests. A row holds from its version until the next row of its line.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.models.family import Family, Vendor
+from ctxd.tokens.images import Crops, Formula, Grid, Patches, Tiles
+
+
+class Framing(Struct, frozen=True, kw_only=True):
+    # Every request; each message; a system prompt.
+    request: int
+    message: int
+    system: int
+    # The hidden prompt that comes with tools, what forcing a call adds, and each tool's wrapping.
+    tools: int = 0
+    forced: int = 0
+    tool: int = 0
+    # What tools or a response schema add when there is no system prompt for them to join.
+    no_system: int = 0
+    # The hidden prompts for a response schema, and for thinking.
+    schema: int = 0
+    thinking: int = 0
+    # Around each call and each result, and once around a step's calls if it has one or several.
+    call: int
+    result: int
+    lone: int = 0
+    parallel: int = 0
+    image: Formula
+    around_image: int = 0
+    page: int = 3000
+    # Whether reasoning stays in the context after its turn.
+    keeps_reasoning: bool = False
+    # Tokens for each character of a signature, after those that even an empty one has.
+    signature_rate: float = 0.21
+    signature_base: int = 0
+
+
+_OPEN = Framing(
+    request=30, message=5, system=5, tools=100, tool=4, call=16, result=10,
+    image=Patches(28, 2576, 4784),
+)  # fmt: skip
+
+_GPT = Framing(
+    request=3, message=4, system=4, tools=-1, no_system=4, call=3, result=2, image=Tiles(85, 170),
+    signature_rate=0.16, signature_base=900,
+)  # fmt: skip
+_GPT_5 = replace(_GPT, request=2, tools=84, no_system=0, image=Tiles(70, 140))
+_GPT_5_2 = replace(_GPT_5, image=Patches(32, 2048, 1536, 1.2))
+_GPT_5_4 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("original",)))
+_GPT_5_6 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("", "auto", "original")))
+_O = replace(_GPT, request=2, tools=0, image=Tiles(75, 150))
+
+_CLAUDE = Framing(
+    request=4, message=3, system=0, tools=313, forced=2, call=0, result=0, around_image=4,
+    image=Patches(28, 1568, 1568), signature_rate=0.2, signature_base=200,
+)  # fmt: skip
+_CLAUDE_4_5 = replace(_CLAUDE, tools=496, forced=92)
+_CLAUDE_4_6 = replace(_CLAUDE_4_5, tools=497, keeps_reasoning=True)
+_CLAUDE_4_7 = replace(_CLAUDE_4_6, tools=675, forced=129, image=Patches(28, 2576, 4784))
+_CLAUDE_4_8 = replace(_CLAUDE_4_7, tools=290, forced=120)
+
+_GEMINI = Framing(request=0, message=0, system=0, call=0, result=0, image=Crops(258, 384), page=258)
+_GEMINI_2_5 = replace(_GEMINI, message=1, system=1, image=Crops(258, 768))
+_GEMINI_3 = replace(_GEMINI_2_5, image=Grid(1120), page=560)
+
+# By vendor, then line and first version. A row without a line holds for all lines.
+FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
+    Vendor.OTHER: [("", (0, 0), _OPEN)],
+    Vendor.OPENAI: [
+        ("", (0, 0), _GPT),
+        ("o", (0, 0), _O),
+        ("", (5, 0), _GPT_5),
+        ("", (5, 2), _GPT_5_2),
+        ("", (5, 4), _GPT_5_4),
+        ("", (5, 6), _GPT_5_6),
+    ],
+    Vendor.ANTHROPIC: [
+        ("", (0, 0), _CLAUDE),
+        ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=76)),
+        ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76)),
+        ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249)),
+        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91)),
+        ("sonnet", (3, 5), _CLAUDE),
+        ("", (4, 0), _CLAUDE),
+        ("", (4, 5), _CLAUDE_4_5),
+        ("opus", (4, 5), replace(_CLAUDE_4_5, keeps_reasoning=True)),
+        ("", (4, 6), _CLAUDE_4_6),
+        ("", (4, 7), _CLAUDE_4_7),
+        ("", (4, 8), _CLAUDE_4_8),
+        ("sonnet", (5, 0), replace(_CLAUDE_4_8, tools=354)),
+    ],
+    Vendor.GOOGLE: [
+        ("", (0, 0), _GEMINI),
+        ("", (2, 5), _GEMINI_2_5),
+        ("", (3, 0), _GEMINI_3),
+        ("gemma", (0, 0), _OPEN),
+    ],
+}
+# Later models take the newest row, and their counts are estimates.
+NEWEST_MEASURED = {Vendor.OPENAI: (5, 6), Vendor.ANTHROPIC: (5, 0), Vendor.GOOGLE: (3, 7)}
+
+# OpenAI's small models bill images at a multiple, by line, version and a word in the name.
+SMALL_MODEL_IMAGES: dict[tuple[str, tuple[int, int], str], Formula] = {
+    ("gpt", (4, 0), "mini"): Tiles(2833, 5667),
+    ("gpt", (4, 1), "mini"): Patches(32, 2048, 1536, 1.62),
+    ("gpt", (4, 1), "nano"): Patches(32, 2048, 1536, 2.46),
+    ("gpt", (5, 0), "mini"): Patches(32, 2048, 1536, 1.2),
+    ("gpt", (5, 0), "nano"): Patches(32, 2048, 1536, 1.5),
+    ("gpt", (5, 4), "mini"): Patches(32, 2048, 1536, 1.62),
+    ("gpt", (5, 4), "nano"): Patches(32, 2048, 1536, 2.46),
+    ("o", (4, 0), "mini"): Patches(32, 2048, 1536, 1.72),
+}
+
+# Tools whose definition the provider supplies, by the start of their type.
+BUILT_IN_TOOLS = {"bash": 245, "text_editor": 700, "computer": 1250, "memory": 1100}
+OTHER_BUILT_IN_TOOL = 2500
+
+
+def framing_for(model: str, family: Family) -> Framing:
+    rows = FRAMINGS[family.vendor]
+    fitting = [
+        row for line, since, row in rows if line in ("", family.line) and since <= family.version
+    ]
+    for size in ("mini", "nano"):
+        if size in model.lower() and (
+            image := SMALL_MODEL_IMAGES.get((family.line, family.version, size))
+        ):
+            return replace(fitting[-1], image=image)
+    return fitting[-1]

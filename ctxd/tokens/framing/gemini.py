@@ -1,0 +1,5 @@
+from ctxd.tokens.framing.base import Rendered, Renderer, spaced_json
+
+
+class Gemini(Renderer):
+    pass

@@ -1,0 +1,62 @@
+"""Reads JSON Schemas, which may have any shape at all."""
+
+from typing import Any, TypeVar
+
+from ctxd.errors import InvalidArgument
+from ctxd.messages.jsonio import check_depth, loads
+from ctxd.messages.model import Json
+
+T = TypeVar("T")
+
+# References may double a schema at each level, and chain without end.
+_MAX_NODES = 50_000
+_MAX_DEPTH = 60
+
+
+def part(holder: Any, key: str, expected: type[T]) -> T:
+    """A field of the expected type, or else that type's empty value."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, expected) else expected()
+
+
+def members(schema: Any) -> Json:
+    return part(schema, "properties", dict)
+
+
+def resolved(schema: Any) -> Any:
+    """The schema with each definition written out where it is used, except inside itself."""
+    definitions = part(schema, "$defs", dict) | part(schema, "definitions", dict)
+    nodes = 0
+
+    def expand(value: Any, within: tuple[str, ...], depth: int) -> Any:
+        nonlocal nodes
+        nodes += 1
+        if depth > _MAX_DEPTH:
+            return None
+        if isinstance(value, list):
+            return [expand(item, within, depth + 1) for item in value]
+        if not isinstance(value, dict):
+            return value
+        name = part(value, "$ref", str).rpartition("/")[2]
+        if name in definitions and name not in within and nodes < _MAX_NODES:
+            value = part(definitions, name, dict) | {k: v for k, v in value.items() if k != "$ref"}
+            within = (*within, name)
+        return {
+            key: expand(item, within, depth + 1)
+            for key, item in value.items()
+            if depth or key not in ("$defs", "definitions")
+        }
+
+    return expand(schema, (), 0) if definitions else schema
+
+
+def arguments(text: str) -> Json:
+    """A call's arguments by name. Free text, or JSON that the model broke, is one argument."""
+    try:
+        value = loads(text or "{}")
+        if isinstance(value, dict):
+            check_depth(value)
+            return value
+    except InvalidArgument:
+        pass
+    return {"input": text}

@@ -1,0 +1,74 @@
+"""The settings of a request that change what the model reads, however a dialect spells them."""
+
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from ctxd.messages.frame import Frame
+from ctxd.messages.model import Json
+from ctxd.tokens.framing.schemas import part
+
+_SCHEMA_KEYS = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
+
+
+class Choice(Enum):
+    AUTO = auto()
+    NONE = auto()
+    ANY = auto()
+    NAMED = auto()
+
+
+_CHOICES = {"none": Choice.NONE, "any": Choice.ANY, "required": Choice.ANY}
+
+
+class Settings(Struct, frozen=True):
+    choice: Choice
+    # The tool that the model must call.
+    chosen: str
+    parallel_calls: bool
+    # The response's `schema`, with its `name` and `description` if it has them; or empty.
+    response: Json
+    # "enabled", "adaptive", "disabled" or empty.
+    thinking: str
+    # Whether the request asks for the reasoning of earlier turns to stay.
+    keeps_reasoning: bool
+    # Gemini's resolution for all images, in the words of an image's own `detail`.
+    detail: str
+
+
+def read_settings(frame: Frame) -> Settings:
+    fields, generation = frame.fields, frame.generation
+    choice = fields.get("tool_choice") or fields.get("function_call")
+    config = _either(fields, "toolConfig", "tool_config")
+    calling = _either(config, "functionCallingConfig", "function_calling_config")
+    mode = choice if isinstance(choice, str) else part(choice or calling, "mode", str)
+    chosen = part(choice, "name", str) or part(part(choice, "function", dict), "name", str)
+    serial = part(choice, "disable_parallel_tool_use", bool)
+    mode = (mode or part(choice, "type", str)).lower()
+    resolution = _either(generation, "mediaResolution", "media_resolution")
+    return Settings(
+        Choice.NAMED if chosen else _CHOICES.get(mode, Choice.AUTO),
+        chosen,
+        not serial and fields.get("parallel_tool_calls") is not False,
+        _response(fields, generation),
+        part(fields.get("thinking"), "type", str),
+        part(fields.get("reasoning"), "context", str) == "all_turns",
+        str(resolution or "").lower().removeprefix("media_resolution_"),
+    )
+
+
+def _either(holder: Any, *keys: str) -> Any:
+    values = (holder.get(key) for key in keys) if isinstance(holder, dict) else ()
+    return next(filter(None, values), None)
+
+
+def _response(fields: Json, generation: Json) -> Json:
+    formats = (
+        part(fields.get("response_format"), "json_schema", dict),
+        part(fields.get("text"), "format", dict),
+        part(fields.get("output_config"), "format", dict),
+        part(fields, "output_format", dict),
+        {"schema": _either(generation, *_SCHEMA_KEYS) or part(fields, "format", dict)},
+    )
+    return next((found for found in formats if found.get("schema")), {})

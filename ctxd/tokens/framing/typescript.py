@@ -1,0 +1,64 @@
+"""Writes tool schemas as the TypeScript that OpenAI's models read."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ctxd.messages.frame import Tool
+from ctxd.messages.jsonio import dumps, to_text
+from ctxd.tokens.framing.schemas import members, part, resolved
+
+_SCALARS = {"string": "string", "boolean": "boolean", "null": "null"} | dict.fromkeys(
+    ("number", "integer"), "number"
+)
+
+
+def namespace(tools: Iterable[Tool]) -> str:
+    body = "".join(map(function, tools))
+    return f"# Tools\n\n## functions\n\nnamespace functions {{\n\n{body}}} // namespace functions"
+
+
+def function(tool: Tool) -> str:
+    schema = resolved(tool.parameters)
+    argument = f"_: {_notes(schema)}{_object(schema)}" if members(schema) else ""
+    return f"{comment(tool.description)}type {tool.name} = ({argument}) => any;\n\n"
+
+
+def _object(schema: Any) -> str:
+    required = set(map(to_text, part(schema, "required", list)))
+    lines = []
+    for name, member in members(schema).items():
+        optional = "" if name in required else "?"
+        has_default = isinstance(member, dict) and "default" in member
+        default = f" // default: {to_text(member['default'])}" if has_default else ""
+        lines.append(f"{_notes(member)}{name}{optional}: {_type(member)},{default}\n")
+    return f"{{\n{''.join(lines)}}}"
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if values := part(schema, "enum", list) or ([schema["const"]] if "const" in schema else []):
+        return " | ".join(dumps(value).decode() for value in values)
+    for key in ("anyOf", "oneOf", "allOf"):
+        if options := part(schema, key, list):
+            return " | ".join(_notes(option) + _type(option) for option in options)
+    kinds = map(to_text, part(schema, "type", list) or [schema.get("type") or "object"])
+    return " | ".join(_named(kind.lower(), schema) for kind in dict.fromkeys(map(str.lower, kinds)))
+
+
+def _named(kind: str, schema: Any) -> str:
+    if kind == "object" and members(schema):
+        return _object(schema)
+    if kind == "array":
+        items = schema.get("items")
+        return f"{_notes(items)}{_type(items)}[]"
+    return kind if schema.get("type") == "object" else _SCALARS.get(kind, "any")
+
+
+def _notes(schema: Any) -> str:
+    notes = (comment(part(schema, key, str)) for key in ("title", "description"))
+    return "//\n".join(filter(None, notes))
+
+
+def comment(text: str) -> str:
+    return "".join(f"// {line}\n" for line in text.splitlines())

@@ -1,0 +1,41 @@
+"""What images, documents and recordings cost. Only an inline image can be measured."""
+
+import re
+
+from ctxd.messages.model import Block, Kind, Media
+from ctxd.tokens.framing.constants import Framing
+from ctxd.tokens.images import decoded, dimensions
+
+# A file that the provider fetches or holds is taken for a document of this length.
+_REMOTE_PAGES = 5
+_BYTES_PER_PAGE = 50_000
+# A page tree, or a linearised file's header, says how many pages there are.
+_PAGE_COUNT = re.compile(
+    rb"/Type\s*/Pages\b[^>]{0,4000}?/Count\s+(\d{1,5})|/Count\s+(\d{1,5})[^>]{0,4000}?/Type\s*/Pages\b"
+    rb"|/Linearized[^>]{0,200}?/N\s+(\d{1,5})"
+)
+_SEARCHED = 2**17
+# Audio is 32 tokens a second at 32 kbit/s, and video 300 at 500 kbit/s.
+_BYTES_PER_TOKEN = {"audio": 125, "video": 200, "text": 3}
+
+
+def media_tokens(block: Block, media: Media, framing: Framing, detail: str) -> tuple[int, bool]:
+    """The cost, and whether it was measured. `detail` is the request's default."""
+    if block.kind is Kind.IMAGE or media.media_type.startswith("image/"):
+        detail = media.detail or detail
+        if size := dimensions(media.data):
+            return framing.image.tokens(*size, detail) + framing.around_image, True
+        return framing.image.most(detail) + framing.around_image, False
+    if not media.data:
+        return _REMOTE_PAGES * framing.page, False
+    length = len(media.data) * 3 // 4
+    if rate := _BYTES_PER_TOKEN.get(media.media_type.partition("/")[0]):
+        return 1 + length // rate, False
+    return framing.page * (_stated_pages(media.data) or 1 + length // _BYTES_PER_PAGE), False
+
+
+def _stated_pages(data: str) -> int:
+    """The page count that a PDF gives near either end, or zero."""
+    tail = max(0, len(data) - _SEARCHED) // 4 * 4
+    found = _PAGE_COUNT.findall(decoded(data[:_SEARCHED]) + decoded(data[tail:]))
+    return max((int(b"".join(groups)) for groups in found), default=0)
