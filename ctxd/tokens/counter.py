@@ -8,7 +8,7 @@ from msgspec import Struct
 from ctxd.messages.frame import Frame, Tool
 from ctxd.messages.jsonio import to_text
 from ctxd.messages.model import Block, Kind, Message
-from ctxd.models.family import Vendor, family_of
+from ctxd.models.family import family_of
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.framing.base import Rendered, Renderer
 from ctxd.tokens.framing.claude import Claude
@@ -18,13 +18,20 @@ from ctxd.tokens.framing.constants import (
     OTHER_BUILT_IN_TOOL,
     framing_for,
 )
-from ctxd.tokens.framing.gemini import Gemini
+from ctxd.tokens.framing.gemini import Gemini, Gemini2, Gemini3
 from ctxd.tokens.framing.openai import OpenAI
 from ctxd.tokens.framing.settings import read_settings
 from ctxd.tokens.media import media_tokens
 from ctxd.tokens.tokenizer import Tokenizer
 
-_RENDERERS = {Vendor.OPENAI: OpenAI, Vendor.ANTHROPIC: Claude, Vendor.GOOGLE: Gemini}
+_RENDERERS = {
+    "template": Renderer,
+    "openai": OpenAI,
+    "claude": Claude,
+    "gemini-2": Gemini2,
+    "gemini-2.5": Gemini,
+    "gemini-3": Gemini3,
+}
 # The headroom to leave, as a share of a count.
 _DOUBT = {Accuracy.EXACT: 0.0, Accuracy.MODELLED: 0.02, Accuracy.ESTIMATED: 0.1}
 
@@ -78,9 +85,9 @@ class Counter:
     def __init__(self, model: str, tokenizer: Tokenizer, frame: Frame) -> None:
         self.tokenizer = tokenizer
         family = family_of(model)
-        self._framing = framing_for(model, family)
+        self._framing = framing_for(model, family, frame.dialect)
         self._settings = read_settings(frame)
-        renderer = _RENDERERS.get(family.vendor, Renderer)
+        renderer = _RENDERERS[self._framing.syntax]
         self._renderer = renderer(self._framing, frame, self._settings)
         self._keeps_reasoning = self._framing.keeps_reasoning or self._settings.keeps_reasoning
         measured = family.version <= NEWEST_MEASURED.get(family.vendor, (0, 0))
@@ -88,7 +95,7 @@ class Counter:
             tokenizer.accuracy, Accuracy.MODELLED if measured else Accuracy.ESTIMATED
         )
         self._deferred = {
-            tool.name: self._count((self._renderer.tool(tool), self._framing.tool))
+            tool.name: self._count(self._renderer.tool(tool))
             for tool in frame.tools
             if tool.definition.get("defer_loading")
         }
@@ -130,8 +137,8 @@ class Counter:
             return _Draft([text], fixed)
         if block.kind is Kind.TOOL_RESULT:
             name = block.name or names.get(block.call_id, "")
-            text, fixed = self._renderer.result(block, name, calls)
-            draft = _Draft([text, block.text], fixed)
+            output, (text, fixed) = self._renderer.result(block, name, calls)
+            draft = _Draft([text, output], fixed)
             for part in (self._draft(part, names, calls) for part in block.attachments):
                 draft.texts += part.texts
                 draft.fixed += part.fixed
@@ -179,7 +186,7 @@ class Counter:
         offered = [tool for tool in frame.tools if not tool.definition.get("defer_loading")]
         guessed = sum(map(_built_in_tokens, offered))
         defined = [tool for tool in offered if not _built_in_tokens(tool)]
-        tools = self._count(self._renderer.tools(defined)) + guessed if frame.tools else 0
+        tools = self._count(*self._renderer.tools(defined)) + guessed if frame.tools else 0
         framing = self._renderer.preamble() + self._renderer.system()
         if self._settings.response:
             framing += self._count(self._renderer.response_schema())
@@ -189,8 +196,9 @@ class Counter:
         accuracy = max([accuracy, *(cost.accuracy for cost in prompts)])
         return FrameCost(system, tools, framing, accuracy, doubt)
 
-    def _count(self, rendered: Rendered) -> int:
-        return self.tokenizer.count(rendered[0]) + rendered[1]
+    def _count(self, *rendered: Rendered) -> int:
+        counts = self.tokenizer.count_many([text for text, _ in rendered])
+        return sum(counts) + sum(fixed for _, fixed in rendered)
 
 
 def _built_in_tokens(tool: Tool) -> int:

@@ -22,14 +22,18 @@ class Renderer:
     def __init__(self, framing: Framing, frame: Frame, settings: Settings) -> None:
         self.framing, self.frame, self.settings = framing, frame, settings
 
-    def tool(self, tool: Tool) -> str:
+    def tool(self, tool: Tool) -> Rendered:
         spec = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-        return spaced_json({"type": "function", "function": spec})
+        return spaced_json({"type": "function", "function": spec}), self.framing.tool
 
-    def tools(self, tools: Sequence[Tool]) -> Rendered:
-        forced = self.settings.choice in (Choice.ANY, Choice.NAMED)
-        prompt = self.framing.tools + self.framing.forced * forced
-        return "\n".join(map(self.tool, tools)), prompt + self.framing.tool * len(tools)
+    def tools(self, tools: Sequence[Tool]) -> list[Rendered]:
+        return [("", self.tool_prompt()), *map(self.tool, tools)]
+
+    def tool_prompt(self) -> int:
+        framing, settings = self.framing, self.settings
+        choices = {Choice.ANY: framing.forced, Choice.NAMED: framing.named}
+        serial = 0 if settings.parallel_calls else framing.serial
+        return framing.tools + choices.get(settings.choice, 0) + serial
 
     def response_schema(self) -> Rendered:
         return spaced_json(self.settings.response["schema"]), self.framing.schema
@@ -49,9 +53,9 @@ class Renderer:
     def call(self, call: Block, calls: int) -> Rendered:
         return f"{call.name} {call.text}", self.framing.call
 
-    def result(self, result: Block, name: str, calls: int) -> Rendered:
-        """What goes around the result's own text."""
-        return "", self.framing.result
+    def result(self, result: Block, name: str, calls: int) -> tuple[str, Rendered]:
+        """The result's own text, and what goes around it."""
+        return result.text, ("", self.framing.result)
 
 
 def spaced_json(value: Any) -> str:

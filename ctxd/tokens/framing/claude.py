@@ -9,9 +9,9 @@ from ctxd.tokens.framing.schemas import arguments
 class Claude(Renderer):
     expands_references = True
 
-    def tool(self, tool: Tool) -> str:
+    def tool(self, tool: Tool) -> Rendered:
         spec = {"description": tool.description, "name": tool.name, "parameters": tool.parameters}
-        return f"<function>{spaced_json(spec)}</function>"
+        return f"<function>{spaced_json(spec)}</function>\n", self.framing.tool
 
     def preamble(self) -> int:
         thinks = self.settings.thinking == "enabled"
@@ -29,5 +29,5 @@ class Claude(Renderer):
         )
         return f'<invoke name="{call.name}">\n{parameters}</invoke>\n', self.framing.call
 
-    def result(self, result: Block, name: str, calls: int) -> Rendered:
-        return name, self.framing.result
+    def result(self, result: Block, name: str, calls: int) -> tuple[str, Rendered]:
+        return result.text, (name, self.framing.result)

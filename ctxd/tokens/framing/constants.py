@@ -7,18 +7,27 @@ recorded requests. A row holds from its version until the next row of its line.
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.messages.dialects import OPENAI_RESPONSES, Dialect
 from ctxd.models.family import Family, Vendor
 from ctxd.tokens.images import Crops, Formula, Grid, Patches, Tiles
 
 
 class Framing(Struct, frozen=True, kw_only=True):
+    # Which renderer writes the text.
+    syntax: str
     # Every request; each message; a system prompt.
     request: int
     message: int
     system: int
-    # The hidden prompt that comes with tools, what forcing a call adds, and each tool's wrapping.
+    # What a message of the model's adds.
+    reply: int = 0
+    # The hidden prompt that comes with tools, and what it gains when the model must call some
+    # tool, must call a named one, or may call only one at a time.
     tools: int = 0
     forced: int = 0
+    named: int = 0
+    serial: int = 0
+    # Around each tool's definition.
     tool: int = 0
     # What tools or a response schema add when there is no system prompt for them to join.
     no_system: int = 0
@@ -41,22 +50,25 @@ class Framing(Struct, frozen=True, kw_only=True):
 
 
 _OPEN = Framing(
-    request=30, message=5, system=5, tools=100, tool=4, call=16, result=10,
+    syntax="template", request=30, message=5, system=5, tools=100, tool=4, call=16, result=10,
     image=Patches(28, 2576, 4784),
 )  # fmt: skip
 
 _GPT = Framing(
-    request=3, message=4, system=4, tools=-1, no_system=4, call=3, result=2, image=Tiles(85, 170),
-    signature_rate=0.16, signature_base=900,
+    syntax="openai", request=3, message=4, system=4, tools=-1, named=9, no_system=4, schema=4, call=4, result=4,
+    parallel=26, image=Tiles(85, 170), signature_rate=0.16, signature_base=900,
 )  # fmt: skip
-_GPT_5 = replace(_GPT, request=2, tools=84, no_system=0, image=Tiles(70, 140))
+_O = replace(_GPT, request=2, tools=4, named=0, no_system=0, image=Tiles(75, 150))
+_GPT_5 = replace(_O, tools=84, reply=2, call=8, result=6, parallel=31, image=Tiles(70, 140))
 _GPT_5_2 = replace(_GPT_5, image=Patches(32, 2048, 1536, 1.2))
 _GPT_5_4 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("original",)))
 _GPT_5_6 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("", "auto", "original")))
-_O = replace(_GPT, request=2, tools=0, image=Tiles(75, 150))
+# What differs in the Responses API, before and since gpt-5.
+_RESPONSES = {"tools": -3, "forced": 8, "named": 8, "serial": 21, "no_system": 0, "schema": 1}
+_RESPONSES_5 = {"tools": 2, "serial": 78, "schema": 0, "call": 9}
 
 _CLAUDE = Framing(
-    request=4, message=3, system=0, tools=313, forced=2, call=0, result=0, around_image=4,
+    syntax="claude", request=4, message=3, system=0, tools=313, forced=2, call=0, result=0, around_image=4,
     image=Patches(28, 1568, 1568), signature_rate=0.2, signature_base=200,
 )  # fmt: skip
 _CLAUDE_4_5 = replace(_CLAUDE, tools=496, forced=92)
@@ -64,9 +76,37 @@ _CLAUDE_4_6 = replace(_CLAUDE_4_5, tools=497, keeps_reasoning=True)
 _CLAUDE_4_7 = replace(_CLAUDE_4_6, tools=675, forced=129, image=Patches(28, 2576, 4784))
 _CLAUDE_4_8 = replace(_CLAUDE_4_7, tools=290, forced=120)
 
-_GEMINI = Framing(request=0, message=0, system=0, call=0, result=0, image=Crops(258, 384), page=258)
-_GEMINI_2_5 = replace(_GEMINI, message=1, system=1, image=Crops(258, 768))
-_GEMINI_3 = replace(_GEMINI_2_5, image=Grid(1120), page=560)
+_GEMINI = Framing(
+    syntax="gemini-2",
+    request=0,
+    message=0,
+    system=0,
+    call=0,
+    result=4,
+    tool=4,
+    signature_rate=0,
+    image=Crops(258, 384),
+    page=258,
+)
+_GEMINI_2_5 = replace(
+    _GEMINI,
+    syntax="gemini-2.5",
+    tool=3,
+    call=8,
+    result=9,
+    message=1,
+    system=1,
+    image=Crops(258, 768),
+)
+_GEMINI_3 = replace(
+    _GEMINI_2_5,
+    syntax="gemini-3",
+    tool=7,
+    signature_rate=0.21,
+    signature_base=100,
+    image=Grid(1120),
+    page=560,
+)
 
 # By vendor, then line and first version. A row without a line holds for all lines.
 FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
@@ -121,14 +161,15 @@ BUILT_IN_TOOLS = {"bash": 245, "text_editor": 700, "computer": 1250, "memory": 1
 OTHER_BUILT_IN_TOOL = 2500
 
 
-def framing_for(model: str, family: Family) -> Framing:
-    rows = FRAMINGS[family.vendor]
-    fitting = [
-        row for line, since, row in rows if line in ("", family.line) and since <= family.version
-    ]
-    for size in ("mini", "nano"):
-        if size in model.lower() and (
-            image := SMALL_MODEL_IMAGES.get((family.line, family.version, size))
-        ):
-            return replace(fitting[-1], image=image)
-    return fitting[-1]
+def framing_for(model: str, family: Family, dialect: Dialect) -> Framing:
+    *_, framing = (
+        row
+        for line, since, row in FRAMINGS[family.vendor]
+        if line in ("", family.line) and since <= family.version
+    )
+    if family.vendor is Vendor.OPENAI and dialect is OPENAI_RESPONSES:
+        framing = replace(framing, **(_RESPONSES_5 if framing.reply else _RESPONSES))
+    for (line, version, size), image in SMALL_MODEL_IMAGES.items():
+        if (line, version) == (family.line, family.version) and size in model.lower():
+            return replace(framing, image=image)
+    return framing

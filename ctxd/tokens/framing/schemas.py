@@ -1,5 +1,6 @@
 """Reads JSON Schemas, which may have any shape at all."""
 
+from collections.abc import Container
 from typing import Any, TypeVar
 
 from ctxd.errors import InvalidArgument
@@ -60,3 +61,17 @@ def arguments(text: str) -> Json:
     except InvalidArgument:
         pass
     return {"input": text}
+
+
+def pruned(schema: Any, keywords: Container[str]) -> Any:
+    """The schema with only these keywords, at every level."""
+    if isinstance(schema, list):
+        return [pruned(option, keywords) for option in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: value for key, value in schema.items() if key in keywords and value != []}
+    for key in kept.keys() & {"items", "anyOf", "any_of"}:
+        kept[key] = pruned(kept[key], keywords)
+    for key in kept.keys() & {"properties", "$defs", "definitions"}:
+        kept[key] = {name: pruned(item, keywords) for name, item in part(kept, key, dict).items()}
+    return kept

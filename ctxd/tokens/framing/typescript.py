@@ -5,10 +5,15 @@ from typing import Any
 
 from ctxd.messages.frame import Tool
 from ctxd.messages.jsonio import dumps, to_text
+from ctxd.tokens.framing.base import spaced_json
 from ctxd.tokens.framing.schemas import members, part, resolved
 
 _SCALARS = {"string": "string", "boolean": "boolean", "null": "null"} | dict.fromkeys(
     ("number", "integer"), "number"
+)
+_BOUNDS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "minItems", "maxItems"),
 )
 
 
@@ -57,8 +62,11 @@ def _named(kind: str, schema: Any) -> str:
 
 def _notes(schema: Any) -> str:
     notes = (comment(part(schema, key, str)) for key in ("title", "description"))
-    return "//\n".join(filter(None, notes))
+    bounds = (
+        {key: schema[key] for key in _BOUNDS if key in schema} if isinstance(schema, dict) else {}
+    )
+    return "//\n".join(filter(None, notes)) + comment(spaced_json(bounds) if bounds else "")
 
 
 def comment(text: str) -> str:
-    return "".join(f"// {line}\n" for line in text.splitlines())
+    return "".join(f"// {line}\n" for line in map(str.strip, text.splitlines()) if line)
