@@ -92,6 +92,8 @@ def _tools(fields: Json) -> Iterator[Tool]:
     listed = [lone] if isinstance(lone, dict) else objects(fields, "tools")
     for tool in listed + objects(fields, "functions"):
         declared = objects(tool, "functionDeclarations") + objects(tool, "function_declarations")
+        if tool.get("type") == "namespace":
+            declared += objects(tool, "tools")
         for definition in declared or [tool]:
             spec = field(definition, "function", dict) or field(definition, "custom", dict)
             spec = spec or definition

@@ -1,13 +1,14 @@
 """Counts a request as its provider renders it: the frame, plus each message."""
 
 from collections.abc import Sequence
+from itertools import islice
 from math import ceil
 
 from msgspec import Struct
 
+from ctxd.messages.dialects import OPENAI_CHAT, OPENAI_RESPONSES
 from ctxd.messages.frame import Frame, Tool
-from ctxd.messages.jsonio import to_text
-from ctxd.messages.model import Block, Kind, Message
+from ctxd.messages.model import Block, Kind, Message, Role
 from ctxd.models.family import family_of
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.framing.base import Rendered, Renderer
@@ -15,13 +16,13 @@ from ctxd.tokens.framing.claude import Claude
 from ctxd.tokens.framing.constants import (
     BUILT_IN_TOOLS,
     NEWEST_MEASURED,
-    OTHER_BUILT_IN_TOOL,
     framing_for,
 )
 from ctxd.tokens.framing.gemini import Gemini, Gemini2, Gemini3
 from ctxd.tokens.framing.openai import OpenAI
+from ctxd.tokens.framing.schemas import part
 from ctxd.tokens.framing.settings import read_settings
-from ctxd.tokens.media import media_tokens
+from ctxd.tokens.media import media_tokens, signed_tokens, without_sealed
 from ctxd.tokens.tokenizer import Tokenizer
 
 _RENDERERS = {
@@ -32,8 +33,10 @@ _RENDERERS = {
     "gemini-2.5": Gemini,
     "gemini-3": Gemini3,
 }
-# The headroom to leave, as a share of a count.
+# The headroom to leave, as a share of a count; and of the part of it that is a guess.
 _DOUBT = {Accuracy.EXACT: 0.0, Accuracy.MODELLED: 0.02, Accuracy.ESTIMATED: 0.1}
+_GUESS_DOUBT = 0.2
+_HOST_TOOL_TYPES = ("function", "custom", "namespace")
 
 
 class FrameCost(Struct, frozen=True):
@@ -87,17 +90,17 @@ class Counter:
         family = family_of(model)
         self._framing = framing_for(model, family, frame.dialect)
         self._settings = read_settings(frame)
-        renderer = _RENDERERS[self._framing.syntax]
-        self._renderer = renderer(self._framing, frame, self._settings)
+        self._renderer = _RENDERERS[self._framing.syntax](self._framing, frame, self._settings)
         self._keeps_reasoning = self._framing.keeps_reasoning or self._settings.keeps_reasoning
-        measured = family.version <= NEWEST_MEASURED.get(family.vendor, (0, 0))
-        self._accuracy = max(
-            tokenizer.accuracy, Accuracy.MODELLED if measured else Accuracy.ESTIMATED
-        )
+        known = family.version <= NEWEST_MEASURED[family.vendor]
+        self._accuracy = max(tokenizer.accuracy, Accuracy.MODELLED if known else Accuracy.ESTIMATED)
+        documented = known and self._framing.documented and frame.dialect is OPENAI_CHAT
+        self._plain_accuracy = tokenizer.accuracy if documented else self._accuracy
+        # In Responses, the item that loads a tool holds its definition.
         self._deferred = {
             tool.name: self._count(self._renderer.tool(tool))
             for tool in frame.tools
-            if tool.definition.get("defer_loading")
+            if _is_deferred(tool) and frame.dialect is not OPENAI_RESPONSES
         }
         self.frame_cost = self._frame_cost(frame)
         # Counters with equal keys give every message the same cost, whatever their frames.
@@ -117,98 +120,101 @@ class Counter:
         drafts = [[self._draft(b, names, len(calls)) for b in message.blocks] for message in run]
         texts = [text for blocks in drafts for draft in blocks for text in draft.texts]
         counts = iter(self.tokenizer.count_many(texts))
-        wrapping = self._framing.parallel if len(calls) > 1 else self._framing.lone
+        around_calls = self._framing.parallel if len(calls) > 1 else self._framing.lone
         costs = []
         previous = None
         for message, blocks in zip(run, drafts, strict=True):
-            sizes = [draft.fixed + sum([next(counts) for _ in draft.texts]) for draft in blocks]
+            sizes = [draft.fixed + sum(islice(counts, len(draft.texts))) for draft in blocks]
             framing = self._renderer.around(message, previous)
-            if wrapping and message.calls:
-                framing, wrapping = framing + wrapping, 0
-            costs.append(self._cost(message, sizes, framing, sum([d.guessed for d in blocks])))
+            if message.name and message.role is not Role.TOOL:
+                framing += self._count((message.name, 1))
+            if around_calls and message.calls:
+                framing, around_calls = framing + around_calls, 0
+            costs.append(self._cost(message, sizes, framing, sum(d.guessed for d in blocks)))
             previous = message
         return costs
 
     def _draft(self, block: Block, names: dict[str, str], calls: int) -> _Draft:
-        if block.kind is Kind.TEXT:
-            return _Draft([block.text])
         if block.kind is Kind.TOOL_CALL:
             text, fixed = self._renderer.call(block, calls)
             return _Draft([text], fixed)
         if block.kind is Kind.TOOL_RESULT:
             name = block.name or names.get(block.call_id, "")
             output, (text, fixed) = self._renderer.result(block, name, calls)
-            draft = _Draft([text, output], fixed)
-            for part in (self._draft(part, names, calls) for part in block.attachments):
-                draft.texts += part.texts
-                draft.fixed += part.fixed
-                draft.guessed += part.guessed
+            draft = _Draft([output, text] if text else [output], fixed)
+            for attachment in block.attachments:
+                inner = self._draft(attachment, names, calls)
+                draft.texts += inner.texts
+                draft.fixed += inner.fixed
+                draft.guessed += inner.guessed
             return draft
         if block.media is not None:
-            tokens, measured = media_tokens(
-                block, block.media, self._framing, self._settings.detail
-            )
+            detail = self._settings.detail
+            tokens, measured = media_tokens(block.kind, block.media, self._framing, detail)
             return _Draft([], tokens, 0 if measured else tokens)
-        if block.loads and self._renderer.expands_references:
-            return _Draft([block.text], sum(self._deferred.get(name, 0) for name in block.loads))
+        if block.kind is Kind.OPAQUE:
+            text, sealed = without_sealed(block.text, self._framing)
+            loaded = sum(self._deferred.get(name, 0) for name in block.loads)
+            # Never zero: how the provider renders an unknown block is a guess in itself.
+            return _Draft([text], loaded + sealed + 1, sealed + 1)
         return _Draft([block.text])
 
     def _cost(self, message: Message, sizes: list[int], framing: int, guessed: int) -> Cost:
-        reasoning = hidden = 0
-        if message.from_model:
-            thoughts = [i for i, block in enumerate(message.blocks) if block.kind is Kind.REASONING]
-            shown = sum(sizes[index] for index in thoughts)
-            signed = sum(
-                self._signed(block.signature) for block in message.blocks if block.signature
-            )
-            # A signature holds the whole of the reasoning, of which the text may be a summary.
-            reasoning = max(shown, signed)
-            guessed += reasoning - shown
-            if thoughts:
-                sizes[thoughts[-1]] += reasoning - shown
-            else:
-                hidden = reasoning
-        accuracy, doubt = self._trust(sum(sizes) + framing + hidden, guessed)
+        blocks = message.blocks
+        if len(blocks) == 1 and blocks[0].kind is Kind.TEXT and not blocks[0].signature:
+            doubt = ceil((sizes[0] + framing) * _DOUBT[self._plain_accuracy])
+            return Cost((sizes[0],), framing, self._plain_accuracy, doubt=doubt)
+        thoughts = [index for index, block in enumerate(blocks) if block.kind is Kind.REASONING]
+        shown = sum(sizes[index] for index in thoughts)
+        signed = sum(signed_tokens(b.signature, self._framing) for b in blocks if b.signature)
+        # A signature holds the whole of the reasoning, of which the text may be a summary.
+        reasoning = max(shown, signed)
+        hidden = 0 if thoughts else reasoning
+        if thoughts:
+            sizes[thoughts[-1]] += reasoning - shown
+        accuracy, doubt = self._trust(sum(sizes) + framing + hidden, guessed + reasoning)
         lapsing = 0 if self._keeps_reasoning else reasoning
         return Cost(tuple(sizes), framing + hidden, accuracy, lapsing, doubt, hidden)
 
-    def _signed(self, signature: str) -> int:
-        framing = self._framing
-        return ceil(max(0, len(signature) - framing.signature_base) * framing.signature_rate)
-
     def _trust(self, tokens: int, guessed: int) -> tuple[Accuracy, int]:
-        doubt = (tokens - guessed) * _DOUBT[self._accuracy] + guessed * _DOUBT[Accuracy.ESTIMATED]
+        doubt = (tokens - guessed) * _DOUBT[self._accuracy] + guessed * _GUESS_DOUBT
         return Accuracy.ESTIMATED if guessed else self._accuracy, ceil(doubt)
 
     def _frame_cost(self, frame: Frame) -> FrameCost:
         prompts = self.messages(frame.system)
         system = sum(sum(cost.blocks) for cost in prompts)
-        offered = [tool for tool in frame.tools if not tool.definition.get("defer_loading")]
-        guessed = sum(map(_built_in_tokens, offered))
-        defined = [tool for tool in offered if not _built_in_tokens(tool)]
-        tools = self._count(*self._renderer.tools(defined)) + guessed if frame.tools else 0
         framing = self._renderer.preamble() + self._renderer.system()
-        if self._settings.response:
-            framing += self._count(self._renderer.response_schema())
-        accuracy, doubt = self._trust(system + tools + framing, guessed)
-        if frame.continues:
-            accuracy = Accuracy.ESTIMATED
-        accuracy = max([accuracy, *(cost.accuracy for cost in prompts)])
+        accuracy = max([self._plain_accuracy, *(cost.accuracy for cost in prompts)])
+        doubt = sum(cost.doubt for cost in prompts)
+        tools = 0
+        if frame.tools or self._settings.response:
+            tools, guessed = self._tools(frame.tools) if frame.tools else (0, 0)
+            if self._settings.response:
+                framing += self._count(self._renderer.response_schema())
+            modelled, more_doubt = self._trust(tools + framing, guessed)
+            accuracy, doubt = max(accuracy, modelled), doubt + more_doubt
+        accuracy = Accuracy.ESTIMATED if frame.continues else accuracy
         return FrameCost(system, tools, framing, accuracy, doubt)
+
+    def _tools(self, tools: Sequence[Tool]) -> tuple[int, int]:
+        """The cost of the tools on offer, and the part of it that is a guess."""
+        offered = [(tool, self._built_in(tool)) for tool in tools if not _is_deferred(tool)]
+        defined = [tool for tool, guess in offered if not guess]
+        guessed = sum(guess for _, guess in offered)
+        return self._count(*self._renderer.tools(defined)) + guessed, guessed
+
+    def _built_in(self, tool: Tool) -> int:
+        """A guess at a definition that the provider supplies, or zero if the host gives it."""
+        kind = part(tool.definition, "type", str)
+        if tool.parameters is not None or kind in _HOST_TOOL_TYPES or (tool.name and not kind):
+            return 0
+        known = (tokens for start, tokens in BUILT_IN_TOOLS.items() if kind.startswith(start))
+        return next(known, self._framing.built_in)
 
     def _count(self, *rendered: Rendered) -> int:
         counts = self.tokenizer.count_many([text for text, _ in rendered])
         return sum(counts) + sum(fixed for _, fixed in rendered)
 
 
-def _built_in_tokens(tool: Tool) -> int:
-    """A guess at a definition that the provider supplies; zero for a tool that the host defines."""
-    kind = to_text(tool.definition.get("type") or "")
-    if (
-        tool.parameters is not None
-        or kind in ("function", "custom", "namespace")
-        or (tool.name and not kind)
-    ):
-        return 0
-    known = (tokens for start, tokens in BUILT_IN_TOOLS.items() if kind.startswith(start))
-    return next(known, OTHER_BUILT_IN_TOOL)
+def _is_deferred(tool: Tool) -> bool:
+    return bool(tool.definition.get("defer_loading"))

@@ -1,8 +1,9 @@
-"""What images, documents and recordings cost. Only an inline image can be measured."""
+"""What media and encrypted content cost. Only an inline image can be measured."""
 
 import re
+from math import ceil
 
-from ctxd.messages.model import Block, Kind, Media
+from ctxd.messages.model import Kind, Media
 from ctxd.tokens.framing.constants import Framing
 from ctxd.tokens.images import decoded, dimensions
 
@@ -17,11 +18,16 @@ _PAGE_COUNT = re.compile(
 _SEARCHED = 2**17
 # Audio is 32 tokens a second at 32 kbit/s, and video 300 at 500 kbit/s.
 _BYTES_PER_TOKEN = {"audio": 125, "video": 200, "text": 3}
+_BASE64 = r"[A-Za-z0-9+/=_-]{100,}+"
+_SIGNATURE = re.compile(_BASE64)
+# Search results and compactions that only the provider can read, and images that it made.
+_SEALED = re.compile(rf'"(encrypted_content|encrypted_index|result)":"({_BASE64})"')
+_SEALED_RATE = 0.25
 
 
-def media_tokens(block: Block, media: Media, framing: Framing, detail: str) -> tuple[int, bool]:
+def media_tokens(kind: Kind, media: Media, framing: Framing, detail: str) -> tuple[int, bool]:
     """The cost, and whether it was measured. `detail` is the request's default."""
-    if block.kind is Kind.IMAGE or media.media_type.startswith("image/"):
+    if kind is Kind.IMAGE or media.media_type.startswith("image/"):
         detail = media.detail or detail
         if size := dimensions(media.data):
             return framing.image.tokens(*size, detail) + framing.around_image, True
@@ -32,6 +38,22 @@ def media_tokens(block: Block, media: Media, framing: Framing, detail: str) -> t
     if rate := _BYTES_PER_TOKEN.get(media.media_type.partition("/")[0]):
         return 1 + length // rate, False
     return framing.page * (_stated_pages(media.data) or 1 + length // _BYTES_PER_PAGE), False
+
+
+def signed_tokens(signature: str, framing: Framing) -> int:
+    """The reasoning that a signature holds. Gateways wrap theirs in JSON, beside the text."""
+    lengths = map(len, _SIGNATURE.findall(signature) if signature[0] in "[{" else [signature])
+    sealed = sum(max(0, length - framing.signature_base) for length in lengths)
+    return ceil(sealed * framing.signature_rate)
+
+
+def without_sealed(text: str, framing: Framing) -> tuple[str, int]:
+    """An opaque block's JSON without the base64 that no model reads as text, and a guess at it."""
+    tokens = sum(
+        framing.image.most("") if key == "result" else ceil(len(data) * _SEALED_RATE)
+        for key, data in _SEALED.findall(text)
+    )
+    return _SEALED.sub("", text) if tokens else text, tokens
 
 
 def _stated_pages(data: str) -> int:

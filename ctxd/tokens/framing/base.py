@@ -16,9 +16,6 @@ Rendered = tuple[str, int]
 class Renderer:
     """`calls` is the number of tool calls in the step."""
 
-    # Whether a reference to a deferred tool stands for its definition.
-    expands_references = False
-
     def __init__(self, framing: Framing, frame: Frame, settings: Settings) -> None:
         self.framing, self.frame, self.settings = framing, frame, settings
 

@@ -1,17 +1,23 @@
 """Claude's rendering: tools as JSON, calls as XML, and neighbours of one role as one turn."""
 
+import json
+
 from ctxd.messages.frame import Tool
 from ctxd.messages.model import Block, Message
 from ctxd.tokens.framing.base import Rendered, Renderer, spaced_json
 from ctxd.tokens.framing.schemas import arguments
 
+_NO_OUTPUT = "<system>Tool ran without output or errors</system>"
+
 
 class Claude(Renderer):
-    expands_references = True
-
     def tool(self, tool: Tool) -> Rendered:
         spec = {"description": tool.description, "name": tool.name, "parameters": tool.parameters}
         return f"<function>{spaced_json(spec)}</function>\n", self.framing.tool
+
+    def response_schema(self) -> Rendered:
+        schema = json.dumps(self.settings.response["schema"], ensure_ascii=False, indent=2)
+        return schema, self.framing.schema
 
     def preamble(self) -> int:
         thinks = self.settings.thinking == "enabled"
@@ -22,12 +28,15 @@ class Claude(Renderer):
         return 0 if merged else self.framing.message
 
     def call(self, call: Block, calls: int) -> Rendered:
+        named = arguments(call.text)
         parameters = "".join(
             f'<parameter name="{name}">{value if isinstance(value, str) else spaced_json(value)}'
             "</parameter>\n"
-            for name, value in arguments(call.text).items()
+            for name, value in named.items()
         )
-        return f'<invoke name="{call.name}">\n{parameters}</invoke>\n', self.framing.call
+        fixed = self.framing.call + self.framing.argument * len(named)
+        return f'<invoke name="{call.name}">\n{parameters}</invoke>\n', fixed
 
     def result(self, result: Block, name: str, calls: int) -> tuple[str, Rendered]:
-        return result.text, (name, self.framing.result)
+        blank = not result.text and not result.attachments
+        return _NO_OUTPUT if blank else result.text, ("", self.framing.result)

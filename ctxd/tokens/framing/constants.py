@@ -15,6 +15,8 @@ from ctxd.tokens.images import Crops, Formula, Grid, Patches, Tiles
 class Framing(Struct, frozen=True, kw_only=True):
     # Which renderer writes the text.
     syntax: str
+    # Whether the provider states the framing of plain text, so that its count is exact.
+    documented: bool = False
     # Every request; each message; a system prompt.
     request: int
     message: int
@@ -37,11 +39,16 @@ class Framing(Struct, frozen=True, kw_only=True):
     # Around each call and each result, and once around a step's calls if it has one or several.
     call: int
     result: int
+    argument: int = 0
     lone: int = 0
     parallel: int = 0
+    # Whether the results of parallel calls are quoted as JSON strings.
+    quotes_results: bool = False
     image: Formula
     around_image: int = 0
+    # Guesses at a page of a document, and at a tool that the provider defines.
     page: int = 3000
+    built_in: int = 2500
     # Whether reasoning stays in the context after its turn.
     keeps_reasoning: bool = False
     # Tokens for each character of a signature, after those that even an empty one has.
@@ -49,17 +56,22 @@ class Framing(Struct, frozen=True, kw_only=True):
     signature_base: int = 0
 
 
+# fmt: off
 _OPEN = Framing(
     syntax="template", request=30, message=5, system=5, tools=100, tool=4, call=16, result=10,
     image=Patches(28, 2576, 4784),
-)  # fmt: skip
+)
 
 _GPT = Framing(
-    syntax="openai", request=3, message=4, system=4, tools=-1, named=9, no_system=4, schema=4, call=4, result=4,
-    parallel=26, image=Tiles(85, 170), signature_rate=0.16, signature_base=900,
-)  # fmt: skip
-_O = replace(_GPT, request=2, tools=4, named=0, no_system=0, image=Tiles(75, 150))
-_GPT_5 = replace(_O, tools=84, reply=2, call=8, result=6, parallel=31, image=Tiles(70, 140))
+    syntax="openai", documented=True, request=3, message=4, system=4, tools=-1, named=9,
+    no_system=4, schema=4, call=4, result=4, parallel=26, quotes_results=True,
+    image=Tiles(85, 170), signature_rate=0.19, signature_base=870,
+)
+_O = replace(_GPT, documented=False, request=2, tools=4, named=0, no_system=0, image=Tiles(75, 150))
+_GPT_5 = replace(
+    _O, tools=84, reply=2, call=8, result=6, parallel=17, quotes_results=False,
+    image=Tiles(70, 140),
+)
 _GPT_5_2 = replace(_GPT_5, image=Patches(32, 2048, 1536, 1.2))
 _GPT_5_4 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("original",)))
 _GPT_5_6 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("", "auto", "original")))
@@ -68,45 +80,33 @@ _RESPONSES = {"tools": -3, "forced": 8, "named": 8, "serial": 21, "no_system": 0
 _RESPONSES_5 = {"tools": 2, "serial": 78, "schema": 0, "call": 9}
 
 _CLAUDE = Framing(
-    syntax="claude", request=4, message=3, system=0, tools=313, forced=2, call=0, result=0, around_image=4,
-    image=Patches(28, 1568, 1568), signature_rate=0.2, signature_base=200,
-)  # fmt: skip
-_CLAUDE_4_5 = replace(_CLAUDE, tools=496, forced=92)
-_CLAUDE_4_6 = replace(_CLAUDE_4_5, tools=497, keeps_reasoning=True)
-_CLAUDE_4_7 = replace(_CLAUDE_4_6, tools=675, forced=129, image=Patches(28, 2576, 4784))
-_CLAUDE_4_8 = replace(_CLAUDE_4_7, tools=290, forced=120)
+    syntax="claude", request=4, message=3, system=0, tools=313, forced=2, named=8, tool=1,
+    schema=81, thinking=29, call=16, argument=7, result=19, lone=-5, parallel=16, around_image=3,
+    image=Patches(28, 1568, 1568), signature_rate=0.21, signature_base=210,
+)
+_CLAUDE_4_5 = replace(_CLAUDE, tools=495, forced=92, named=98)
+_CLAUDE_4_6 = replace(_CLAUDE_4_5, system=1, tools=496, keeps_reasoning=True)
+_CLAUDE_4_7 = replace(
+    _CLAUDE_4_6, request=6, message=5, tools=675, forced=129, named=135, schema=120, call=8,
+    argument=9, image=Patches(28, 2576, 4784), signature_rate=0.3,
+)
+_CLAUDE_4_8 = replace(
+    _CLAUDE_4_7, request=4, message=2, tools=290, forced=120, named=126, call=0, argument=4,
+)
 
 _GEMINI = Framing(
-    syntax="gemini-2",
-    request=0,
-    message=0,
-    system=0,
-    call=0,
-    result=4,
-    tool=4,
-    signature_rate=0,
-    image=Crops(258, 384),
-    page=258,
+    syntax="gemini-2", request=0, message=0, system=0, tool=4, call=0, result=4,
+    image=Crops(258, 384), page=258, built_in=100, signature_rate=0,
 )
 _GEMINI_2_5 = replace(
-    _GEMINI,
-    syntax="gemini-2.5",
-    tool=3,
-    call=8,
-    result=9,
-    message=1,
-    system=1,
+    _GEMINI, syntax="gemini-2.5", message=1, system=1, tool=3, call=8, result=9,
     image=Crops(258, 768),
 )
 _GEMINI_3 = replace(
-    _GEMINI_2_5,
-    syntax="gemini-3",
-    tool=7,
-    signature_rate=0.21,
+    _GEMINI_2_5, syntax="gemini-3", tool=7, image=Grid(1120), page=560, signature_rate=0.21,
     signature_base=100,
-    image=Grid(1120),
-    page=560,
 )
+# fmt: on
 
 # By vendor, then line and first version. A row without a line holds for all lines.
 FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
@@ -121,10 +121,10 @@ FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
     ],
     Vendor.ANTHROPIC: [
         ("", (0, 0), _CLAUDE),
-        ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=76)),
-        ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76)),
-        ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249)),
-        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91)),
+        ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=88, named=94)),
+        ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76, named=82)),
+        ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249, named=-243)),
+        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91, named=97)),
         ("sonnet", (3, 5), _CLAUDE),
         ("", (4, 0), _CLAUDE),
         ("", (4, 5), _CLAUDE_4_5),
@@ -142,7 +142,12 @@ FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
     ],
 }
 # Later models take the newest row, and their counts are estimates.
-NEWEST_MEASURED = {Vendor.OPENAI: (5, 6), Vendor.ANTHROPIC: (5, 0), Vendor.GOOGLE: (3, 7)}
+NEWEST_MEASURED = {
+    Vendor.OTHER: (99, 0),
+    Vendor.OPENAI: (5, 6),
+    Vendor.ANTHROPIC: (5, 0),
+    Vendor.GOOGLE: (3, 7),
+}
 
 # OpenAI's small models bill images at a multiple, by line, version and a word in the name.
 SMALL_MODEL_IMAGES: dict[tuple[str, tuple[int, int], str], Formula] = {
@@ -157,8 +162,7 @@ SMALL_MODEL_IMAGES: dict[tuple[str, tuple[int, int], str], Formula] = {
 }
 
 # Tools whose definition the provider supplies, by the start of their type.
-BUILT_IN_TOOLS = {"bash": 245, "text_editor": 700, "computer": 1250, "memory": 1100}
-OTHER_BUILT_IN_TOOL = 2500
+BUILT_IN_TOOLS = {"bash": 245, "text_editor": 765, "computer": 1250, "memory": 1070}
 
 
 def framing_for(model: str, family: Family, dialect: Dialect) -> Framing:

@@ -46,6 +46,8 @@ class OpenAI(Renderer):
         return f" to=functions.{call.name}\n{call.text}", self.framing.call
 
     def result(self, result: Block, name: str, calls: int) -> tuple[str, Rendered]:
-        if calls > 1:
+        if calls <= 1:
+            return result.text, (f"functions.{name}", self.framing.result)
+        if self.framing.quotes_results:
             return json.dumps(result.text), ("", 0)
-        return result.text, (f"functions.{name}", self.framing.result)
+        return result.text, ("", self.framing.message + self.framing.result)

@@ -10,7 +10,7 @@ from ctxd.messages.model import Json
 T = TypeVar("T")
 
 # References may double a schema at each level, and chain without end.
-_MAX_NODES = 50_000
+_MAX_CHARACTERS = 200_000
 _MAX_DEPTH = 60
 
 
@@ -27,19 +27,20 @@ def members(schema: Any) -> Json:
 def resolved(schema: Any) -> Any:
     """The schema with each definition written out where it is used, except inside itself."""
     definitions = part(schema, "$defs", dict) | part(schema, "definitions", dict)
-    nodes = 0
+    written = 0
 
     def expand(value: Any, within: tuple[str, ...], depth: int) -> Any:
-        nonlocal nodes
-        nodes += 1
+        nonlocal written
+        written += 1 + (len("".join(value)) if isinstance(value, dict) else 0)
         if depth > _MAX_DEPTH:
             return None
         if isinstance(value, list):
             return [expand(item, within, depth + 1) for item in value]
         if not isinstance(value, dict):
+            written += len(str(value))
             return value
         name = part(value, "$ref", str).rpartition("/")[2]
-        if name in definitions and name not in within and nodes < _MAX_NODES:
+        if name in definitions and name not in within and written < _MAX_CHARACTERS:
             value = part(definitions, name, dict) | {k: v for k, v in value.items() if k != "$ref"}
             within = (*within, name)
         return {

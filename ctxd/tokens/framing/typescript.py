@@ -25,7 +25,9 @@ def namespace(tools: Iterable[Tool]) -> str:
 def function(tool: Tool) -> str:
     schema = resolved(tool.parameters)
     argument = f"_: {_notes(schema)}{_object(schema)}" if members(schema) else ""
-    return f"{comment(tool.description)}type {tool.name} = ({argument}) => any;\n\n"
+    spec = part(tool.definition, "custom", dict) or tool.definition
+    grammar = comment(to_text(spec["format"])) if "format" in spec else ""
+    return f"{comment(tool.description)}{grammar}type {tool.name} = ({argument}) => any;\n\n"
 
 
 def _object(schema: Any) -> str:
