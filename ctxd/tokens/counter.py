@@ -164,7 +164,8 @@ class Counter:
         if len(blocks) == 1 and blocks[0].kind is Kind.TEXT and not blocks[0].signature:
             doubt = ceil((sizes[0] + framing) * _DOUBT[self._plain_accuracy])
             return Cost((sizes[0],), framing, self._plain_accuracy, doubt=doubt)
-        thoughts = [index for index, block in enumerate(blocks) if block.kind is Kind.REASONING]
+        apart = () if self._framing.thoughts_are_text else blocks
+        thoughts = [index for index, block in enumerate(apart) if block.kind is Kind.REASONING]
         shown = sum(sizes[index] for index in thoughts)
         signed = sum(signed_tokens(b.signature, self._framing) for b in blocks if b.signature)
         # A signature holds the whole of the reasoning, of which the text may be a summary.

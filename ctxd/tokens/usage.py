@@ -15,6 +15,8 @@ _COUNTS: dict[str, tuple[str, ...]] = {
     "prompt_token_count": (),
     "prompt_eval_count": (),
 }
+# Three such fields still sum to a 32-bit count.
+_MAX_COUNT = 500_000_000
 
 
 def input_tokens_of(usage: Json) -> int:
@@ -39,6 +41,8 @@ def _count(usage: Json, key: str) -> int:
     # Protobuf's Struct carries every number as a float.
     if type(value) is float and value.is_integer():
         value = int(value)
-    if value is None or (type(value) is int and value >= 0):
+    if value is None or (type(value) is int and 0 <= value <= _MAX_COUNT):
         return value or 0
-    raise InvalidArgument("MALFORMED_USAGE", f'"{key}" must be a whole number, zero or more.')
+    raise InvalidArgument(
+        "MALFORMED_USAGE", f'"{key}" must be a whole number from 0 to {_MAX_COUNT:,}.'
+    )

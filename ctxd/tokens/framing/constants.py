@@ -51,6 +51,8 @@ class Framing(Struct, frozen=True, kw_only=True):
     built_in: int = 2500
     # Whether reasoning stays in the context after its turn.
     keeps_reasoning: bool = False
+    # Whether the text of a thought is read as any other text, on top of its signature.
+    thoughts_are_text: bool = False
     # Tokens for each character of a signature, after those that even an empty one has.
     signature_rate: float = 0.21
     signature_base: int = 0
@@ -96,14 +98,14 @@ _CLAUDE_4_8 = replace(
 
 _GEMINI = Framing(
     syntax="gemini-2", request=0, message=0, system=0, tool=4, call=0, result=4,
-    image=Crops(258, 384), page=258, built_in=100, signature_rate=0,
+    image=Crops(258, 384), page=258, built_in=100, thoughts_are_text=True, signature_rate=0,
 )
 _GEMINI_2_5 = replace(
-    _GEMINI, syntax="gemini-2.5", message=1, system=1, tool=3, call=8, result=9,
+    _GEMINI, syntax="gemini-2.5", message=1, system=1, tool=1, call=8, result=9,
     image=Crops(258, 768),
 )
 _GEMINI_3 = replace(
-    _GEMINI_2_5, syntax="gemini-3", tool=7, image=Grid(1120), page=560, signature_rate=0.21,
+    _GEMINI_2_5, syntax="gemini-3", tool=5, image=Grid(1120), page=560, signature_rate=0.21,
     signature_base=100,
 )
 # fmt: on
@@ -138,6 +140,7 @@ FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
         ("", (0, 0), _GEMINI),
         ("", (2, 5), _GEMINI_2_5),
         ("", (3, 0), _GEMINI_3),
+        ("", (3, 5), replace(_GEMINI_3, keeps_reasoning=True)),
         ("gemma", (0, 0), _OPEN),
     ],
 }
