@@ -1,0 +1,1 @@
+"""What the user has just edited, as context for a prompt."""
