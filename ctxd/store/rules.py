@@ -1,0 +1,64 @@
+"""Which rules are on, and the text of those that network callers sent."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Boolean, Column, Connection, LargeBinary, Table, Text, delete, select, update
+
+from ctxd.store.database import upsert
+from ctxd.store.schema import metadata
+
+rules = Table(
+    "rules",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    # Empty for the global rules.
+    Column("workspace", Text, primary_key=True),
+    Column("on_disk", Boolean, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("enabled", Boolean, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# A kind and a path.
+Name = tuple[str, str]
+
+
+class Shelf(NamedTuple):
+    tenant: str
+    workspace: str
+    on_disk: bool
+
+
+def toggles(connection: Connection, shelf: Shelf) -> dict[Name, bool]:
+    query = select(*rules.c["kind", "path", "enabled"]).filter_by(**shelf._asdict())
+    return {(kind, path): enabled for kind, path, enabled in connection.execute(query)}
+
+
+def contents(connection: Connection, shelf: Shelf) -> dict[Name, bytes]:
+    query = select(*rules.c["kind", "path", "content"]).filter_by(**shelf._asdict())
+    return {(kind, path): content for kind, path, content in connection.execute(query)}
+
+
+def put(connection: Connection, shelf: Shelf, files: Mapping[Name, bytes]) -> None:
+    """New rules are on, and known ones keep their toggle."""
+    insert = upsert(connection, rules)
+    statement = insert.on_conflict_do_update(
+        index_elements=rules.primary_key, set_={"content": insert.excluded.content}
+    )
+    rows = [
+        shelf._asdict() | {"kind": kind, "path": path, "enabled": True, "content": content}
+        for (kind, path), content in files.items()
+    ]
+    if rows:
+        connection.execute(statement, rows)
+
+
+def remove(connection: Connection, shelf: Shelf, name: Name) -> None:
+    connection.execute(delete(rules).filter_by(**shelf._asdict(), kind=name[0], path=name[1]))
+
+
+def toggle(connection: Connection, shelf: Shelf, name: Name, enabled: bool) -> None:
+    rule = update(rules).filter_by(**shelf._asdict(), kind=name[0], path=name[1])
+    connection.execute(rule.values(enabled=enabled))

@@ -1,0 +1,1 @@
+"""Rules and workflows: the instructions that people keep in files."""
