@@ -32,6 +32,11 @@ class NotFound(CtxdError):
 
     code = "NOT_FOUND"
 
+    @classmethod
+    def conversation(cls, id: str) -> "NotFound":
+        problem = f'There is no conversation "{id}". Prepare a turn to create it.'
+        return cls("CONVERSATION_NOT_FOUND", problem)
+
 
 class AlreadyExists(CtxdError):
     """The request would replace something that exists."""

@@ -4,6 +4,7 @@ A method describes its call and returns a `Call`. The decorator runs that on the
 object that it is used on, and gives type checkers the matching signature.
 """
 
+import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
 from dataclasses import dataclass
 from functools import update_wrapper, wraps
@@ -36,6 +37,10 @@ def call(
     request: Message, reply: type[Reply], rest: Iterable[Message] | None = None
 ) -> Call[Reply]:
     return Call(request, reply.FromString, rest)
+
+
+def new_request_id() -> str:
+    return os.urandom(12).hex()
 
 
 class Blocking:

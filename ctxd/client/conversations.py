@@ -1,11 +1,159 @@
-"""Conversations."""
+"""Conversations: turns, usage, pins, forks and history."""
 
-from ctxd.client.calls import OnConversation
+from copy import copy
+from typing import Any, Unpack
+
+from ctxd.client.bodies import Body, Fitted, MoreOptions, fit_options, fitted_body, model_request
+from ctxd.client.calls import Call, OnConversation, call, new_request_id, unary
+from ctxd.client.models import ErrorLike, error_and_status
+from ctxd.errors import InvalidArgument
+from ctxd.messages import jsonio
+from ctxd.v1 import conversation_pb2 as pb
 
 
 class ConversationListCalls:
-    pass
+    @unary
+    def conversations(
+        self, page_size: int = 0, page_token: str = ""
+    ) -> Call[pb.ListConversationsResponse]:
+        """A page of the stored conversations, in the order of their ids."""
+        request = pb.ListConversationsRequest(page_size=page_size, page_token=page_token)
+        return call(request, pb.ListConversationsResponse)
 
 
 class TurnCalls(OnConversation):
-    pass
+    # The last turn that this handle prepared.
+    _turn = 0
+
+    @unary
+    def prepare(
+        self,
+        body: Body,
+        window: int | None = None,
+        max_output: int | None = None,
+        dialect: str | None = None,
+        *,
+        model: str | None = None,
+        append_since: int = 0,
+        dry_run: bool = False,
+        endpoint: str = "",
+        **options: Unpack[MoreOptions],
+    ) -> Call[Fitted]:
+        """The request to send for this turn. Raises `CannotFit` if what must stay is too large.
+
+        `body` holds the whole history; or, with `append_since=fitted.revision`, only the messages
+        that came after that turn's.
+        """
+        request = pb.PrepareRequest(
+            conversation_id=self.id,
+            request=model_request(body, model, dialect),
+            options=fit_options(body, window, max_output, options),
+            append_since=append_since,
+            validate_only=dry_run,
+            request_id=new_request_id() if append_since else "",
+            endpoint=endpoint,
+        )
+
+        def fitted(reply: pb.PrepareResponse) -> Fitted:
+            self._turn = self._turn if dry_run else reply.revision
+            report = reply.report
+            return Fitted(
+                fitted_body(body, reply.fitted), report.tokens_after, report, reply.revision
+            )
+
+        return call(request, pb.PrepareResponse).then(fitted)
+
+    @unary
+    def record_usage(
+        self, usage: Any = None, *, input_tokens: int | None = None, turn: int = 0
+    ) -> Call[pb.RecordUsageResponse]:
+        """Give the provider's count of the last prepared request, to anchor later counts.
+
+        `usage` is its usage object or whole response, as a dict or as its SDK's object.
+        `input_tokens` must include cached tokens, which Anthropic's field of that name leaves out.
+        """
+        if (usage is None) == (input_tokens is None):
+            raise InvalidArgument("MALFORMED_USAGE", "Give either usage or input_tokens.")
+        request = pb.RecordUsageRequest(conversation_id=self.id, turn=turn or self._turn)
+        if isinstance(count := input_tokens if usage is None else usage, int):
+            request.input_tokens = count
+        else:
+            request.usage_json = usage if isinstance(usage, bytes) else jsonio.dumps(usage)
+        return call(request, pb.RecordUsageResponse)
+
+    @unary
+    def report_error(
+        self, error: ErrorLike, status: int | None = None, *, turn: int = 0
+    ) -> Call[pb.ReportErrorResponse]:
+        """Give the provider's error for the last prepared request: an exception, a dict or text.
+
+        If the reply says `retry`, prepare again: the request will be smaller.
+        """
+        text, status = error_and_status(error, status)
+        request = pb.ReportErrorRequest(
+            conversation_id=self.id, turn=turn or self._turn, text=text, status=status
+        )
+        return call(request, pb.ReportErrorResponse)
+
+    @unary
+    def pin(self, text: str | None = None, *, message: str | int | None = None) -> Call[str]:
+        """Keep a text, or a message by id or index, in every request. Returns the pin's id."""
+        request = pb.PinRequest(conversation_id=self.id)
+        if isinstance(message, int):
+            request.message_index = message
+        elif message is not None:
+            request.message_id = message
+        else:
+            request.text = jsonio.well_formed(text or "")
+        return call(request, pb.PinResponse).then(lambda reply: reply.id)
+
+    @unary
+    def unpin(self, pin: str) -> Call[bool]:
+        """Remove a pin, by its id or its text. Returns whether there was one."""
+        request = pb.UnpinRequest(conversation_id=self.id, pin=jsonio.well_formed(pin))
+        return call(request, pb.UnpinResponse).then(lambda reply: reply.removed)
+
+    @unary
+    def fork(self, new_id: str) -> Call[Any]:
+        """Copy the conversation, and return a handle on the copy."""
+        request = pb.ForkRequest(
+            conversation_id=self.id, new_conversation_id=new_id, request_id=new_request_id()
+        )
+
+        def handle(_: pb.ForkResponse) -> Any:
+            fork = copy(self)
+            fork.id = new_id
+            return fork
+
+        return call(request, pb.ForkResponse).then(handle)
+
+    @unary
+    def undo(self) -> Call[pb.UndoResponse]:
+        """Go back to the plan before the last cut or condensation."""
+        request = pb.UndoRequest(conversation_id=self.id, request_id=new_request_id())
+        return call(request, pb.UndoResponse)
+
+    @unary
+    def describe(self) -> Call[pb.GetConversationResponse]:
+        """The window as it is now, and the pins."""
+        return call(pb.GetConversationRequest(conversation_id=self.id), pb.GetConversationResponse)
+
+    @unary
+    def history(
+        self, *, window: bool = False, offset: int = 0, limit: int = 0, max_characters: int = 0
+    ) -> Call[pb.GetHistoryResponse]:
+        """A page of the full history, or with `window` of what the model sees."""
+        request = pb.GetHistoryRequest(
+            conversation_id=self.id,
+            window=window,
+            offset=offset,
+            limit=limit,
+            max_characters=max_characters,
+        )
+        return call(request, pb.GetHistoryResponse)
+
+    @unary
+    def delete(self) -> Call[bool]:
+        """Erase the conversation. Returns whether there was one."""
+        request = pb.DeleteConversationRequest(conversation_id=self.id)
+        return call(request, pb.DeleteConversationResponse).then(lambda reply: reply.deleted)

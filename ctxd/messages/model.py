@@ -109,3 +109,5 @@ class Entry(Struct, frozen=True):
     identity: bytes
     # Whether `raw` holds a cache marker or a `ctxd` annotation.
     marked: bool = False
+    # Whether the host's entry was erased: this one stands for it, even if the host sends it again.
+    redacted: bool = False

@@ -11,7 +11,8 @@ from ctxd.messages.model import Origin
 _COMMAND_OUTPUT = re.compile(
     r"<(returncode|tool_response|tool_result|tool_output|function_results|observation)\b"
     r"|<(bash|local-command)-std(out|err)>"
-    r"|OBSERVATION:|Observation:|EXECUTION RESULT of |\[\w+( for [^\n]{1,500})?\] Result:"
+    r"|OBSERVATION:|Observation:|EXECUTION RESULT of |The last command <command>"
+    r"|\[\w+( for [^\n]{1,500})?\] Result:"
 )
 _INJECTED = re.compile(
     r"Base directory for this skill: |# AGENTS\.md instructions for "

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import msgspec
 from cachetools import LRUCache, cached
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_MESSAGES
@@ -47,6 +48,8 @@ class Request(Struct, frozen=True):
     history: list[bytes]
     # False where the body gives its history as one string or one object.
     is_list: bool = True
+    # Whether `fields` were repaired, and so are not the host's.
+    mended: bool = False
 
     @property
     def dialect(self) -> Dialect:
@@ -62,6 +65,18 @@ class Request(Struct, frozen=True):
         entries = b",".join([*(entry.raw for entry in self.frame.leading), *history])
         values = dict(self.fields) | {self.dialect.history_key: b"[%b]" % entries}
         return b"{%b}" % b",".join(b"%b:%b" % (jsonio.dumps(k), v) for k, v in values.items())
+
+
+def _without_blank_system(request: Request) -> Request:
+    """Claude refuses a blank block in the system prompt, as it does in a message."""
+    system = request.frame.fields.get("system")
+    if request.dialect is not ANTHROPIC or not isinstance(system, list):
+        return request
+    kept = [part for part in system if part["type"] != "text" or part["text"].strip()]
+    if len(kept) == len(system):
+        return request
+    fields = dict(request.fields) | {"system": jsonio.dumps(kept)}
+    return replace(request, fields=tuple(fields.items()), mended=True)
 
 
 def read_request(
@@ -93,7 +108,7 @@ def assemble(
     while opening and leading < len(history) and _is_system(dialect, history[leading], leading):
         leading += 1
     frame = _frame(dialect, fields, tuple(history[:leading]))
-    return Request(frame, fields, history[leading:], is_list)
+    return _without_blank_system(Request(frame, fields, history[leading:], is_list))
 
 
 def _is_system(dialect: Dialect, raw: bytes, position: int) -> bool:

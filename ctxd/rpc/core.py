@@ -15,6 +15,7 @@ from ctxd.rpc.activity import Activity
 from ctxd.settings.configuration import Configurations
 
 if TYPE_CHECKING:
+    from ctxd.conversations.registry import Conversations
     from ctxd.store.database import Database
 
 P = ParamSpec("P")
@@ -61,6 +62,21 @@ class Core:
         from ctxd.store.database import Database
 
         return Database(self.home.database)
+
+    @part
+    def conversations(self) -> "Conversations":
+        from ctxd.condense.adviser import CondenseAdviser
+        from ctxd.conversations.registry import Conversations
+        from ctxd.offload.adviser import OffloadAdviser
+        from ctxd.workspace.adviser import FileAdviser
+
+        conversations = Conversations(self.database, self.configurations, self.clock)
+        conversations.advisers += [
+            OffloadAdviser(conversations),
+            FileAdviser(conversations),
+            CondenseAdviser(conversations, self.loop, self.activity),
+        ]
+        return conversations
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)

@@ -25,6 +25,7 @@ _PRAGMAS = (
     "fullfsync = ON",
     "secure_delete = ON",
 )
+_INSERTS: dict[tuple[str, Table], sqlite.Insert] = {}
 
 
 class Database:
@@ -76,6 +77,14 @@ class Database:
 def upsert(connection: Connection, table: Table) -> sqlite.Insert:
     """An INSERT with `on_conflict_do_nothing` and `on_conflict_do_update`, for this database."""
     return sqlite.insert(table)
+
+
+def insert_new(connection: Connection, table: Table) -> sqlite.Insert:
+    """An INSERT that passes over rows that exist. It is built once: that costs as much as a run."""
+    key = (connection.dialect.name, table)
+    if key not in _INSERTS:
+        _INSERTS[key] = upsert(connection, table).on_conflict_do_nothing()
+    return _INSERTS[key]
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

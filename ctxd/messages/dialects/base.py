@@ -60,6 +60,13 @@ class Dialect(ABC):
     def disown(self, entry: Json) -> None:  # noqa: B027
         """Drop what ties the entry to reasoning that is no longer sent."""
 
+    def adopt(self, entry: Json) -> None:  # noqa: B027
+        """Make an entry that another provider's model wrote acceptable to this one."""
+
+    def rename_call(self, entry: Json, block: Block, call_id: str) -> None:
+        """Needed only where call ids must be unique."""
+        raise NotImplementedError
+
     def replace_part(self, entry: Json, block: Block, text: str) -> None:
         """Replace text, or put text in the place of media, keeping the part's cache marker."""
         parent, key = locate(entry, block.path[:-1]), block.path[-1]

@@ -45,7 +45,8 @@ class Gemini(Dialect):
             part[_key(part, _CALL)]["args"] = loads(text)
         else:
             self.replace_part(entry, block, text)
-        _void_signature(part)
+        if _unsign(part) and block.kind is Kind.TOOL_CALL:
+            part[_SIGNATURE[0]] = _NO_SIGNATURE
 
     def result_entry(self, caller: Json, call: Block, text: str) -> Json:
         call_id = {"id": call.call_id} if call.call_id else {}
@@ -60,19 +61,19 @@ class Gemini(Dialect):
 
     def disown(self, entry: Json) -> None:
         for part in self.parts(entry):
-            _void_signature(part)
+            _unsign(part)
+
+    def adopt(self, entry: Json) -> None:
+        for part in [part for part in self.parts(entry) if _key(part, _CALL)][:1]:
+            part[_SIGNATURE[0]] = _NO_SIGNATURE
 
 
 def _key(part: Json, spellings: tuple[str, ...]) -> str:
     return next((key for key in spellings if part.get(key) is not None), "")
 
 
-def _void_signature(part: Json) -> None:
-    if key := _key(part, _SIGNATURE):
-        if _key(part, _CALL):
-            part[key] = _NO_SIGNATURE
-        else:
-            del part[key]
+def _unsign(part: Json) -> bool:
+    return part.pop(_key(part, _SIGNATURE), None) is not None
 
 
 def _block(part: Json, path: JsonPath) -> Block:

@@ -1,0 +1,1 @@
+"""A conversation, turn by turn: joins the pure parts to the store."""

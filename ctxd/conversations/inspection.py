@@ -1,0 +1,96 @@
+"""The history and the window side by side: what became of each message, and what it costs."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ctxd.conversations.pins import pinned_entries
+from ctxd.conversations.session import Session
+from ctxd.fitting.plan import Edit
+from ctxd.fitting.references import history_reference, message_reference
+from ctxd.messages.model import Entry
+from ctxd.messages.repair import ADDED
+
+
+class Standing(StrEnum):
+    KEPT = "kept"
+    PINNED = "pinned"
+    STUBBED = "stubbed"
+    HIDDEN = "hidden"
+    SUMMARISED = "summarised"
+    REDACTED = "redacted"
+    # Written by ctxd: a pin, a notice or a repair; and the record of hidden steps.
+    ADDED = "added"
+    RECORD = "record"
+
+
+class Inspected(Struct, frozen=True):
+    id: str
+    # In the host's request, or -1.
+    index: int
+    entry: Entry
+    standing: Standing
+    tokens: int
+    tokens_in_window: int
+    edits: dict[int, Edit]
+
+
+def history_from(session: Session, offset: int) -> Iterator[Inspected]:
+    inspector = _Inspector(session)
+    for index in range(offset, len(session.history)):
+        yield inspector.original(index)
+
+
+def window_from(session: Session, offset: int) -> Iterator[Inspected]:
+    inspector, plan = _Inspector(session), session.plan
+    record = session.viewer().note(plan.record).items[0] if plan.record else None
+    sent = [pair for s in session.view().segments for pair in zip(s.items, s.costs, strict=True)]
+    for item, cost in sent[offset:]:
+        if item.source != ADDED:
+            own = inspector.original(item.source)
+            yield Inspected(
+                own.id, own.index, item.entry, own.standing, own.tokens, cost.tokens, own.edits
+            )
+        elif item is record:
+            id = history_reference(session.history.ids[plan.hidden - 1])
+            yield Inspected(id, -1, item.entry, Standing.RECORD, cost.tokens, cost.tokens, {})
+        else:
+            yield Inspected("", -1, item.entry, Standing.ADDED, cost.tokens, cost.tokens, {})
+
+
+class _Inspector:
+    def __init__(self, session: Session) -> None:
+        self._history, self._plan, self._viewer = session.history, session.plan, session.viewer()
+        self._pinned = set(pinned_entries(session.history, session.attachments.pins).values())
+        self._sent: dict[int, int] = {}
+        for segment in session.view().segments:
+            for item, cost in zip(segment.items, segment.costs, strict=True):
+                self._sent[item.source] = self._sent.get(item.source, 0) + cost.tokens
+
+    def original(self, index: int) -> Inspected:
+        entry = self._history.entries[index]
+        (cost,) = self._viewer.counter.messages([entry.message])
+        return Inspected(
+            message_reference(self._history.ids[index]),
+            index + len(self._viewer.frame.leading),
+            entry,
+            self._standing(index, entry),
+            cost.tokens,
+            self._sent.get(index, 0),
+            self._plan.edits.get(index, {}),
+        )
+
+    def _standing(self, index: int, entry: Entry) -> Standing:
+        plan = self._plan
+        if entry.redacted:
+            return Standing.REDACTED
+        if index in self._pinned:
+            return Standing.PINNED
+        if self._history.span(0).stop <= index < plan.hidden and index not in self._sent:
+            return (
+                Standing.SUMMARISED
+                if plan.summary and index < plan.summary.before
+                else Standing.HIDDEN
+            )
+        return Standing.STUBBED if index in plan.edits else Standing.KEPT

@@ -1,0 +1,121 @@
+"""What a conversation learns from the provider: its counts, and its real limits."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import Attachments, Event, Learned, Turn, learned_key
+from ctxd.conversations.target import Target
+from ctxd.fitting.goal import Goal
+from ctxd.models.budget import Budget
+from ctxd.models.overflow import ProviderError
+from ctxd.tokens.calibration import Calibration, Observation
+
+MAX_OVERFLOW_RETRIES = 3
+# What is left of a request that overflowed: at most, and when the error gives no figures.
+_MOST_LEFT = 0.95
+_LEFT_WITHOUT_FIGURES = 0.7
+
+
+class Usage(Struct, frozen=True):
+    """Also the detail of a USAGE revision."""
+
+    turn: int
+    predicted: int
+    reported: int
+    silently_truncated: bool
+
+
+class Recovery(Struct, frozen=True):
+    retry: bool
+    retries_left: int
+
+
+def learned_for(session: Session, model: str, endpoint: str) -> Learned:
+    known = session.attachments.learned.get(learned_key(model, endpoint))
+    return known or Learned(Calibration.for_model(model))
+
+
+def goal_for(target: Target, learned: Learned) -> tuple[Budget, Goal]:
+    """The budget under the limits that overflows have shown, and the goal that meets it."""
+    budget, calibration = target.budget, learned.calibration
+    # A host that names another window knows something that those overflows did not.
+    limited = learned.ceiling and learned.assumed_window == budget.window
+    if limited:
+        if 0 < learned.window < budget.window:
+            budget = target.budget_under(learned.window)
+        ceiling = calibration.predict(learned.ceiling, extends=False, new_turn=False)
+        tokens = min(budget.tokens, learned.input_limit or budget.tokens, ceiling)
+        budget = replace(budget, tokens=tokens)
+    goal = target.goal(budget, stored=True)
+    allowance = calibration.allowance(goal.budget)
+    if limited and budget.enforced:
+        allowance = min(allowance, learned.ceiling)
+    return budget, replace(goal, allowance=allowance, cautious=not calibration.anchored)
+
+
+def predict(learned: Learned, counted: int, epoch: int, user_turns: int) -> int:
+    extends, new_turn = epoch == learned.epoch, user_turns != learned.user_turns
+    return learned.calibration.predict(counted, extends=extends, new_turn=new_turn)
+
+
+def record_usage(session: Session, turn_id: int, reported: int) -> Usage:
+    """A report for a turn that is no newer than the last one reported teaches nothing."""
+    turn_id = turn_id or session.state.turn
+    turn = session.turn(turn_id)
+    learned = learned_for(session, turn.model, turn.endpoint)
+    observed = _observation(learned, turn, reported)
+    usage = Usage(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
+    if turn_id > learned.usage_turn:
+        learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
+        attachments = _with(session, turn, replace(learned, usage_turn=turn_id))
+        state = replace(session.state, overflows=0)
+        session.commit(Event.USAGE, detail=usage, state=state, attachments=attachments)
+    return usage
+
+
+def report_overflow(session: Session, turn_id: int, error: ProviderError) -> Recovery:
+    turn_id = turn_id or session.state.turn
+    turn = session.turn(turn_id)
+    learned = learned_for(session, turn.model, turn.endpoint)
+    if error.overflow and turn_id > learned.overflow_turn:
+        learned = replace(_limited(learned, turn, error), overflow_turn=turn_id)
+        state = replace(session.state, overflows=session.state.overflows + 1)
+        session.commit(Event.OVERFLOW, state=state, attachments=_with(session, turn, learned))
+    left = MAX_OVERFLOW_RETRIES - session.state.overflows
+    return Recovery(error.overflow and left >= 0, max(0, left))
+
+
+def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
+    if learned.assumed_window != turn.window:
+        learned = replace(learned, window=0, input_limit=0, ceiling=0, assumed_window=turn.window)
+    left = _LEFT_WITHOUT_FIGURES
+    sent = error.input_tokens or (None if error.output_tokens else error.requested)
+    if error.limit and error.limit_is_window:
+        learned = replace(learned, window=error.limit)
+    elif error.limit:
+        learned = replace(learned, input_limit=error.limit)
+    if error.limit and sent and not error.is_lower_bound:
+        observed = _observation(learned, turn, sent)
+        if not learned.calibration.is_truncated(observed):
+            learned = _calibrated(learned, turn, observed)
+        room = error.limit - (error.output_tokens or 0)
+        left = _MOST_LEFT * min(1, room / sent) if room > 0 else left
+    ceiling = max(1, int(left * turn.counted))
+    return replace(learned, ceiling=min(ceiling, learned.ceiling or ceiling))
+
+
+def _observation(learned: Learned, turn: Turn, reported: int) -> Observation:
+    extends = learned.calibration.anchored and turn.epoch == learned.epoch
+    new_turn = turn.user_turns != learned.user_turns
+    return Observation(turn.counted, reported, extends, new_turn, turn.doubt)
+
+
+def _calibrated(learned: Learned, turn: Turn, observed: Observation) -> Learned:
+    calibration = learned.calibration.learn(observed)
+    return replace(learned, calibration=calibration, epoch=turn.epoch, user_turns=turn.user_turns)
+
+
+def _with(session: Session, turn: Turn, learned: Learned) -> Attachments:
+    every = session.attachments.learned | {learned_key(turn.model, turn.endpoint): learned}
+    return replace(session.attachments, learned=every)

@@ -1,0 +1,106 @@
+"""Finds where a request's history stands in the conversation's tree.
+
+The host may have appended, rewound, edited, or sent back a fitted body as its history. Only entries
+whose bytes are new get parsed.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, msgpack
+
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import State, Turn
+from ctxd.fitting.view import View
+from ctxd.messages.entries import digest, lasting, read_entry
+from ctxd.messages.model import Entry
+from ctxd.messages.request import Request
+from ctxd.store import conversations as stored
+
+
+class Match(Struct, frozen=True):
+    """The new history is the first `kept` entries of the old one, then `entries`."""
+
+    kept: int
+    entries: list[Entry]
+    # Kept entries that the host now spells differently.
+    swaps: dict[int, Entry]
+    # Whether the request's history is the new history, entry for entry.
+    is_whole: bool = False
+    # The host's bytes for entries that ctxd had written, by their identity and source.
+    echoes: dict[tuple[bytes, int], bytes] = {}
+
+
+def match_appended(session: Session, entries: list[Entry]) -> Match:
+    return Match(len(session.history), entries, _unmarked(session))
+
+
+def match_whole(session: Session, request: Request, last: View | None) -> Match:
+    history = session.history
+    agreed, swaps = _agreement(request, history.entries)
+    if agreed == len(request.history) or not session.key:
+        return Match(agreed, request.entries(agreed), swaps, is_whole=True)
+    partly = None
+    may_be_view = last and agreed < len(last.items) and last.agreement_with(history) == agreed
+    if last and may_be_view:
+        echoed, swapped = _agreement(request, [item.entry for item in last.items])
+        if echoed > agreed:
+            partly = _from_view(session, request, last, echoed, swapped)
+            if echoed == len(last.items):
+                return partly
+    new = request.entries(agreed)
+    earlier = _from_earlier_view(session, agreed, new) if agreed < len(history) else None
+    return earlier or partly or Match(agreed, new, swaps, is_whole=True)
+
+
+def _agreement(request: Request, known: Sequence[Entry]) -> tuple[int, dict[int, Entry]]:
+    """How many entries the request shares with the known ones, and which it spells differently."""
+    swaps: dict[int, Entry] = {}
+    pairs = enumerate(zip(request.history, known, strict=False))
+    for index in [index for index, (raw, entry) in pairs if raw != entry.raw]:
+        position = index + len(request.frame.leading)
+        entry = read_entry(request.dialect, request.history[index], position)
+        if entry.identity != known[index].identity:
+            return index, swaps
+        if not known[index].redacted:
+            swaps[index] = entry
+    return min(len(request.history), len(known)), swaps
+
+
+def _from_view(
+    session: Session, request: Request, view: View, echoed: int, swapped: dict[int, Entry]
+) -> Match:
+    """The request opens with the first entries of the last view."""
+    swaps, echoes, kept = _unmarked(session), {}, session.plan.hidden
+    for index, item in enumerate(view.items[:echoed]):
+        entry = swapped.get(index, item.entry)
+        kept = max(kept, item.source + 1)
+        if item.intact:
+            swaps[item.source] = entry
+        elif b'"ctxd"' not in entry.raw and not any(b.ephemeral for b in entry.message.blocks):
+            echoes[entry.identity, item.source] = entry.raw
+    entries = session.history.entries
+    kept = len(entries) if echoed == len(view.items) else kept
+    swaps = {i: entry for i, entry in swaps.items() if i < kept and entry is not entries[i]}
+    return Match(kept, request.entries(echoed), swaps, echoes=echoes)
+
+
+def _from_earlier_view(session: Session, agreed: int, new: list[Entry]) -> Match | None:
+    with session.database.reading() as connection:
+        revisions = stored.views_departing_at(connection, session.key, agreed)
+        turns = [(msgpack.decode(each.detail, type=Turn), each) for each in revisions]
+        identities = [entry.identity for entry in session.history.entries[:agreed] + new]
+        for turn, revision in sorted(turns, key=lambda pair: (pair[0].view_length, pair[1]))[::-1]:
+            length = turn.view_length
+            if agreed < length <= len(identities) and digest(*identities[:length]) == turn.view_id:
+                state = msgpack.decode(revision.state, type=State)
+                kept, others = session.branch(connection, state.head, state.length)
+                swaps = {i: entry for i, entry in _unmarked(session).items() if i < kept}
+                return Match(kept, others + new[length - agreed :], swaps)
+    return None
+
+
+def _unmarked(session: Session) -> dict[int, Entry]:
+    """Markers in entries that the host has not sent again are stale, and providers allow few."""
+    history = session.history
+    stale = {i: lasting(history.dialect, history.entries[i]) for i in history.marked}
+    return {index: entry for index, entry in stale.items() if entry is not history.entries[index]}

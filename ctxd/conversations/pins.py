@@ -1,0 +1,101 @@
+"""Pins: texts and messages that stay in the window word for word."""
+
+from itertools import chain
+
+from msgspec.structs import replace
+
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import Event, Pin
+from ctxd.errors import InvalidArgument, NotFound, ResourceExhausted
+from ctxd.fitting.history import History
+from ctxd.fitting.plan import Note, Plan
+from ctxd.fitting.references import message_reference, parse_reference
+from ctxd.messages import jsonio
+from ctxd.messages.entries import digest
+from ctxd.messages.quoting import fenced
+
+MAX_PINS = 1000
+_HEADING = b"[Pinned. This holds for the whole conversation.]\n"
+
+
+def pin_text(session: Session, text: str) -> Pin:
+    if not text.strip():
+        raise InvalidArgument("EMPTY_PIN", "A pin needs some text.")
+    data = jsonio.utf8(text)
+    return _add(session, Pin(f"p{digest(data).hex()[:12]}", data))
+
+
+def pin_message(session: Session, index: int) -> Pin:
+    entry = session.history.entries[index]
+    # The text stands in if the message is not there, as after a switch to another dialect.
+    texts = (block.words or fenced(block.text) for block in entry.message.blocks if block.text)
+    id = message_reference(session.history.ids[index])
+    return _add(session, Pin(id, jsonio.utf8("\n".join(texts)), entry.identity, index))
+
+
+def unpin(session: Session, id_or_text: str) -> bool:
+    pins, text = session.attachments.pins, jsonio.utf8(id_or_text)
+    kept = tuple(pin for pin in pins if pin.id != id_or_text and pin.text != text)
+    if kept != pins:
+        session.commit(Event.PINS, attachments=replace(session.attachments, pins=kept))
+    return kept != pins
+
+
+def message_index(session: Session, message: str | int) -> int:
+    """Where a message is in the history, from its id or its index in the host's request."""
+    history = session.history
+    if isinstance(message, int):
+        setup = session.attachments.setup
+        index = (
+            message + len(history) if message < 0 else message - len(setup.leading if setup else ())
+        )
+    else:
+        reference = parse_reference(message)
+        found = (
+            i for i, id in enumerate(history.ids) if reference and id.startswith(reference.node)
+        )
+        index = next(found, -1)
+    if not 0 <= index < len(history):
+        problem = f"The history has no message {message!r}. The system prompt is not part of it."
+        raise NotFound("MESSAGE_NOT_FOUND", problem)
+    return index
+
+
+def pinned_entries(history: History, pins: tuple[Pin, ...]) -> dict[str, int]:
+    """The index of each pinned message that the history holds, by the pin's id."""
+    found = {}
+    for pin in (pin for pin in pins if pin.identity):
+        # It has moved if the host has removed or added a message before it.
+        for index in chain([pin.index], reversed(range(len(history)))):
+            if index < len(history) and history.entries[index].identity == pin.identity:
+                found[pin.id] = index
+                break
+    return found
+
+
+def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
+    """The plan with a note for each pin and for no other. A new pin goes at the end."""
+    wanted, shown = {pin.id for pin in pins}, {note.pin for note in plan.notes if note.pin}
+    if wanted == shown:
+        return plan
+    kept = tuple(note for note in plan.notes if not note.pin or note.pin in wanted)
+    new = (
+        Note(end_of(history), _HEADING + pin.text, pin.id) for pin in pins if pin.id not in shown
+    )
+    return replace(plan, notes=(*kept, *new))
+
+
+def end_of(history: History) -> int:
+    """Where a note goes so as to come last, but before a reply that the host has begun."""
+    step = history.newest_step - bool(history.entries and history.entries[-1].message.from_model)
+    return history.starts[step] if step > 0 else -1
+
+
+def _add(session: Session, pin: Pin) -> Pin:
+    pins = session.attachments.pins
+    if all(other.id != pin.id for other in pins):
+        if len(pins) >= MAX_PINS:
+            problem = f"A conversation may have {MAX_PINS:,} pins. Unpin some."
+            raise ResourceExhausted("TOO_MANY_PINS", problem)
+        session.commit(Event.PINS, attachments=replace(session.attachments, pins=(*pins, pin)))
+    return pin

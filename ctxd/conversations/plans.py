@@ -1,0 +1,55 @@
+"""Which plan applies when the history has branched, and going back to an earlier plan."""
+
+from msgspec.structs import replace
+
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import Event
+from ctxd.errors import FailedPrecondition
+from ctxd.fitting.history import History
+from ctxd.fitting.plan import Plan
+from ctxd.fitting.planner import after_change
+from ctxd.store import conversations as stored
+
+
+def plan_for_branch(session: Session, unchanged: int) -> tuple[Plan, int | None]:
+    """The plan for a history whose first entries are unchanged, and what undoing it brings back."""
+    history, plan = session.history, session.plan
+    if plan.hidden <= unchanged and _resumes_at_a_step(plan, history):
+        return plan.within(unchanged), session.plan_parent
+    with session.database.reading() as connection:
+        for header in stored.plan_headers(connection, session.key):
+            if header.reach and history.has(header.reach - 1, header.anchor):
+                earlier, parent = session.stored_plan(connection, header.id)
+                if _resumes_at_a_step(earlier, history):
+                    return earlier, parent
+    return plan.restored().within(unchanged), None
+
+
+def undo(session: Session, request_id: str) -> None:
+    """Go back to the plan before the last cut or condensation."""
+    history = session.history
+    with session.database.reading() as connection:
+        recent = session.revision - 100
+        if request_id and stored.has_request(connection, session.key, request_id, recent):
+            return
+        if session.plan_parent is None:
+            raise FailedPrecondition("NOTHING_TO_UNDO", "There is no cut or condensation to undo.")
+        plan, parent = session.stored_plan(connection, session.plan_parent)
+        headers = {header.id: header for header in stored.plan_headers(connection, session.key)}
+    header = headers.get(session.plan_parent)
+    on_branch = not (header and header.reach) or history.has(header.reach - 1, header.anchor)
+    if not (on_branch and _resumes_at_a_step(plan, history)):
+        plan, parent = Plan(), None
+    foreign = session.plan.foreign
+    plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
+    session.commit(
+        Event.UNDO,
+        state=replace(session.state, epoch=session.state.epoch + 1),
+        plan=after_change(session.viewer(), plan),
+        undone_by=parent,
+        request_id=request_id,
+    )
+
+
+def _resumes_at_a_step(plan: Plan, history: History) -> bool:
+    return history.starts[history.step_of(plan.hidden)] == plan.hidden

@@ -1,0 +1,114 @@
+"""What a conversation stores besides its history and plans, as MessagePack.
+
+A field that is added needs a default, so that stored conversations keep opening.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ctxd.conversations.target import Options
+from ctxd.fitting.outcome import Meter
+from ctxd.messages.request import Fields
+from ctxd.tokens.calibration import Calibration
+
+
+class Event(StrEnum):
+    """What made a revision."""
+
+    CREATED = "created"
+    TURN = "turn"
+    USAGE = "usage"
+    OVERFLOW = "overflow"
+    PINS = "pins"
+    UNDO = "undo"
+    REDACTION = "redaction"
+    FILES = "files"
+    CONDENSATION_STARTED = "condensation_started"
+    CONDENSATION_ENDED = "condensation_ended"
+
+
+class State(Struct, frozen=True, omit_defaults=True):
+    """Written with every revision."""
+
+    head: bytes = b""
+    length: int = 0
+    # The revisions that made the plan, that last changed the history, and that were the last turn.
+    plan: int = 0
+    history_revision: int = 0
+    turn: int = 0
+    # Grows whenever a request does not extend the one before it.
+    epoch: int = 0
+    # Overflows reported since the history last changed or a request succeeded.
+    overflows: int = 0
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """The detail of a TURN revision."""
+
+    model: str = ""
+    endpoint: str = ""
+    # ctxd's own count, and the count after what usage had taught it.
+    counted: int = 0
+    tokens: int = 0
+    doubt: int = 0
+    tokens_before: int = 0
+    budget: int = 0
+    window: int = 0
+    tokens_saved: int = 0
+    cut: bool = False
+    meter: Meter = Meter()
+    epoch: int = 0
+    # How many user turns had opened.
+    user_turns: int = 0
+    view_id: bytes = b""
+    view_length: int = 0
+
+
+class Setup(Struct, frozen=True):
+    """The last request's frame and options."""
+
+    dialect: str
+    fields: Fields
+    leading: tuple[bytes, ...]
+    options: Options
+
+
+class Pin(Struct, frozen=True):
+    id: str
+    text: bytes
+    # For a pinned message: its identity, and where it was.
+    identity: bytes = b""
+    index: int = 0
+
+
+class Learned(Struct, frozen=True):
+    """What usage and overflows have shown about one model at one endpoint."""
+
+    calibration: Calibration = Calibration()
+    # The last turn whose usage was recorded, with its epoch and user turns.
+    usage_turn: int = 0
+    epoch: int = 0
+    user_turns: int = 0
+    overflow_turn: int = 0
+    # The provider's own figures. Zero: none was given.
+    window: int = 0
+    input_limit: int = 0
+    # A count of ctxd's below that of the request that overflowed, and the window then assumed.
+    ceiling: int = 0
+    assumed_window: int = 0
+
+
+class Attachments(Struct, frozen=True):
+    """Each field is stored apart, and only when it changes."""
+
+    setup: Setup | None = None
+    pins: tuple[Pin, ...] = ()
+    # By model and endpoint.
+    learned: dict[str, Learned] = {}
+    # The entry that stands for each erased one, by the erased one's identity.
+    redactions: dict[bytes, bytes] = {}
+
+
+def learned_key(model: str, endpoint: str) -> str:
+    return f"{model}\n{endpoint}"

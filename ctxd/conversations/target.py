@@ -1,0 +1,89 @@
+"""What a request is fitted to: the model, its counter and its budget, from options and settings."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.fitting.file_use import FileTools
+from ctxd.fitting.goal import Goal, Policy
+from ctxd.fitting.history import History
+from ctxd.fitting.stubs import READ_TOOL, Links
+from ctxd.fitting.view import Viewer
+from ctxd.limits import MAX_ID_LENGTH
+from ctxd.messages.frame import Frame
+from ctxd.messages.jsonio import well_formed
+from ctxd.models.budget import Budget
+from ctxd.models.family import family_of
+from ctxd.settings.configuration import Configuration
+from ctxd.tokens.counter import Counter
+from ctxd.tokens.tokenizer import tokenizer_for
+
+_UNLIMITED = 2**31 - 1
+
+
+class Options(Struct, frozen=True):
+    """What a caller may set. Zero and empty mean the default."""
+
+    model: str = ""
+    # Tells apart servers that offer one model with different limits or counts.
+    endpoint: str = ""
+    window: int = 0
+    max_output: int = 0
+    budget: int = 0
+    shorten_user_text: bool = False
+    exempt_tools: tuple[str, ...] = ()
+    read_tools: tuple[str, ...] = ()
+    write_tools: tuple[str, ...] = ()
+    edit_tools: tuple[str, ...] = ()
+
+
+def model_name(named: str, frame: Frame) -> str:
+    return well_formed((named or frame.model)[:MAX_ID_LENGTH])
+
+
+def counter_for(configuration: Configuration, model: str, frame: Frame) -> Counter:
+    return Counter(model, tokenizer_for(model, configuration.tokenizer_source(model)), frame)
+
+
+class Target:
+    def __init__(self, configuration: Configuration, frame: Frame, options: Options) -> None:
+        self.configuration, self.frame, self.options = configuration, frame, options
+        self.model = model_name(options.model, frame)
+        self.family = family_of(self.model)
+        self.counter = counter_for(configuration, self.model, frame)
+        self.budget = self.budget_under(options.window or frame.window)
+        settings = configuration.settings.fitting
+        self.policy = Policy(
+            frozenset(settings.exempt_tools + options.exempt_tools),
+            FileTools(
+                settings.read_tools + options.read_tools,
+                settings.write_tools + options.write_tools,
+                settings.edit_tools + options.edit_tools,
+            ),
+            options.shorten_user_text,
+        )
+        # MCP hosts put the server's name in front of a tool's.
+        self._read_tool = next((t.name for t in frame.tools if t.name.endswith(READ_TOOL)), "")
+
+    def budget_under(self, window: int | None) -> Budget:
+        max_output = self.options.max_output or self.frame.max_output
+        if self.options.budget:
+            usual = self.configuration.budget(self.model, None, None)
+            return replace(usual, tokens=self.options.budget, enforced=True, is_guess=False)
+        return self.configuration.budget(self.model, window, max_output)
+
+    def goal(self, budget: Budget, *, stored: bool) -> Goal:
+        """Without a store there is no next turn to keep the cache warm for, so a cut is shallow."""
+        tokens = budget.tokens if budget.enforced else _UNLIMITED
+        return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, deep=stored)
+
+    def viewer(self, history: History, earlier: Viewer | None = None) -> Viewer:
+        """The earlier viewer, with all that it has counted, if its counts still hold."""
+        if not (
+            earlier
+            and earlier.history is history
+            and earlier.counter.key == self.counter.key
+            and earlier.frame.continues == self.frame.continues
+        ):
+            return Viewer(history, self.frame, self.family, self.counter)
+        earlier.frame, earlier.counter = self.frame, self.counter
+        return earlier

@@ -1,0 +1,168 @@
+"""Adds steps to a digest. The work is that of the new steps, whatever came before."""
+
+import re
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from ctxd.fitting.digest import CommandNote, Digest, FileNote, NameNote, Words
+from ctxd.fitting.exchanges import Exchange, Place
+from ctxd.fitting.file_use import Access
+from ctxd.fitting.reading import Reading
+from ctxd.fitting.stubs import error_line
+from ctxd.messages.jsonio import well_formed
+from ctxd.messages.model import Kind, Origin, Role
+from ctxd.messages.quoting import one_line
+from ctxd.tokens.tokenizer import Tokenizer
+
+V = TypeVar("V")
+
+_MOST_FILES = 300
+_MOST_COMMANDS = 40
+_MOST_FINDINGS = 30
+_MOST_NAMES = 1500
+_MOST_TODO_ITEMS = 40
+# A name's weight halves in about this many steps, so older steps than five times that add none.
+_HALF_LIFE = 40
+# A name that the model used itself is likelier to be used again than one that it only saw.
+_USED = 3.0
+_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n+")
+_IS_FINDING = re.compile(
+    r"(?i)\b(because|instead of|root cause|the (issue|problem|bug|fix|error|cause) (is|was)"
+    r"|decided|turns out|confirm(s|ed)|found (that|the)|means that|approach)\b"
+)
+_TODO_LISTS = ("todos", "plan", "todoList", "tasks")
+_TODO_TEXTS = ("content", "step", "title", "subject", "description")
+
+
+def extended(digest: Digest, reading: Reading, steps: range, tokenizer: Tokenizer) -> Digest:
+    growing = _Growing(digest, reading, tokenizer, len(steps))
+    for step in steps:
+        growing.add(step, age=steps.stop - step)
+    return growing.digest(digest.steps + len(steps))
+
+
+class _Growing:
+    def __init__(self, digest: Digest, reading: Reading, tokenizer: Tokenizer, steps: int) -> None:
+        self._reading = reading
+        self._tokenizer = tokenizer
+        self._files = {note.path: note for note in digest.files}
+        self._commands = {note.command: note for note in digest.commands}
+        self._findings = dict.fromkeys(digest.findings)
+        self._latest, self._todo = digest.latest, digest.todo
+        fading = 0.5 ** (steps / _HALF_LIFE)
+        self._weights = {note.name: note.weight * fading for note in digest.names}
+        self._homes = {note.name: note.path for note in digest.names}
+        self._words = list(digest.words)
+        self._instructions, self._loaders = list(digest.instructions), list(digest.loaders)
+
+    def add(self, step: int, age: int) -> None:
+        freshness = 0.5 ** (age / _HALF_LIFE) if age <= 5 * _HALF_LIFE else 0
+        for place in self._reading.places(step):
+            self._add_block(place, freshness)
+        for exchange in self._reading.exchanges(step):
+            self._add_exchange(exchange)
+            path = _clean(exchange.files[0].path, 300) if len(exchange.files) == 1 else ""
+            for part, weight in ((exchange.call, _USED), (exchange.output, 1.0)):
+                if part:
+                    self._add_names(part.block.text, weight * freshness, path)
+
+    def digest(self, steps: int) -> Digest:
+        weights = self._weights
+        names = sorted(weights, key=weights.__getitem__, reverse=True)[:_MOST_NAMES]
+        return Digest(
+            steps,
+            _newest(self._files, _MOST_FILES),
+            _newest(self._commands, _MOST_COMMANDS),
+            tuple(self._findings)[-_MOST_FINDINGS:],
+            self._latest,
+            self._todo,
+            tuple(NameNote(name, weights[name], self._homes.get(name, "")) for name in names),
+            tuple(self._words),
+            tuple(self._instructions),
+            tuple(self._loaders),
+        )
+
+    def _add_block(self, place: Place, freshness: float) -> None:
+        block, role = place.block, self._reading.history.entries[place.index].message.role
+        if block.words:
+            self._words.append(
+                Words(place.index, place.position, self._tokenizer.count(block.words))
+            )
+        if block.loads:
+            self._loaders.append(place.index)
+        if role is Role.SYSTEM and not place.position:
+            self._instructions.append(place.index)
+        if block.kind is Kind.TEXT and block.origin is Origin.MODEL and block.text.strip():
+            self._add_names(block.text, _USED * freshness, "")
+            prose = block.text.partition("```")[0][:4000]
+            self._latest = _clean(prose, 600) or self._latest
+            telling = (
+                s for s in _SENTENCE_END.split(prose) if len(s) > 30 and _IS_FINDING.search(s)
+            )
+            for sentence in islice(telling, 2):
+                self._findings[_clean(sentence, 240)] = None
+
+    def _add_names(self, text: str, weight: float, path: str) -> None:
+        if not weight:
+            return
+        names, weights = self._reading.names(text), self._weights
+        # A name says more about a short text than about a listing of thousands.
+        weight /= max(1, len(names) / 20) ** 0.5
+        for name, own in names.items():
+            weights[name] = weights.get(name, 0) + weight * own
+        if path:
+            self._homes |= dict.fromkeys(names, path)
+
+    def _add_exchange(self, exchange: Exchange) -> None:
+        self._todo = _todo_list(exchange) or self._todo
+        for use in () if exchange.failed else exchange.files:
+            path, changed = _clean(use.path, 300), use.access is not Access.READ
+            earlier = self._files.pop(path, None)
+            self._files[path] = FileNote(path, changed or bool(earlier and earlier.changed))
+            if changed:
+                self._note_change(path)
+        if (exchange.command and not exchange.files) or exchange.failed:
+            self._add_command(exchange)
+
+    def _note_change(self, path: str) -> None:
+        for note in _newest(self._commands, _MOST_COMMANDS):
+            if note.error and not note.fixed and path not in note.changed_since:
+                since = (*note.changed_since, path)[-3:]
+                self._commands[note.command] = replace(note, changed_since=since)
+
+    def _add_command(self, exchange: Exchange) -> None:
+        paths = " ".join(use.path for use in exchange.files)
+        command = _clean(exchange.command or f"{exchange.tool} {paths}", 160)
+        note = self._commands.pop(command, CommandNote(command))
+        if exchange.failed and exchange.output:
+            note = CommandNote(command, well_formed(error_line(exchange.output.block.text)) or "?")
+        elif note.error:
+            note = replace(note, fixed=True)
+        self._commands[command] = note
+
+
+def _newest(notes: dict[str, V], most: int) -> tuple[V, ...]:
+    return tuple(islice(reversed(notes.values()), most))[::-1]
+
+
+def _clean(text: str, length: int) -> str:
+    return well_formed(one_line(text, length))
+
+
+def _todo_list(exchange: Exchange) -> tuple[str, ...]:
+    if not re.search("todo|plan|task", exchange.tool.lower()):
+        return ()
+    items: Any = next(filter(None, map(exchange.arguments.get, _TODO_LISTS)), None)
+    if isinstance(items, str):
+        lines = [line.strip("-* ") for line in items.splitlines() if "[" in line[:6]]
+        return tuple(_clean(line, 160) for line in lines[:_MOST_TODO_ITEMS])
+    if not isinstance(items, list):
+        return ()
+    return tuple(_todo_item(item) for item in items[:_MOST_TODO_ITEMS] if isinstance(item, dict))
+
+
+def _todo_item(item: dict[str, Any]) -> str:
+    text = next(filter(None, map(item.get, _TODO_TEXTS)), "")
+    return _clean(f"[{item.get('status', 'pending')}] {text}", 160)

@@ -1,0 +1,35 @@
+"""What a cut must achieve, and what it must respect."""
+
+from collections.abc import Set
+
+from msgspec import Struct
+
+from ctxd.fitting.file_use import FileTools
+from ctxd.fitting.plan import Summary
+from ctxd.fitting.stubs import Links
+
+
+class Policy(Struct, frozen=True):
+    exempt_tools: frozenset[str] = frozenset()
+    file_tools: FileTools = FileTools()
+    shorten_user_text: bool = False
+
+
+class Goal(Struct, frozen=True):
+    # The budget, in the provider's tokens and in ctxd's own count.
+    budget: int
+    allowance: int
+    links: Links
+    policy: Policy = Policy()
+    # Whether to leave headroom for what is uncertain. Recorded usage makes that needless.
+    cautious: bool = True
+    # Whether to cut far below the budget, so that many turns pass before the next cut.
+    deep: bool = True
+    # Entries that stay word for word.
+    pinned: Set[int] = frozenset()
+    # The ids of calls whose reads no longer match the file.
+    outdated: Set[str] = frozenset()
+    # A summary that is ready for use.
+    summary: Summary | None = None
+    # The steps before this entry's are hidden whatever the size. The newest step never is.
+    hide_before: int = 0

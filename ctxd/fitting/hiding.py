@@ -1,0 +1,126 @@
+"""Hides the oldest steps behind a record, and spares what must outlive them."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from ctxd.fitting.digest import Digest
+from ctxd.fitting.digesting import extended
+from ctxd.fitting.goal import Goal
+from ctxd.fitting.plan import Plan
+from ctxd.fitting.reading import Reading
+from ctxd.fitting.record import words_to_keep, words_tokens, write_record
+from ctxd.fitting.view import Viewer
+from ctxd.messages import jsonio
+from ctxd.messages.model import Kind
+
+# Shares of the budget for the user's words and for system messages in hidden steps.
+WORDS_SHARE = 1 / 3
+_INSTRUCTIONS_SHARE = 1 / 6
+_LOADERS_SHARE = 1 / 6
+
+
+class Hider:
+    def __init__(self, viewer: Viewer, reading: Reading, goal: Goal) -> None:
+        self._viewer = viewer
+        self._history = viewer.history
+        self._reading = reading
+        self._goal = goal
+
+    def hide(
+        self,
+        plan: Plan,
+        step: int,
+        characters: int,
+        shown: Container[str] = (),
+        words_limit: int | None = None,
+    ) -> Plan:
+        """Hide the steps before `step`, behind a record of about so many characters.
+
+        `words_limit` lowers the room for the user's words in this record; the digest keeps them.
+        """
+        history, goal = self._history, self._goal
+        hidden = history.starts[step]
+        steps = range(history.step_of(plan.hidden) if plan.hidden else 1, step)
+        digest = extended(plan.digest, self._reading, steps, self._viewer.counter.tokenizer)
+        digest = replace(
+            digest,
+            words=words_to_keep(digest.words, history, int(WORDS_SHARE * goal.budget)),
+            instructions=self._instructions(digest, plan, int(_INSTRUCTIONS_SHARE * goal.budget)),
+        )
+        spared, spared_steps = self._spared(digest, plan, hidden)
+        words = tuple(each for each in digest.words if each.index not in spared)
+        if words_limit is not None:
+            words = words_to_keep(words, history, words_limit)
+            spared -= set(digest.instructions) - set(goal.pinned)
+        summary = goal.summary if goal.summary and goal.summary.before <= hidden else plan.summary
+        shown_summary = summary if characters else None
+        record = write_record(
+            history, hidden, digest, shown_summary, words, goal.links, characters, shown
+        )
+        kept = {i for first in spared_steps for i in history.span(history.step_of(first))} | spared
+        kept.update(history.span(0))
+        return replace(
+            plan,
+            hidden=hidden,
+            digest=digest,
+            summary=summary,
+            record=jsonio.utf8(record),
+            spared=tuple(sorted(spared)),
+            spared_steps=tuple(sorted(spared_steps)),
+            edits={i: edits for i, edits in plan.edits.items() if i >= hidden or i in kept},
+            notes=tuple(note for note in plan.notes if note.pin or note.after >= hidden),
+        )
+
+    def standing_tokens(self, plan: Plan) -> int:
+        """What hiding cannot free, of all that is hidden now."""
+        viewer, history = self._viewer, self._history
+        remnants = sum(viewer.remnant(index, plan).tokens for index in plan.spared)
+        steps = sum(viewer.segment(history.step_of(i), plan).tokens for i in plan.spared_steps)
+        words = words_tokens(each for each in plan.digest.words if each.index not in plan.spared)
+        return words + remnants + steps
+
+    def _spared(self, digest: Digest, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
+        history, task = self._history, self._history.span(0)
+        spared = {*digest.instructions, *history.spoken[-1:]}
+        steps = set(self._loaders(digest, plan, hidden))
+        for index in self._goal.pinned:
+            message = history.entries[index].message
+            (steps if message.from_model or message.results else spared).add(index)
+        if self._viewer.frame.manual_thinking and history.turns:
+            opening = history.step_of(history.turns[-1]) + 1
+            places = self._reading.places(opening) if opening <= history.newest_step else []
+            steps.update(p.index for p in places[:1] if p.block.kind is Kind.REASONING)
+        inside = range(task.stop, hidden)
+        return {i for i in spared if i in inside}, {i for i in steps if i in inside}
+
+    def _instructions(self, digest: Digest, plan: Plan, tokens: int) -> tuple[int, ...]:
+        """The newest distinct system messages that fit."""
+        entries = self._history.entries
+        distinct = {entries[index].identity: index for index in digest.instructions}
+        kept = []
+        for index in sorted(distinct.values(), reverse=True):
+            if (cost := self._viewer.remnant(index, plan).tokens) <= tokens:
+                tokens -= cost
+                kept.append(index)
+        return tuple(reversed(kept))
+
+    def _loaders(self, digest: Digest, plan: Plan, hidden: int) -> list[int]:
+        """What loaded the tools that visible steps call, and other tools while room lasts."""
+        history = self._history
+        newest = {
+            tool: index
+            for index in digest.loaders
+            for block in history.entries[index].message.blocks
+            for tool in block.loads
+        }
+        if not newest:
+            return []
+        called = {call.name for entry in history.entries[hidden:] for call in entry.message.calls}
+        kept = {index for tool, index in newest.items() if tool in called}
+        room = _LOADERS_SHARE * self._goal.budget
+        for index in sorted(set(newest.values()) - kept, reverse=True):
+            room -= self._viewer.segment(history.step_of(index), plan).tokens
+            if room >= 0:
+                kept.add(index)
+        return sorted(kept)

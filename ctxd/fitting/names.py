@@ -1,0 +1,44 @@
+"""Finds the paths and identifiers in a text: what a model must have seen in order to use it."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+
+# A huge output is known by its two ends.
+_MOST_CHARACTERS = 200_000
+_LONGEST_NAME = 100
+_WORD = re.compile(r"/?[A-Za-z_][A-Za-z0-9_./-]+[A-Za-z0-9_]")
+_IS_NAME = re.compile(r"[_/]|[a-z][A-Z]|\w\w\.[A-Za-z]")
+_IS_NOISE = re.compile(r"[0-9a-f]{12}|\d.*\d[A-Za-z]+\d.*\d[A-Za-z]+\d")
+_DEFINITION = re.compile(
+    r"\b(?:def|class|function|fn|func|struct|interface|enum|trait|type|const) +([A-Za-z_]\w+)"
+)
+_ESCAPE = re.compile(r"\\[nrt]")
+
+
+def names_in(text: str) -> dict[str, float]:
+    """Each name with its weight: more if it is repeated, and more if the text defines it."""
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[: _MOST_CHARACTERS // 2]} {text[-_MOST_CHARACTERS // 2 :]}"
+    if "\\" in text:
+        text = _ESCAPE.sub(" ", text)
+    weights = {
+        word: count**0.5
+        for word, count in Counter(_WORD.findall(text)).items()
+        if 4 < len(word) <= _LONGEST_NAME and _IS_NAME.search(word) and not _IS_NOISE.search(word)
+    }
+    for name in weights.keys() & _DEFINITION.findall(text):
+        weights[name] += 1
+    return weights
+
+
+def foremost(weights: dict[str, float], characters: int, known: Container[str]) -> list[str]:
+    """The weightiest names that are not yet known, up to a total length."""
+    chosen = []
+    for name in sorted(weights, key=weights.__getitem__, reverse=True):
+        if name not in known:
+            characters -= len(name) + 2
+            if characters < 0:
+                break
+            chosen.append(name)
+    return chosen

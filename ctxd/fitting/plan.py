@@ -1,0 +1,97 @@
+"""A plan says how a history is shown to the model. It is data, and is stored as MessagePack.
+
+Positions are indexes into the history. Every field has a default, so that old plans keep opening.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.fitting.digest import Digest
+
+
+class Loss(StrEnum):
+    OFFLOADED = "offloaded"
+    SUPERSEDED = "superseded"
+    STUBBED = "stubbed"
+    HIDDEN = "hidden"
+    SHORTENED = "shortened"
+    REASONING_REMOVED = "reasoning_removed"
+
+
+class Edit(Struct, frozen=True):
+    """What stands in a block's place."""
+
+    loss: Loss
+    # UTF-8, since MessagePack's strings refuse lone surrogates.
+    text: bytes
+
+
+# Edits by entry, then by block.
+Edits = dict[int, dict[int, Edit]]
+
+
+class Note(Struct, frozen=True):
+    """Text of ctxd's own in the user role. It stays where it was first sent, for the cache."""
+
+    # The entry whose step it follows. -1 is the task.
+    after: int
+    text: bytes
+    # The pin that it shows. Other notes go when their step is hidden.
+    pin: str = ""
+
+
+class Summary(Struct, frozen=True):
+    """A summariser's account of the steps between the task and the entry `before`."""
+
+    text: bytes
+    before: int
+
+
+class Plan(Struct, frozen=True):
+    # The steps between the task and this entry are hidden. Zero: none is.
+    hidden: int = 0
+    digest: Digest = Digest()
+    summary: Summary | None = None
+    # The message that stands for the hidden steps.
+    record: bytes = b""
+    # Hidden entries that stay, less their tool results; and entries whose whole hidden step stays.
+    spared: tuple[int, ...] = ()
+    spared_steps: tuple[int, ...] = ()
+    edits: Edits = {}
+    # Steps that start before these entries lose their reasoning; were written by another provider.
+    reasoning_from: int = 0
+    foreign: int = 0
+    notes: tuple[Note, ...] = ()
+    # The history's length and the budget at the last cut.
+    length: int = 0
+    budget: int = 0
+    # Steps before this entry were hidden on request, and stay so under any budget.
+    requested: int = 0
+
+    @property
+    def loses_anything(self) -> bool:
+        return bool(self.hidden or self.edits or self.reasoning_from > self.foreign)
+
+    @property
+    def reach(self) -> int:
+        """How many entries it makes decisions about."""
+        edited = max(self.edits, default=-1) + 1
+        return max(self.hidden, edited, self.reasoning_from, *(n.after + 1 for n in self.notes))
+
+    def restored(self) -> "Plan":
+        """With everything back that a cut took."""
+        return Plan(reasoning_from=self.foreign, foreign=self.foreign, notes=self.notes)
+
+    def within(self, length: int) -> "Plan":
+        """Only its decisions about the first entries, which must include all that are hidden."""
+        if self.reach <= length:
+            return self
+        return replace(
+            self,
+            edits={index: edits for index, edits in self.edits.items() if index < length},
+            reasoning_from=min(self.reasoning_from, length),
+            foreign=min(self.foreign, length),
+            notes=tuple(note for note in self.notes if note.after < length),
+        )

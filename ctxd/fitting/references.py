@@ -1,0 +1,38 @@
+"""References from the window back to stored history.
+
+`m<node>.<block>` is one block, `m<node>` a whole message, and `h<node>` the history up to and
+including a node. The node is the first six bytes of its id, in decimal, which takes fewer tokens.
+"""
+
+import re
+from typing import NamedTuple
+
+_PREFIX_BYTES = 6
+_REFERENCE = re.compile(r"(?P<kind>[mh])(?P<node>\d{1,15})(?:\.(?P<block>\d{1,6}))?")
+
+
+class Reference(NamedTuple):
+    # The start of the node's id.
+    node: bytes
+    block: int | None
+    is_history: bool
+
+
+def message_reference(node: bytes) -> str:
+    return f"m{int.from_bytes(node[:_PREFIX_BYTES])}"
+
+
+def block_reference(node: bytes, block: int) -> str:
+    return f"{message_reference(node)}.{block}"
+
+
+def history_reference(last_node: bytes) -> str:
+    return f"h{int.from_bytes(last_node[:_PREFIX_BYTES])}"
+
+
+def parse_reference(text: str) -> Reference | None:
+    match = _REFERENCE.fullmatch(text)
+    if not match or int(match["node"]).bit_length() > 8 * _PREFIX_BYTES:
+        return None
+    block = int(match["block"]) if match["block"] else None
+    return Reference(int(match["node"]).to_bytes(_PREFIX_BYTES), block, match["kind"] == "h")

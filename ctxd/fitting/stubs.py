@@ -1,0 +1,135 @@
+"""The text that stands for an output, an image or an argument that has left the window."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from ctxd.fitting.exchanges import Exchange, arguments_of
+from ctxd.messages import jsonio
+from ctxd.messages.model import Block, Kind
+from ctxd.messages.quoting import one_line
+
+PREVIEW_CHARACTERS = 800
+READ_TOOL = "context_read"
+_SAVED = re.compile(r"saved to context file\]\(context:([\w.-]+)\)")
+_ERROR_LINE = re.compile(r"(?i)\b(\w*error|\w*exception|fail(ed|ure)?|fatal|panic\w*|denied)\b")
+_MARKUP_LINE = re.compile(r"</?\w+>(\d*</\w+>)?|\W*")
+
+
+class Links(Struct, frozen=True):
+    """What a stub may promise."""
+
+    # Whether the originals are stored. If not, nothing refers to them.
+    stored: bool
+    # The name under which the request offers the tool that reads them, if it does.
+    read_tool: str = ""
+
+    def pointer(self, description: str, reference: str, size: str) -> str:
+        if not self.stored:
+            return f"[{description} removed to save space] ({size})"
+        hint = f" Open it with {self.read_tool}." if self.read_tool else ""
+        return saved_line(description, reference, size) + hint
+
+
+def saved_line(description: str, reference: str, size: str) -> str:
+    label = one_line(description, 120).replace("[", "(").replace("]", ")")
+    return f"[{label} saved to context file](context:{reference}) ({size})"
+
+
+def is_stub(text: str) -> bool:
+    """Whether the text already stands for something else."""
+    return len(text) < 4 * PREVIEW_CHARACTERS and bool(_SAVED.search(text))
+
+
+def human_size(size: int) -> str:
+    if size < 1024:
+        return f"{size}B"
+    return f"{size / 1024:.1f}KB" if size < 2**20 else f"{size / 2**20:.1f}MB"
+
+
+def preview(text: str, characters: int = PREVIEW_CHARACTERS) -> str:
+    """The head and the tail, since errors come last, cut at line ends where those are near."""
+    if len(text) <= characters:
+        return text
+    head, tail = text[: characters // 2], text[len(text) - characters // 2 :]
+    if (end := head.rfind("\n")) > len(head) // 2:
+        head = head[:end]
+    if 0 <= (start := tail.find("\n")) < len(tail) // 2:
+        tail = tail[start + 1 :]
+    return f"{head}\n[…]\n{tail}"
+
+
+def size_of(block: Block) -> str:
+    if block.media:
+        return human_size(len(block.media.data) * 3 // 4) if block.media.data else "remote"
+    size = human_size(len(jsonio.utf8(block.text)))
+    return f"{size} and {len(block.attachments)} attached" if block.attachments else size
+
+
+def shortened(block: Block, reference: str, links: Links, characters: int) -> str:
+    """A block cut down to its two ends. A call's arguments stay valid JSON."""
+    if block.kind is Kind.TOOL_CALL:
+        return _shortened_arguments(block, reference, links, characters)
+    if block.media:
+        noun = "Image" if block.kind is Kind.IMAGE else "Attachment"
+        return links.pointer(noun, reference, size_of(block))
+    noun = "Full output" if block.kind is Kind.TOOL_RESULT else "Full text"
+    pointer = links.pointer(noun, reference, size_of(block))
+    return f"{preview(block.text, characters)}\n{pointer}" if characters else pointer
+
+
+def output_stub(
+    exchange: Exchange, block: Block, reference: str, links: Links, names: list[str], why: str = ""
+) -> str:
+    """What an old output was, how it ended, and the names in it that show nowhere else."""
+    lines = [
+        links.pointer("File content" if exchange.read else "Output", reference, size_of(block))
+    ]
+    if why:
+        lines.append(why)
+    elif exchange.failed:
+        lines.append(f"Failed: {error_line(block.text)}")
+    elif not exchange.read and (last := _last_line(block.text)):
+        lines.append(f"Ended: {last}")
+    if names:
+        lines.append(f"Mentions: {', '.join(names)}")
+    return "\n".join(lines)
+
+
+def error_line(text: str) -> str:
+    lines = text[-4000:].splitlines()
+    telling = (line for line in reversed(lines) if _ERROR_LINE.search(line[:300]))
+    return one_line(next(telling, ""), 160) or _last_line(text)
+
+
+def _last_line(text: str) -> str:
+    lines = reversed(text[-600:].splitlines())
+    return one_line(next((line for line in lines if not _MARKUP_LINE.fullmatch(line)), ""), 100)
+
+
+def _shortened_arguments(call: Block, reference: str, links: Links, characters: int) -> str:
+    pointer = links.pointer("Full arguments", reference, size_of(call))
+    arguments = arguments_of(call)
+    if arguments.get("input") is call.text:
+        return f"{preview(call.text, characters)}\n{pointer}"
+    if not characters:
+        return jsonio.to_text({"omitted": pointer})
+    pointers = [pointer]
+
+    def shorten(value: Any, depth: int) -> Any:
+        if depth > 20:
+            value = jsonio.to_text(value)
+        if isinstance(value, str) and len(value) > characters + len(pointer) // 2:
+            return f"{preview(value, characters)}\n{pointers.pop() if pointers else ''}".rstrip()
+        if isinstance(value, dict):
+            return {key: shorten(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            most = max(3, characters // 40)
+            dropped.append(len(value) > most)
+            return [shorten(item, depth + 1) for item in value[:most]]
+        return value
+
+    dropped: list[bool] = []
+    short = shorten(arguments, 0)
+    return jsonio.to_text(short | {"omitted": pointer} if pointers and any(dropped) else short)

@@ -1,0 +1,348 @@
+"""History and plan together give the view: the entries that the provider gets, and their cost.
+
+Each step is edited, then repaired, then counted, and the result is kept until the step or the
+plan's decisions about it change.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+
+from msgspec import Struct
+
+from ctxd.fitting.history import History
+from ctxd.fitting.plan import Edit, Note, Plan
+from ctxd.messages import jsonio
+from ctxd.messages.dialects import ANTHROPIC, TYPED
+from ctxd.messages.entries import changed, digest, edited, note_entry, without_annotations
+from ctxd.messages.frame import Frame
+from ctxd.messages.model import Entry, Json, Kind, Origin, Role
+from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules, repair_step
+from ctxd.models.family import Family, Vendor
+from ctxd.tokens.accuracy import Accuracy
+from ctxd.tokens.counter import Cost, Counter
+
+_CONTINUE = "Continue."
+
+
+class Segment(Struct, frozen=True):
+    """A step, or something that ctxd adds, as it is sent."""
+
+    items: tuple[Item, ...]
+    costs: tuple[Cost, ...]
+    repairs: tuple[Repair, ...]
+    identities: bytes
+    tokens: int
+    # Tokens that the provider drops once a later turn opens, and how many of those are readable.
+    lapsing: int
+    readable: int
+    doubt: int
+    assistant: int
+    tool_output: int
+    accuracy: Accuracy
+    opens_turn: bool
+
+
+class View:
+    def __init__(self, frame: Frame, counter: Counter, segments: list[Segment]) -> None:
+        self.frame = frame
+        self.frame_cost = counter.frame_cost
+        self.segments = segments
+        self.items = list(chain.from_iterable(map(attrgetter("items"), segments)))
+        newest_first = reversed(range(len(segments)))
+        self._past = next((i + 1 for i in newest_first if segments[i].opens_turn), 0)
+        self.lapsed = _total(segments[: self._past], "lapsing")
+        self.tokens = self.frame_cost.tokens + _total(segments, "tokens") - self.lapsed
+
+    def size(self, *, cautious: bool) -> int:
+        """The tokens; if `cautious`, with headroom for all that is uncertain in them."""
+        if not cautious:
+            return self.tokens
+        kept_anyway = _total(self.segments[: self._past], "readable")
+        return self.tokens + self.doubt + kept_anyway
+
+    @cached_property
+    def doubt(self) -> int:
+        return self.frame_cost.doubt + _total(self.segments, "doubt")
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return max(self.frame_cost.accuracy, *map(attrgetter("accuracy"), self.segments))
+
+    @property
+    def id(self) -> bytes:
+        return digest(*map(attrgetter("identities"), self.segments))
+
+    def agreement_with(self, history: History) -> int:
+        """How many entries at its start are the history's own."""
+        pairs = enumerate(zip(self.items, history.entries, strict=False))
+        differing = (i for i, (item, entry) in pairs if item.entry.identity != entry.identity)
+        return next(differing, min(len(self.items), len(history)))
+
+    def total(self, field: str) -> int:
+        return _total(self.segments, field)
+
+    def tokens_shared_with(self, earlier: "View") -> int:
+        """The tokens at its start that are as in an earlier view."""
+        if self.frame is not earlier.frame and _prefix(self.frame) != _prefix(earlier.frame):
+            return 0
+        same = 0
+        for ours, theirs in zip(self.segments, earlier.segments, strict=False):
+            if ours is not theirs and ours.identities != theirs.identities:
+                break
+            same += 1
+        whole = self.segments[:same]
+        shared = _total(whole, "tokens") - _total(whole[: self._past], "lapsing")
+        for ours, theirs in zip(
+            self.segments[same : same + 1], earlier.segments[same:], strict=False
+        ):
+            for item, other, cost in zip(ours.items, theirs.items, ours.costs, strict=False):
+                if item.entry.identity != other.entry.identity:
+                    break
+                shared += cost.tokens - (cost.lapsing if same < self._past else 0)
+        return self.frame_cost.tokens + shared
+
+
+_Shape = tuple[tuple[tuple[int, Mapping[int, Edit]], ...], bool, bool]
+_PLAIN: _Shape = ((), False, False)
+
+
+class Viewer:
+    """Makes views of one history for one model. Only one viewer may follow a history."""
+
+    def __init__(self, history: History, frame: Frame, family: Family, counter: Counter) -> None:
+        self.history = history
+        self.frame = frame
+        self.family = family
+        self.counter = counter
+        self._dialect = history.dialect
+        is_claude = family.vendor is Vendor.ANTHROPIC
+        signed = self._dialect is ANTHROPIC or (self._dialect is TYPED and is_claude)
+        self._rules = Rules(self._dialect, signed, frame.continues)
+        self._plain: dict[int, Segment] = {}
+        self._shaped: dict[int, tuple[_Shape, Segment]] = {}
+        self._notes: dict[bytes, Segment] = {}
+        # Running totals of the plain steps: tokens, and lapsing tokens.
+        self._sums = [(0, 0)]
+        self._repairs: list[Repair] = []
+        # The last plan's segments, and where each step's end among them.
+        self._plan: Plan | None = None
+        self._segments: list[Segment] = []
+        self._ends: dict[int, int] = {}
+        self._view: View | None = None
+
+    def view(self, plan: Plan) -> View:
+        self._refresh()
+        history = self.history
+        if plan is not self._plan:
+            self._plan, self._segments, self._ends = plan, [], {}
+            texts = {plan.record, *(note.text for note in plan.notes)}
+            self._notes = {text: note for text, note in self._notes.items() if text in texts}
+        resume = history.step_of(plan.hidden) if plan.hidden else 1
+        step = next(reversed(self._ends), -1) + 1
+        while (step := resume if step == 1 else step) <= history.newest_step:
+            self._segments += self._with_notes(step, plan)
+            self._ends[step] = len(self._segments)
+            step += 1
+            self._view = None
+        if not self._view or self._view.frame_cost is not self.counter.frame_cost:
+            self._view = View(self.frame, self.counter, self._segments + self._ending())
+        return self._view
+
+    def segment(self, step: int, plan: Plan) -> Segment:
+        """A step under the plan's edits, whether or not the plan hides it."""
+        self._refresh()
+        span, edits = self.history.span(step), plan.edits
+        own = tuple((index, edits[index]) for index in span if index in edits)
+        unreasoned = step > 0 and span.start < plan.reasoning_from
+        shape = (own, unreasoned, step > 0 and span.start < plan.foreign)
+        if shape == _PLAIN:
+            return self._plain[step]
+        if step not in self._shaped or self._shaped[step][0] != shape:
+            self._shaped[step] = shape, self._render(step, shape)
+        return self._shaped[step][1]
+
+    def whole_tokens(self) -> int:
+        """The tokens of the request if nothing is cut."""
+        self._refresh()
+        turns = self.history.turns
+        past = self.history.step_of(turns[-1]) + 1 if turns else 0
+        return self.counter.frame_cost.tokens + self._sums[-1][0] - self._sums[past][1]
+
+    def repairs(self, most: int) -> list[Repair]:
+        self._refresh()
+        ending = [repair for segment in self._ending() for repair in segment.repairs]
+        return self._repairs[-most:] + ending
+
+    def note(self, text: bytes) -> Segment:
+        if text not in self._notes:
+            entry = note_entry(self._dialect, jsonio.from_utf8(text))
+            self._notes[text] = self._counted([Item(entry, ADDED)])
+        return self._notes[text]
+
+    def remnant(self, index: int, plan: Plan) -> Segment:
+        """A hidden entry that stays, without the results whose calls are gone."""
+        entry: Entry | None = self.history.entries[index]
+        blocks = self.history.entries[index].message.blocks
+        edits = _texts(plan.edits.get(index, {}))
+        edits |= {i: None for i, block in enumerate(blocks) if block.kind is Kind.TOOL_RESULT}
+        if entry and edits:
+            entry = edited(self._dialect, entry, edits)
+        items = [self._item(index, entry)] if entry else []
+        return self._repaired(items, first=False)
+
+    def _refresh(self) -> None:
+        history, touched = self.history, self.history.touched
+        if not touched and len(self._sums) > 1:
+            return
+        first = min(min(touched, default=0), len(self._sums) - 1)
+        for step in touched:
+            self._plain.pop(step, None)
+            self._shaped.pop(step, None)
+        touched.clear()
+        self._view = None
+        while self._ends and next(reversed(self._ends)) >= first:
+            self._ends.popitem()
+        if self._plan and first < history.step_of(self._plan.hidden):
+            self._ends.clear()
+        del self._segments[next(reversed(self._ends.values()), 0) :]
+        del self._sums[first + 1 :]
+        start = history.starts[first] if first <= history.newest_step else len(history)
+        while self._repairs and self._repairs[-1].index >= start and (first < 1 or start):
+            self._repairs.pop()
+        for step in range(first, history.newest_step + 1):
+            if step not in self._plain:
+                self._plain[step] = self._render(step, _PLAIN)
+            segment, (tokens, lapsing) = self._plain[step], self._sums[-1]
+            self._sums.append((tokens + segment.tokens, lapsing + segment.lapsing))
+            self._repairs += segment.repairs
+
+    def _with_notes(self, step: int, plan: Plan) -> list[Segment]:
+        span, segment = self.history.span(step), self.segment(step, plan)
+        notes = [self.note(note.text) for note in plan.notes if _follows(note, step, span)]
+        if step == 0 and plan.hidden:
+            notes += self._stand_ins(plan)
+        if not notes:
+            return [segment]
+        # Claude takes a system message only directly before its own turn.
+        cut = len(segment.items)
+        while step and cut and segment.items[cut - 1].entry.message.role is Role.SYSTEM:
+            cut -= 1
+        if cut == len(segment.items):
+            return [segment, *notes]
+        items = list(segment.items)
+        return [self._counted(items[:cut]), *notes, self._counted(items[cut:])]
+
+    def _stand_ins(self, plan: Plan) -> Iterator[Segment]:
+        """What the model gets in the place of the hidden steps."""
+        history, task = self.history, self.history.span(0)
+        if plan.record:
+            yield self.note(plan.record)
+        for note in plan.notes:
+            if note.pin and task.stop <= note.after < plan.hidden:
+                yield self.note(note.text)
+        steps = {history.step_of(index) for index in plan.spared_steps}
+        kept = [(history.starts[step], self.segment(step, plan)) for step in steps]
+        for index in plan.spared:
+            if history.step_of(index) not in steps:
+                is_system = history.entries[index].message.role is Role.SYSTEM
+                kept.append((index + is_system * plan.hidden, self.remnant(index, plan)))
+        yield from (segment for _, segment in sorted(kept, key=lambda pair: pair[0]))
+
+    def _ending(self) -> list[Segment]:
+        last = self._plain[self.history.newest_step].items[-1:]
+        if not (self.family.rejects_prefill and last and last[0].entry.message.from_model):
+            return []
+        problem = "Added a user message, since this model refuses a history that ends with its own."
+        repair = Repair(RepairKind.MISSING_USER_TURN, len(self.history) - 1, problem)
+        return [self._counted([Item(note_entry(self._dialect, _CONTINUE), ADDED)], [repair])]
+
+    def _render(self, step: int, shape: _Shape) -> Segment:
+        edits, unreasoned, foreign = dict(shape[0]), shape[1], shape[2]
+        span, entries = self.history.span(step), self.history.entries
+        if unreasoned and not foreign:
+            blocks = (block for index in span for block in entries[index].message.blocks)
+            unreasoned = any(block.kind is Kind.REASONING or block.signature for block in blocks)
+        items = []
+        for index in span:
+            entry: Entry | None = entries[index]
+            if entry and index in edits:
+                entry = edited(self._dialect, entry, _texts(edits[index]))
+            if entry and unreasoned and entry.message.from_model:
+                entry = self._without_reasoning(entry, foreign=foreign)
+            if entry:
+                items.append(self._item(index, entry))
+        return self._repaired(items, first=step == 0)
+
+    def _without_reasoning(self, entry: Entry, *, foreign: bool) -> Entry | None:
+        def change(value: Json) -> None:
+            reasoning = [block for block in entry.message.blocks if block.kind is Kind.REASONING]
+            self._dialect.remove(value, reasoning)
+            self._dialect.disown(value)
+            if foreign and self.family.vendor is Vendor.GOOGLE:
+                self._dialect.adopt(value)
+
+        return changed(self._dialect, entry, change)
+
+    def _item(self, index: int, entry: Entry) -> Item:
+        if entry.marked and self._dialect is not TYPED:
+            entry = without_annotations(self._dialect, entry)
+        return Item(entry, index, entry is self.history.entries[index] and not entry.redacted)
+
+    def _repaired(self, items: list[Item], *, first: bool) -> Segment:
+        return self._counted(
+            *repair_step(items, self._rules, self.history.used_before, first=first)
+        )
+
+    def _counted(self, items: list[Item], repairs: Iterable[Repair] = ()) -> Segment:
+        messages = [item.entry.message for item in items]
+        costs = self.counter.messages(messages)
+        tokens = lapsing = readable = doubt = assistant = tool_output = 0
+        for message, cost in zip(messages, costs, strict=True):
+            own = cost.tokens
+            tokens += own
+            doubt += cost.doubt
+            if message.from_model:
+                assistant += own
+            elif message.role is Role.TOOL:
+                tool_output += own
+            else:
+                blocks = zip(message.blocks, cost.blocks, strict=True)
+                tool_output += sum(size for block, size in blocks if block.origin is Origin.TOOL)
+            if cost.lapsing:
+                lapsing += cost.lapsing
+                thoughts = [block.text for block in message.blocks if block.kind is Kind.REASONING]
+                readable += sum(self.counter.tokenizer.count_many(thoughts))
+        return Segment(
+            tuple(items),
+            tuple(costs),
+            tuple(repairs),
+            b"".join([item.entry.identity for item in items]),
+            tokens,
+            lapsing,
+            readable,
+            doubt,
+            assistant,
+            tool_output,
+            max([cost.accuracy for cost in costs], default=Accuracy.EXACT),
+            any(message.opens_turn for message in messages),
+        )
+
+
+def _total(segments: list[Segment], field: str) -> int:
+    return sum(map(attrgetter(field), segments))
+
+
+def _follows(note: Note, step: int, span: range) -> bool:
+    return note.after in span if step else note.after < span.stop
+
+
+def _texts(edits: Mapping[int, Edit]) -> dict[int, str | None]:
+    return {index: jsonio.from_utf8(edit.text) for index, edit in edits.items()}
+
+
+def _prefix(frame: Frame) -> object:
+    """What of a frame the prompt cache depends on."""
+    system = [block.text for message in frame.system for block in message.blocks]
+    return system, [(tool.name, tool.description, tool.parameters) for tool in frame.tools]

@@ -1,0 +1,148 @@
+"""Converts requests and options from the wire, and fitted requests and reports to it."""
+
+from collections.abc import Mapping
+
+from ctxd.contract import enum_value, enum_words
+from ctxd.conversations.target import Options
+from ctxd.errors import InvalidArgument
+from ctxd.fitting.outcome import Meter, Outcome
+from ctxd.fitting.view import View
+from ctxd.messages.dialects import DIALECTS, TYPED, Dialect
+from ctxd.messages.request import Request, read_request
+from ctxd.rpc import typed
+from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.v1 import message_pb2 as pb
+from ctxd.v1 import report_pb2
+
+
+def request_of(message: pb.ModelRequest, continues: Dialect | None = None) -> Request:
+    """`continues` is the dialect of a history that the request's messages are appended to."""
+    if message.HasField("prompt"):
+        return typed.read_prompt(message.prompt, opening=not continues)
+    if not message.HasField("body"):
+        raise InvalidArgument("MALFORMED_REQUEST", "The request needs a body or a prompt.")
+    dialect = None if continues is TYPED else continues
+    if message.dialect:
+        dialect = DIALECTS[enum_words(pb.Dialect, message.dialect).replace("_", "-")]
+    return read_request(message.body, dialect, message.model, opening=not continues)
+
+
+def dialect_message(dialect: Dialect) -> "pb.Dialect.ValueType":
+    name = "unspecified" if dialect is TYPED else dialect.name
+    number: pb.Dialect.ValueType = enum_value(pb.Dialect, name)
+    return number
+
+
+def options_of(model: str, options: report_pb2.FitOptions, endpoint: str = "") -> Options:
+    check_not_negative(options, "window", "max_output_tokens", "budget")
+    return Options(
+        model and checked_id(model, "model"),
+        endpoint and checked_id(endpoint, "endpoint"),
+        options.window,
+        options.max_output_tokens,
+        options.budget,
+        options.shorten_user_text,
+        tuple(options.exempt_tools),
+        tuple(options.read_tools),
+        tuple(options.write_tools),
+        tuple(options.edit_tools),
+    )
+
+
+def write_fitted(
+    fitted: pb.FittedRequest,
+    sent: pb.ModelRequest,
+    request: Request,
+    view: View,
+    *,
+    accept_splice: bool,
+    is_whole: bool = True,
+    echoes: Mapping[tuple[bytes, int], bytes] | None = None,
+) -> None:
+    """`is_whole` says that `sent` holds the history that the view is of, entry for entry."""
+    items, first = view.items, len(request.frame.leading)
+    if not is_whole:
+        raws = [(echoes or {}).get((i.entry.identity, i.source), i.entry.raw) for i in items]
+        _write_whole(fitted, request, raws)
+        return
+    order = [*range(first), *[item.source + first if item.intact else -1 for item in items]]
+    unchanged = not request.mended and order == list(range(first + len(request.history)))
+    if request.dialect is TYPED:
+        _write_prompt(fitted.prompt, sent.prompt, order, view)
+    elif unchanged and accept_splice:
+        fitted.splice.unchanged = True
+    elif unchanged:
+        fitted.body = sent.body
+    elif accept_splice and request.is_list and not request.mended:
+        fitted.splice.history_key = request.dialect.history_key
+        fitted.splice.order.extend(order)
+        fitted.splice.entries = b"[%b]" % b",".join([i.entry.raw for i in items if not i.intact])
+    else:
+        _write_whole(fitted, request, [item.entry.raw for item in items])
+
+
+def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
+    first, budget = len(outcome.view.frame.leading), outcome.budget
+    report.MergeFrom(
+        report_pb2.Report(
+            tokens_before=outcome.tokens_before,
+            tokens_after=outcome.tokens,
+            accuracy=enum_value(report_pb2.Accuracy, outcome.accuracy.name),
+            budget=report_pb2.Budget(
+                tokens=budget.tokens,
+                window=budget.window,
+                reserve=budget.reserve,
+                is_guess=budget.is_guess,
+            ),
+            model=outcome.model,
+            messages_before=first + outcome.messages_before,
+            messages_after=first + len(outcome.view.items),
+            hidden_messages=outcome.hidden_messages,
+            cached_prefix_tokens=min(outcome.cached_tokens, outcome.tokens),
+            meter=meter_message(outcome.meter),
+        )
+    )
+    for change in outcome.changes:
+        report.changes.add(
+            kind=enum_value(report_pb2.ChangeKind, change.loss),
+            message_index=first + change.index,
+            message_count=change.count,
+            tokens_saved=change.tokens_saved,
+            reference=change.reference,
+        )
+    for repair in outcome.repairs:
+        kind = enum_value(report_pb2.RepairKind, repair.kind)
+        report.repairs.add(
+            kind=kind, message_index=first + repair.index, description=repair.description
+        )
+
+
+def meter_message(meter: Meter) -> report_pb2.Meter:
+    return report_pb2.Meter(
+        system=meter.system,
+        tools=meter.tools,
+        user=meter.user,
+        assistant=meter.assistant,
+        tool_output=meter.tool_output,
+    )
+
+
+def _write_whole(fitted: pb.FittedRequest, request: Request, raws: list[bytes]) -> None:
+    if request.dialect is not TYPED:
+        fitted.body = request.body(raws)
+        return
+    typed.write_frame(request.frame.fields, fitted.prompt)
+    for raw in [*(entry.raw for entry in request.frame.leading), *raws]:
+        fitted.prompt.messages.add().MergeFromString(typed.message_bytes(raw))
+
+
+def _write_prompt(prompt: pb.Prompt, sent: pb.Prompt, order: list[int], view: View) -> None:
+    prompt.system.extend(sent.system)
+    prompt.tools.extend(sent.tools)
+    prompt.response_schema, prompt.max_output_tokens = sent.response_schema, sent.max_output_tokens
+    others = (item.entry.raw for item in view.items if not item.intact)
+    for index in order:
+        if index >= 0:
+            prompt.messages.append(sent.messages[index])
+        else:
+            prompt.messages.add().MergeFromString(typed.message_bytes(next(others)))

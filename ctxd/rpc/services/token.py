@@ -1,0 +1,64 @@
+"""TokenService."""
+
+from msgspec.structs import asdict
+
+from ctxd.caller import Caller
+from ctxd.contract import enum_value
+from ctxd.conversations.target import counter_for, model_name
+from ctxd.rpc.arguments import checked_id
+from ctxd.rpc.core import Core
+from ctxd.rpc.requests import dialect_message, request_of
+from ctxd.tokens.breakdown import count_request
+from ctxd.tokens.tokenizer import Tokenizer, clear_cache, tokenizer_for
+from ctxd.v1 import token_pb2 as pb
+from ctxd.v1.report_pb2 import Accuracy
+
+
+class TokenService:
+    def __init__(self, core: Core) -> None:
+        self._configurations = core.configurations
+
+    def count_text(self, request: pb.CountTextRequest, caller: Caller) -> pb.CountTextResponse:
+        tokenizer = self._tokenizer(request.model, caller)
+        return pb.CountTextResponse(
+            tokens=tokenizer.count(request.text),
+            accuracy=enum_value(Accuracy, tokenizer.accuracy.name),
+            tokenizer=tokenizer.name,
+        )
+
+    def count_batch(self, request: pb.CountBatchRequest, caller: Caller) -> pb.CountBatchResponse:
+        tokenizer = self._tokenizer(request.model, caller)
+        counts = tokenizer.count_many(list(request.texts))
+        return pb.CountBatchResponse(
+            tokens=sum(counts),
+            counts=counts,
+            accuracy=enum_value(Accuracy, tokenizer.accuracy.name),
+            tokenizer=tokenizer.name,
+        )
+
+    def count(self, request: pb.CountRequest, caller: Caller) -> pb.CountResponse:
+        body = request_of(request.request)
+        model = model_name(request.request.model, body.frame)
+        counter = counter_for(self._configurations.get(caller.tenant), model, body.frame)
+        count = count_request(counter, [entry.message for entry in body.entries()])
+        leading = counter.messages([entry.message for entry in body.frame.leading])
+        return pb.CountResponse(
+            tokens=count.tokens,
+            accuracy=enum_value(Accuracy, count.accuracy.name),
+            tokenizer=counter.tokenizer.name,
+            model=model,
+            dialect=dialect_message(body.dialect),
+            by_message=[*(cost.tokens for cost in leading), *count.by_message],
+            by_kind=pb.TokensByKind(**asdict(count.by_kind)),
+        )
+
+    def clear_token_cache(
+        self, _: pb.ClearTokenCacheRequest, caller: Caller
+    ) -> pb.ClearTokenCacheResponse:
+        caller.require_local("clear the token cache")
+        clear_cache()
+        return pb.ClearTokenCacheResponse()
+
+    def _tokenizer(self, model: str, caller: Caller) -> Tokenizer:
+        model = model and checked_id(model, "model")
+        return tokenizer_for(model, self._configurations.get(caller.tenant).tokenizer_source(model))
