@@ -56,8 +56,8 @@ _TOO_BIG = (
     r"|(?:must|should) (?:be|have) (?:less|fewer|at most|shorter|no more|<)|\d (?:tokens )?>"
 )
 _WINDOW = (
-    r"context (?:window|length|size|limit)|(?:max\w*|model s|available|the) context\b(?! cach| dead)"
-    r"|\b(?:n|num) ctx|max\w* (?:model|seq\w*) len|(?:input|prompt) (?:token )?limit"
+    r"context (?:window|length|size|limit)|(?:max\w*|model s|available|the) context\b"
+    r"(?! cach| dead)|\b(?:n|num) ctx|max\w* (?:model|seq\w*) len|(?:input|prompt) (?:token )?limit"
     r"|max\w* (?:allowed )?(?:prompt|input) (?:length|tokens)"
 )
 _INPUT = r"\b(?:prompts?|inputs?|messages|conversation|history|context(?! deadline| cancel))\b"
@@ -108,7 +108,8 @@ _PATTERNS = {
     "long input": (
         rf"(?:{_INPUT}|\bmessage )[^.:]{{0,40}}(?:too (?:long|large|big)|exceed[^.]{{0,30}}length)"
         rf"|(?:{_INPUT}) (?:length|size)[^.]{{0,30}}(?:{_TOO_BIG}|should be)"
-        r"|(?:reduce|shorten) (?:the |your )?(?:length of (?:the |your )?)?(?:prompt|input|messages)"
+        r"|(?:reduce|shorten) (?:the |your )?(?:length of (?:the |your )?)?"
+        r"(?:prompt|input|messages)"
         r"|requests too large|超长|过长|(?:上下文|输入|长度|token)[^。]{0,20}超[过出限]"
         r"|超[过出][^。]{0,20}(?:上下文|长度|token)"
     ),

@@ -1,5 +1,6 @@
 import json
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +26,7 @@ OVERFLOWS = [
     ("Prompt tokens (5000) exceeds context size (4096)", 4096, 5000),
     ("Requested tokens (2285) exceed context window of 2048", 2048, 2285),
     ("The prompt is too long: 140000, model maximum context length: 131071", 131_071, 140_000),
-    ("The decoder prompt (length 5951) is longer than the maximum model length of 4096.", 4096, 5951),
+    ("The prompt (length 5951) is longer than the maximum model length of 4096.", 4096, 5951),
     ("`inputs` must have less than 4096 tokens. Given: 4545", 4096, 4545),
     ("413 Request body too large for gpt-4o model. Max size: 8000 tokens.", 8000, None),
     ("invalid params, context window exceeds limit (2013)", None, None),
@@ -33,7 +34,7 @@ OVERFLOWS = [
     ("max_tokens must be at least 1, got -186.", None, None),
     ("the number of input tokens 9000 cannot exceed the total tokens limit 8192", 8192, 9000),
     ("Total tokens of image and text exceed max message tokens.", None, None),
-    ("This conversation is 150000 tokens, over the 128k token limit of llama-3.1-70b", 128_000, 150_000),
+    ("It is 150000 tokens, over the 128k token limit of llama-3.1-70b", 128_000, 150_000),
     ("The history does not fit in the 32768-token context window (id 88231).", 32_768, None),
     ("Context limit exceeded: 9100 tokens, limit 8192", 8192, 9100),
     ("429 from upstream: maximum context length is 4096 tokens, but you sent 5000", 4096, 5000),
@@ -100,11 +101,11 @@ LOOK_ALIKES = [
     ("", 413, "payload_too_large"),
     ("messages.1.content.0.image.source: image exceeds 5 MB maximum", 400, "image_limit"),
     ("A maximum of 100 PDF pages may be provided.", 400, "image_limit"),
-    ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 400, "max_tokens_invalid"),
+    ("Invalid value, the valid range of max_tokens is [1, 8192]", 400, "max_tokens_invalid"),
     ("`max_tokens` must be less than or equal to `8192`, the maximum value for `max_tokens` is less"
      " than the `context_window` for this model", 400, "max_tokens_invalid"),
     ("max_tokens=200000 cannot be greater than max_model_len=131072", 400, "max_tokens_invalid"),
-    ("it has a maxOutputTokens value of 9000 but the supported range is 1 to 8193", 400, "max_tokens_invalid"),
+    ("maxOutputTokens is 9000 but the supported range is 1 to 8193", 400, "max_tokens_invalid"),
     ("finish_reason: 'length'", 0, "output_cut"),
     ('{"candidates": [{"finishReason": "MAX_TOKENS"}]}', 200, "output_cut"),
     ('{"stop_reason": "max_tokens"}', 200, "output_cut"),
@@ -176,3 +177,25 @@ def test_any_text_gives_figures_that_fit_the_wire(pieces, status):
     error = classify_error("".join(pieces), status)
     figures = (error.limit, error.requested, error.input_tokens, error.output_tokens)
     assert all(0 <= figure < 2**31 for figure in figures if figure is not None)
+
+
+def test_the_client_takes_text_dicts_and_exceptions(ctx):
+    body = {"error": {"message": "prompt is too long: 9000 tokens > 8000 maximum \ud83d"}}
+    response = httpx.Response(400, content=json.dumps(body), request=httpx.Request("POST", "/"))
+    without_body = httpx.HTTPStatusError("Bad Request", request=response.request, response=response)
+    for error in (body, json.dumps(body).encode(), ValueError(body), without_body):
+        found = ctx.classify_error(error)
+        assert (found.overflow, found.limit, found.requested) == (True, 8000, 9000)
+        assert not found.HasField("output_tokens")
+
+
+def test_the_client_reads_the_status_of_an_exception(ctx):
+    error = RuntimeError("too many tokens")
+    assert ctx.classify_error(error).overflow
+    error.status_code = 429
+    assert not ctx.classify_error(error).overflow
+
+
+def test_command(daemon):
+    done = daemon.run("classify-error", "--status", 400, stdin="prompt is too long: 9000 > 8000")
+    assert done.stdout == "overflow; limit 8,000; requested 9,000\n"

@@ -1,0 +1,36 @@
+from typing import IO, Any
+
+import click
+
+from ctxd.cli import inputs
+from ctxd.cli.output import json_option, print_json
+from ctxd.client.api import Client
+from ctxd.contract import enum_words
+from ctxd.v1.text_pb2 import TruncationReason
+
+_LIMIT = click.IntRange(1, 2**31 - 1)
+
+
+@click.command("truncate-text")
+@inputs.file_argument
+@click.option("--model", "-m", help="The model whose tokenizer, limits and policy apply.")
+@click.option("--provider", help="The provider, if the model's name does not begin with it.")
+@click.option("--max-tokens", type=_LIMIT, help="The most tokens. Default: text.max_tokens.")
+@click.option("--max-lines", type=_LIMIT, help="The most lines. Default: text.max_lines.")
+@click.option("--system-prompt", default="", help="Text that opens the header.")
+@click.option("--working-directory", default="", help="A folder to name in the header.")
+@click.option("--privilege-level", default="", help='A level to name in the header, like "root".')
+@json_option
+def command(file: IO[bytes], as_json: bool, **options: Any) -> None:
+    """Keep the newest lines of terminal or log text. The report goes to standard error."""
+    with Client() as ctx:
+        fitted = ctx.truncate_text(inputs.read_text(file), **options)
+    if as_json:
+        print_json(fitted)
+        return
+    click.echo(fitted.text.encode(), nl=False)
+    if fitted.was_truncated:
+        reason = enum_words(TruncationReason, fitted.reason).replace("_", " ")
+        lines = f"{fitted.kept_lines:,} of {fitted.original_lines:,} lines"
+        tokens = f"{fitted.kept_tokens:,} of {fitted.original_tokens:,} tokens"
+        click.echo(f"Kept {lines} and {tokens} ({reason}).", err=True)
