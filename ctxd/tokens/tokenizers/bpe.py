@@ -61,7 +61,7 @@ class BytePairTokenizer(Tokenizer):
         return self._load()
 
     def _count_unseen(self, texts: list[str]) -> list[int]:
-        return count_in_parallel(texts, _cut, self._count_slice)
+        return count_in_parallel(texts, cut_between_pieces, self._count_slice)
 
     def _count_slice(self, text: str) -> int:
         try:
@@ -71,7 +71,7 @@ class BytePairTokenizer(Tokenizer):
         return memoryview(tokens).nbytes // 4
 
 
-def _cut(text: str) -> Iterator[str]:
+def cut_between_pieces(text: str) -> Iterator[str]:
     return slices(text, _BOUNDARY, _LONGEST_RUN)
 
 
