@@ -51,19 +51,22 @@ def _near(first: str, second: str) -> str:
 
 
 _TOO_BIG = (
-    r"exceed|overflow|too (?:long|large|big|many|much)|(?:long|larg|great|bigg)er than|more than"
+    r"exceed|overflow|too (?:long(?! to)|large|big|many|much)"
+    r"|(?:long|larg|great|bigg)er than|more than"
     r"|\bover (?:the|its|limit)|beyond|surpass|(?:not|n t|cannot) fit|no room|reached|\bfull\b"
     r"|(?:must|should) (?:be|have) (?:less|fewer|at most|shorter|no more|<)|\d (?:tokens )?>"
 )
 _WINDOW = (
-    r"context (?:window|length|size|limit)|(?:max\w*|model s|available|the) context\b"
-    r"(?! cach| dead)|\b(?:n|num) ctx|max\w* (?:model|seq\w*) len|(?:input|prompt) (?:token )?limit"
-    r"|max\w* (?:allowed )?(?:prompt|input) (?:length|tokens)"
+    r"context (?:window|length|size|limit)|(?:max(?:imum)?|model s|available|the) context\b"
+    r"(?! cach| dead)|\b(?:n|num) ctx"
+    r"|max(?:imum)? (?:supported )?(?:model|seq(?:uence)?) len"
+    r"|(?:input|prompt) (?:token )?limit"
+    r"|max(?:imum)? (?:allowed )?(?:prompt|input) (?:length|tokens)"
 )
 _INPUT = r"\b(?:prompts?|inputs?|messages|conversation|history|context(?! deadline| cancel))\b"
 _OUTPUT_LIMIT = (
-    r"\bmax(?:imum)? (?:(?:new|output|completion|gen) )?tokens|max gen len|num predict"
-    r"|(?:output|completion) tokens?\b"
+    r"\bmax(?:imum)? (?:(?:new|output|completion|gen) )?tokens(?! allowed| of \d{1,9} exceeded)"
+    r"|max gen len|num predict|(?:output|completion) tokens?\b|max(?:imum)? output"
 )
 _MEDIA = r"\b(?:images?|pdfs?|videos?|audio|media|documents?|attachments?)\b"
 _BYTES = r"\bbytes?\b|\d ?[kmg]i?b\b|payload|request (?:body|entity|size)|body (?:size|limit)"
@@ -81,32 +84,39 @@ _PATTERNS = {
     # vLLM subtracts the prompt from the window, and then complains of what is left.
     + r"|max tokens must be at least 1, got -\d",
     "rate": (
-        r"rate ?limit|throttl|too many requests|\b[tr]p[mdh]\b|(?:retry|try again) (?:in|after)"
+        r"(?<!-)rate ?limit|concurren|throttl|too many requests|\b[tr]p[mdh]\b"
+        r"|(?:retry|try again) (?:in|after)"
         r"|(?:tokens?|requests?) ?(?:per |/ ?)(?:sec|min|hour|day)|please wait|slow down"
         r"|resource (?:has been )?exhausted|限流|频率"
     ),
     "quota": (
         r"insufficient (?:quota|funds|balance)|credits?\b|\bbalance\b|payment required|余额"
-        r"|(?:daily|weekly|monthly|usage|spend\w*|billing)(?: \w+){0,2} (?:limit|cap)\b"
+        r"|(?:daily|weekly|monthly|usage|spend(?:ing)?|billing)(?: \w+){0,2} "
+        r"(?:limit|cap)\b|limit for (?:today|this (?:week|month))"
     ),
+    "memory": r"out of memory|(?:available|system|enough) memory",
     "any quota": r"\bquota\b",
     "bad output limit": _near(
         _OUTPUT_LIMIT,
-        _TOO_BIG + r"|invalid|not valid|range|must|should|above|at most|unsupported|not supported",
+        _TOO_BIG + r"|invalid|not valid|not less|range"
+        r"|must|should|above|at most|unsupported|not supported",
     ),
-    "input": r"(?<!param: )(?<!invalid )(?<!malformed )\b(?:prompts?|inputs?|messages?(?!:))\b"
+    "input": r"(?<!param: )(?<!invalid )(?<!malformed )(?<!check your )(?<!mat your )"
+    r"\b(?:prompts?|inputs?|messages?(?!:))\b"
     r"(?! valid| request| should be)|\btotal\b",
     "media": _near(_MEDIA, _TOO_BIG + "|maximum of|at most"),
-    "bytes": _near(_BYTES, _TOO_BIG + "|limit") + r"|request too large|content too large",
+    "bytes": _near(_BYTES, _TOO_BIG + "|limit") + r"|(?:request|content) too large|message size",
     "field": (
         r"string (?:too long|above max)|array (?:too long|above max)|batch size"
         r"|(?:budget|thinking|reasoning) tokens|\b(?:name|id|description|stop sequences?)"
-        r" (?:is )?too long"
+        r" (?:is )?too long|expired"
     ),
     "tokens": _near(r"(?<!api )(?<!access )(?<!auth )\btokens?\b", _TOO_BIG)
     + r"|tokens? limit|max size: \d+ tokens",
     "long input": (
-        rf"(?:{_INPUT}|\bmessage )[^.:]{{0,40}}(?:too (?:long|large|big)|exceed[^.]{{0,30}}length)"
+        rf"(?:{_INPUT}|\bmessage )[^.:]{{0,40}}"
+        r"(?:too (?:long(?! to)|large|big)|exceed[^.]{0,30}length)"
+        r"|prompt: expected max length"
         rf"|(?:{_INPUT}) (?:length|size)[^.]{{0,30}}(?:{_TOO_BIG}|should be)"
         r"|(?:reduce|shorten) (?:the |your )?(?:length of (?:the |your )?)?"
         r"(?:prompt|input|messages)"
@@ -120,6 +130,7 @@ _SIGNS = {name: re.compile(pattern) for name, pattern in _PATTERNS.items()}
 _RULES: tuple[tuple[ErrorKind, set[str | int], str], ...] = (
     (ErrorKind.OUTPUT_CUT, {"finished early"}, ""),
     (ErrorKind.QUOTA, {402}, ""),
+    (ErrorKind.OTHER, {"memory"}, "input"),
     (ErrorKind.MAX_TOKENS_INVALID, {"output alone"}, "throttled"),
     # Gateways pass an overflow on under any status, even 429.
     (ErrorKind.OVERFLOW, {"window"}, "rate"),
@@ -137,7 +148,7 @@ _RULES: tuple[tuple[ErrorKind, set[str | int], str], ...] = (
 
 _STATUS = re.compile(r"(?:^|code|status|error|http|failed)\W{0,4}([45]\d\d)\b", re.IGNORECASE)
 _NAMES_WINDOW = re.compile(
-    r"context(?! length exceeded)|window|n ctx|(?:model|seq\w*) len|\btotal\b|completion"
+    r"context(?! length exceeded)|window|n ctx|(?:model|seq(?:uence)?) len|\btotal\b|completion"
 )
 _LOWER_BOUND = re.compile(r"at least \d\d|upper bound|contains more than")
 

@@ -31,6 +31,7 @@ _NUMBER = re.compile(r"(?<![a-z\d./#-])(?<!\d:)\d{1,9}(?![\d/]|[.:]\d|(?!tokens)
 _CONTEXT = 70
 _CLAUSE = re.compile(r"[.;,。,] |\bbut\b|\bwhile\b")
 
+_NEVER = "(?!)"
 # (role, what comes just before the number, what comes just after it): either is enough.
 _NEIGHBOURS = [
     (role, re.compile(f"(?:{before})$"), re.compile(after))
@@ -40,24 +41,26 @@ _NEIGHBOURS = [
             r"(?:\bby|code|status|error|http|\bid|port|line|created|\bat|messages?\[)\W{0,3}",
             r" ?(?:draft|char|bytes|sec|ms\b|pixel|%|bad request|tokens? (?:over|too many))",
         ),
-        ("limit", r"(?:>=?|<=?) ?|\[\d, ?", r"(?: tokens?)? max\w* context"),
-        ("output", r"\d \+ ", r"(?!)"),
-        ("size", r"(?!)", r"(?: tokens)?\)? ?(?:>|\+ \d)"),
+        ("limit", r"(?:>=?|<=?) ?|\[\d, ?", r"(?: tokens?)? max(?:imum)? context"),
+        ("output", r"\d \+ ", _NEVER),
+        ("size", r"input and [a-z ]{0,12}output tokens\W{1,3}", _NEVER),
+        ("limit", _NEVER, r" exceeded(?! \w)"),
+        ("size", _NEVER, r"(?: tokens)?\)? ?(?:>|\+ \d)"),
         (
             "output",
             r"(?<!exceeds )(?<!the )\bmax(?: new| output| completion)? tokens"
             r"(?: is too large| is| of)?\W{0,3}|(?<!max )\b(?:completion|output) tokens\W{1,3}",
             r"(?: tokens)? (?:(?:in|for|of) (?:the |your )?)?(?:completion|output|max new)",
         ),
-        ("limit", r"(?!)", r"[ -]?(?:tokens? )?(?:limit|maximum|context)\b(?!:| is| of)"),
-        ("size", r"(?!)", r"(?: tokens)? (?:in|from|of) (?:the |your |text |tool |image )"),
+        ("limit", _NEVER, r"[ -]?(?:tokens? )?(?:limit|maximum|context)\b(?!:| is| of)"),
+        ("size", _NEVER, r"(?: tokens)? (?:in|from|of) (?:the |your |text |tool |image )"),
     )
 ]
 # Failing those, the last of these words in the number's own clause decides.
 _CUES = re.compile(
-    r"(?P<limit>(?:max\w*|limit\w*|allowed|supports?|accepts?)"
+    r"(?P<limit>(?:max(?:imum)?|limit(?:ed)?|allowed|supports?|accepts?)"
     r"(?: (?:of|for|the|number|allowed|total|input|prompt|request|tokens?|length|size|count))*"
-    r"|context|window|n ctx|exceed\w*|than|\bover\b|at most|up to|最大|上限|限制)"
+    r"|context|window|n ctx|exceed|than|\bover\b|at most|up to|最大|上限|限制)"
     r"|(?P<size>request|result|contain|\b(?:has|have|got|sent|was|used?|found|keep)\b|given|current"
     r"|count|input|prompt|messages|provided|passed|received|total|actual|too (?:long|large)|当前)"
 )

@@ -50,6 +50,15 @@ OVERFLOWS = [
         8192,
         9000,
     ),
+    ("max tokens of 200000 exceeded", 200_000, None),
+    ("tokens in request more than max tokens allowed", None, None),
+    ("prompt is too long. Headers: {'x-ratelimit-remaining-tokens': '40'}", None, None),
+    (
+        "5021: The estimated number of input and maximum output tokens (8810) exceeded this model"
+        " context window limit (8192)",
+        8192,
+        8810,
+    ),
     ("attempt failed; " * 5000 + "prompt is too long: 9000 tokens > 8000 maximum", 8000, 9000),
 ]  # fmt: skip
 
@@ -116,6 +125,12 @@ LOOK_ALIKES = [
     ("Invalid 'tools': array too long. Expected an array with maximum length 128", 400, "other"),
     ("The access token has exceeded its lifetime", 0, "other"),
     ("Maximum call stack size exceeded", 0, "other"),
+    ("Your token has expired; maximum session length exceeded", 0, "other"),
+    ("Timed out: the prompt took too long to process", 0, "other"),
+    ("Cannot load: context length 131072 is too large for available memory", 500, "other"),
+    ("You have reached your token limit for today", 0, "quota"),
+    ("Concurrency limit exceeded: too many tokens in flight", 0, "rate_limit"),
+    ("max_tokens 100000 exceeds the limit. Please check your input.", 400, "max_tokens_invalid"),
     ("Overloaded", 529, "other"),
     ("", 0, "other"),
 ]  # fmt: skip

@@ -243,3 +243,14 @@ def test_commands(settings_daemon, file):
     assert run("settings", "reset", check=False).returncode == 2
     run("settings", "reset", "--all")
     assert tomllib.loads(run("settings", "get", "size").stdout)["size"]["mode"] == "auto"
+
+
+def test_fitting_obeys_the_size_policy_and_its_switch(own):
+    roles = ["user", "assistant"] * 30 + ["user"]
+    messages = [{"role": role, "content": f"{n} " + "word " * 100} for n, role in enumerate(roles)]
+    body = {"model": "gpt-4o", "messages": messages}
+    own.update_settings({"providers.openai.size": {"mode": "fixed", "fixed_tokens": 2000}})
+    for fitted in (own.fit(body), own.conversation("on").prepare(body)):
+        assert fitted.tokens <= fitted.report.budget.tokens == 2000
+    own.update_settings({"size.truncate": False})
+    assert own.fit(body).body == own.conversation("off").prepare(body).body == body
