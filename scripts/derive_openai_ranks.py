@@ -8,10 +8,11 @@ from hashlib import sha256
 from importlib.metadata import files
 from unittest.mock import patch
 
+from tiktoken import Encoding
 from tiktoken_ext import openai_public  # type: ignore[import-untyped]
 
-from ctxd.tokens.tokenizers.bpe import SPLITS
-from ctxd.tokens.tokenizers.shipped import write_shipped
+from ctxd.tokens.tokenizers.bpe import SPLITS, parse_ranks
+from ctxd.tokens.tokenizers.shipped import read_shipped, write_shipped
 
 
 def pinned_hash(encoding: str) -> str:
@@ -19,6 +20,13 @@ def pinned_hash(encoding: str) -> str:
     with patch.object(openai_public, "load_tiktoken_bpe") as download:
         openai_public.ENCODING_CONSTRUCTORS[encoding]()
     return str(download.call_args.kwargs["expected_hash"])
+
+
+def reference_encoding(encoding: str) -> Encoding:
+    """tiktoken's own encoding, on the shipped ranks: the peer of tests and benchmarks."""
+    ranks = parse_ranks(read_shipped(f"{encoding}.tiktoken"))
+    with patch.object(openai_public, "load_tiktoken_bpe", return_value=ranks):
+        return Encoding(**openai_public.ENCODING_CONSTRUCTORS[encoding]())
 
 
 def main() -> None:

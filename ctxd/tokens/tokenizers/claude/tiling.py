@@ -88,7 +88,7 @@ class Tiler:
         return "".join(kept) + marked[position:], cost
 
     def _character_cost(self, character: str) -> int:
-        """Outside the vocabulary: a token for a known start of its bytes, and one for each other."""
+        """Without a piece: a token for a known start of its bytes, and one for each other."""
         if character in self._pieces:
             return 1
         data = character.encode()
