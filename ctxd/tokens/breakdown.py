@@ -7,7 +7,7 @@ from msgspec import Struct
 from ctxd.messages.model import Kind, Message, Role
 from ctxd.messages.steps import split_steps
 from ctxd.tokens.accuracy import Accuracy
-from ctxd.tokens.counter import Counter
+from ctxd.tokens.counter import Counter, lapsed_doubt
 
 _SHARE = {
     Kind.TEXT: "text",
@@ -52,18 +52,18 @@ def count_request(counter: Counter, messages: Sequence[Message]) -> RequestCount
     turn = max((index for index, message in enumerate(messages) if message.opens_turn), default=0)
     shares = dict.fromkeys(Breakdown.__struct_fields__, 0)
     shares |= {"system": frame.system, "tools": frame.tools, "framing": frame.framing}
-    by_message = []
-    for index, (message, cost) in enumerate(zip(messages, costs, strict=True)):
-        lapsed = cost.lapsing if index < turn else 0
-        by_message.append(cost.tokens - lapsed)
+    by_message = [cost.tokens - cost.lapsing * (index < turn) for index, cost in enumerate(costs)]
+    lapsed = sum(cost.lapsing for cost in costs[:turn])
+    shares["reasoning"] -= lapsed
+    for message, cost in zip(messages, costs, strict=True):
         for block, tokens in zip(message.blocks, cost.blocks, strict=True):
             shares["system" if message.role is Role.SYSTEM else _SHARE[block.kind]] += tokens
-        shares["reasoning"] += cost.hidden - lapsed
+        shares["reasoning"] += cost.hidden
         shares["framing"] += cost.framing - cost.hidden
     return RequestCount(
         frame.tokens + sum(by_message),
         max([frame.accuracy, *(cost.accuracy for cost in costs)]),
-        frame.doubt + sum(cost.doubt for cost in costs),
+        frame.doubt + sum(cost.doubt for cost in costs) - lapsed_doubt(lapsed),
         Breakdown(**shares),
         tuple(by_message),
         frame.tokens,

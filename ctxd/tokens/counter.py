@@ -217,5 +217,10 @@ class Counter:
         return sum(counts) + sum(fixed for _, fixed in rendered)
 
 
+def lapsed_doubt(lapsed: int) -> int:
+    """The part of the messages' doubt that goes when this many tokens of reasoning lapse."""
+    return int(lapsed * _GUESS_DOUBT)
+
+
 def _is_deferred(tool: Tool) -> bool:
     return bool(tool.definition.get("defer_loading"))

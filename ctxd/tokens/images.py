@@ -8,8 +8,13 @@ import imagesize
 from msgspec import Struct
 
 # A size is nearly always in the first bytes, but a JPEG's follows its thumbnail and profiles.
-_HEADER_LENGTHS = (2**10, 2**17, 2**21)
+_HEADER_LENGTHS = (2**10, 2**17, 2**20)
 _MAX_SIDE = 2**20
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+# The longest side and the patches of an image that is kept at its own size.
+_FULL_SIZE = (6000, 10_000)
+# Gemini's resolutions, as multiples of its default budget.
+_RESOLUTIONS = {"low": 0.25, "medium": 0.5, "ultra_high": 2}
 
 
 class Tiles(Struct, frozen=True):
@@ -85,8 +90,6 @@ class Grid(Struct, frozen=True):
 
 
 Formula = Tiles | Patches | Crops | Grid
-_FULL_SIZE = (6000, 10_000)
-_RESOLUTIONS = {"low": 0.25, "medium": 0.5, "ultra_high": 2}
 
 
 def dimensions(data: str) -> tuple[int, int] | None:
@@ -101,15 +104,12 @@ def dimensions(data: str) -> tuple[int, int] | None:
 
 
 def decoded(data: str) -> bytes:
-    """The bytes of base64 in either alphabet, even if it is wrapped or stops short."""
+    """The bytes of base64 in either alphabet, even wrapped or cut short, and up to two zeros."""
     encoded = data.encode("ascii", "ignore").translate(_URL_SAFE, b"= \r\n")
     try:
-        return a2b_base64(encoded[: len(encoded) // 4 * 4])
+        return a2b_base64(encoded + b"A" * (-len(encoded) % 4))
     except ValueError:
         return b""
-
-
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def _cells(length: float, cell: int) -> int:

@@ -11,10 +11,11 @@ from ctxd.tokens.images import decoded, dimensions
 _REMOTE_PAGES = 5
 _BYTES_PER_PAGE = 50_000
 # A page tree, or a linearised file's header, says how many pages there are.
-_PAGE_COUNT = re.compile(
-    rb"/Type\s*/Pages\b[^>]{0,4000}?/Count\s+(\d{1,5})|/Count\s+(\d{1,5})[^>]{0,4000}?/Type\s*/Pages\b"
-    rb"|/Linearized[^>]{0,200}?/N\s+(\d{1,5})"
-)
+_DICTIONARY = re.compile(rb"<<[^<>]*+>>")
+_PAGE_TREE = re.compile(rb"/Type\s*+/Pages\b|/Linearized\b")
+_PAGE_COUNT = re.compile(rb"/(?:Count|N)\s++(\d{1,6})")
+# No provider takes more.
+_MAX_PAGES = 1000
 _SEARCHED = 2**17
 # Audio is 32 tokens a second at 32 kbit/s, and video 300 at 500 kbit/s.
 _BYTES_PER_TOKEN = {"audio": 125, "video": 200, "text": 3}
@@ -59,5 +60,6 @@ def without_sealed(text: str, framing: Framing) -> tuple[str, int]:
 def _stated_pages(data: str) -> int:
     """The page count that a PDF gives near either end, or zero."""
     tail = max(0, len(data) - _SEARCHED) // 4 * 4
-    found = _PAGE_COUNT.findall(decoded(data[:_SEARCHED]) + decoded(data[tail:]))
-    return max((int(b"".join(groups)) for groups in found), default=0)
+    ends = decoded(data[:_SEARCHED]) + decoded(data[tail:])
+    trees = b"".join(filter(_PAGE_TREE.search, _DICTIONARY.findall(ends)))
+    return min(max(map(int, _PAGE_COUNT.findall(trees)), default=0), _MAX_PAGES)
