@@ -43,6 +43,7 @@ def counter_and_messages(model, body, dialect=None):
 def count(model, body, dialect=None):
     result = count_request(*counter_and_messages(model, body, dialect))
     assert result.tokens == sum(astuple(result.by_kind)) == result.frame + sum(result.by_message)
+    assert min(astuple(result.by_kind)) >= 0
     return result
 
 
@@ -198,6 +199,14 @@ def test_tools_inside_a_namespace_count():
     body = agent_run("openai-responses")
     grouped = body | {"tools": [{"type": "namespace", "name": "files", "tools": body["tools"]}]}
     assert count("gpt-5.4", grouped).tokens == count("gpt-5.4", body).tokens
+
+
+@pytest.mark.parametrize("model", [*MODELS, "claude-opus-4-8"])
+def test_each_step_of_a_long_run_costs_the_same(model):
+    body = agent_run("anthropic")
+    body["messages"] += body["messages"][1:] * 30
+    by_message = count(model, body).by_message
+    assert by_message[1:] == by_message[1:3] * 31
 
 
 def test_a_new_system_prompt_keeps_the_key():

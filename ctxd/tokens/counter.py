@@ -120,7 +120,7 @@ class Counter:
         drafts = [[self._draft(b, names, len(calls)) for b in message.blocks] for message in run]
         texts = [text for blocks in drafts for draft in blocks for text in draft.texts]
         counts = iter(self.tokenizer.count_many(texts))
-        around_calls = self._framing.parallel if len(calls) > 1 else self._framing.lone
+        around_calls = self._framing.parallel if len(calls) > 1 else 0
         costs = []
         previous = None
         for message, blocks in zip(run, drafts, strict=True):

@@ -39,4 +39,5 @@ class Claude(Renderer):
 
     def result(self, result: Block, name: str, calls: int) -> tuple[str, Rendered]:
         blank = not result.text and not result.attachments
-        return _NO_OUTPUT if blank else result.text, ("", self.framing.result)
+        fixed = self.framing.result + self.framing.lone * (calls == 1)
+        return _NO_OUTPUT if blank else result.text, ("", fixed)

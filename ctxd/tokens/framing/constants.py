@@ -36,10 +36,11 @@ class Framing(Struct, frozen=True, kw_only=True):
     # The hidden prompts for a response schema, and for thinking.
     schema: int = 0
     thinking: int = 0
-    # Around each call and each result, and once around a step's calls if it has one or several.
+    # Around each call, each of its arguments and each result.
     call: int
-    result: int
     argument: int = 0
+    result: int
+    # What a step's only result differs by, and what a step with several calls adds.
     lone: int = 0
     parallel: int = 0
     # Whether the results of parallel calls are quoted as JSON strings.
@@ -175,7 +176,7 @@ def framing_for(model: str, family: Family, dialect: Dialect) -> Framing:
         if line in ("", family.line) and since <= family.version
     )
     if family.vendor is Vendor.OPENAI and dialect is OPENAI_RESPONSES:
-        framing = replace(framing, **(_RESPONSES_5 if framing.reply else _RESPONSES))
+        framing = replace(framing, **(_RESPONSES_5 if family.version >= (5, 0) else _RESPONSES))
     for (line, version, size), image in SMALL_MODEL_IMAGES.items():
         if (line, version) == (family.line, family.version) and size in model.lower():
             return replace(framing, image=image)

@@ -11,7 +11,7 @@ from ctxd.tokens.framing.schemas import arguments, members, part, pruned, resolv
 
 _SHOWN = {
     *("type", "description", "enum", "nullable", "required"),
-    *("properties", "items", "anyOf", "any_of"),
+    *("properties", "items", "anyOf", "any_of", "oneOf", "allOf"),
 }
 
 

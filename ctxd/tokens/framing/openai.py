@@ -14,7 +14,7 @@ _OWN_MESSAGE = (Kind.TOOL_CALL, Kind.TOOL_RESULT, Kind.REASONING)
 # The rest of a response schema is enforced while decoding, and not shown to the model.
 _SHOWN = {
     *("type", "title", "description", "enum", "const", "$ref"),
-    *("properties", "items", "anyOf", "$defs", "definitions"),
+    *("properties", "items", "anyOf", "oneOf", "allOf", "$defs", "definitions"),
 }
 
 

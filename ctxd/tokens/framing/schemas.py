@@ -71,7 +71,7 @@ def pruned(schema: Any, keywords: Container[str]) -> Any:
     if not isinstance(schema, dict):
         return schema
     kept = {key: value for key, value in schema.items() if key in keywords and value != []}
-    for key in kept.keys() & {"items", "anyOf", "any_of"}:
+    for key in kept.keys() & {"items", "anyOf", "any_of", "oneOf", "allOf"}:
         kept[key] = pruned(kept[key], keywords)
     for key in kept.keys() & {"properties", "$defs", "definitions"}:
         kept[key] = {name: pruned(item, keywords) for name, item in part(kept, key, dict).items()}

@@ -8,9 +8,7 @@ from ctxd.messages.jsonio import dumps, to_text
 from ctxd.tokens.framing.base import spaced_json
 from ctxd.tokens.framing.schemas import members, part, resolved
 
-_SCALARS = {"string": "string", "boolean": "boolean", "null": "null"} | dict.fromkeys(
-    ("number", "integer"), "number"
-)
+_SCALARS = {"integer": "number"} | {name: name for name in ("string", "number", "boolean", "null")}
 _BOUNDS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "pattern", "minItems", "maxItems"),
@@ -49,8 +47,9 @@ def _type(schema: Any) -> str:
     for key in ("anyOf", "oneOf", "allOf"):
         if options := part(schema, key, list):
             return " | ".join(_notes(option) + _type(option) for option in options)
-    kinds = map(to_text, part(schema, "type", list) or [schema.get("type") or "object"])
-    return " | ".join(_named(kind.lower(), schema) for kind in dict.fromkeys(map(str.lower, kinds)))
+    listed = part(schema, "type", list) or [schema.get("type") or "object"]
+    kinds = dict.fromkeys(to_text(kind).lower() for kind in listed)
+    return " | ".join(_named(kind, schema) for kind in kinds)
 
 
 def _named(kind: str, schema: Any) -> str:
