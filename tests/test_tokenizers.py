@@ -90,6 +90,7 @@ def test_a_million_spaces_on_which_tiktoken_panics():
     tokenizer = BUILT_IN["o200k_base"]
     # The longest token is 128 spaces.
     assert tokenizer.count(" " * (128 * 8000 + 1) + "x") == 8001
+    assert tokenizer.count("x" + " " * (128 * 8000 + 1) + "x") == 8002
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -20,9 +20,7 @@ _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-# Matches what tiktoken's `\s+(?!\S)|\s+` does. That one keeps a backtracking point for each
-# character, and overflows its stack at a million; this keeps one for every 64.
-_SPACES = r"\s(?:\s{64})*\s{0,63}(?!\S)|\s"
+_SPACES = r"\s+(?!\S)|\s"
 
 # How each encoding splits text before it merges bytes. The outer group lets the regex engine run
 # every alternative that needs no look-ahead as one automaton.
@@ -44,9 +42,9 @@ _BOUNDARY = re.compile(
     r"|(?<=[^\W_])[\n!-&(-/:-@\[-`{-~、。，]"
     r"|(?<=[A-Za-z])[0-9]"
 )
-# Merging takes some 50 bytes of memory for each byte of a piece, so a run longer than this is cut,
-# which may cost a token. It is a multiple of three digits and of the longest token of spaces.
-_LONGEST_RUN = 3 << 19
+# tiktoken's regex overflows its stack at a million spaces, so a run longer than this is cut, which
+# may cost a token. It is a multiple of three digits and of the longest token of spaces.
+_LONGEST_RUN = 3 << 18
 
 
 class BytePairTokenizer(Tokenizer):

@@ -24,6 +24,11 @@ def slices(text: str, boundary: re.Pattern[str], longest: int) -> Iterator[str]:
             if found := boundary.search(text, step, step + SLICE + 1):
                 end = found.start()
                 break
+        else:
+            if end < len(text):
+                # Start the next part with the run, so that the cut falls evenly inside it.
+                earlier = boundary.finditer(text, start + 1, start + SLICE + 1)
+                end = max((found.start() for found in earlier), default=end)
         yield text[start:end]
         start = end
 
