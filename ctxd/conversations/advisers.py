@@ -48,3 +48,6 @@ class Adviser:
 
     def before_delete(self, connection: "Connection", key: int) -> None:
         """Remove what deleting the conversation's own rows would leave behind."""
+
+    def redact(self, connection: "Connection", key: int) -> None:
+        """A message is being erased: delete the rows that may quote it, such as summaries."""
