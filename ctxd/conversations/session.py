@@ -49,6 +49,8 @@ class Session:
         self.configuration, self.clock = configuration, clock
         self.lock = threading.RLock()
         self.loaded = False
+        # For advisers: whether the caller of the turn being prepared may use the daemon's disk.
+        self.local_turn = False
         self._forget()
 
     def _forget(self) -> None:

@@ -45,6 +45,7 @@ class Ask(Struct, frozen=True):
     options: Options
     dry_run: bool = False
     request_id: str = ""
+    local: bool = False
 
 
 def prepare(session: Session, advisers: Sequence[Adviser], request: Request, ask: Ask) -> Prepared:
@@ -143,6 +144,7 @@ class _Turn:
 
     def run(self, match: Match) -> Prepared:
         session, target = self._session, self._target
+        session.local_turn = self._ask.local
         old_length = len(session.history)
         with self._on_branch(match) as unchanged:
             viewer = session.viewer(target)

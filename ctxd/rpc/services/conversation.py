@@ -39,7 +39,9 @@ class ConversationService:
     def prepare(self, request: pb.PrepareRequest, caller: Caller) -> pb.PrepareResponse:
         id, sent = checked_id(request.conversation_id, "conversation_id"), request.request
         options = options_of(sent.model, request.options, request.endpoint)
-        ask = turns.Ask(options, request.validate_only, _request_id(request.request_id))
+        ask = turns.Ask(
+            options, request.validate_only, _request_id(request.request_id), caller.local
+        )
         advisers = self._conversations.advisers
         if request.append_since:
             read, since = partial(request_of, sent), request.append_since
