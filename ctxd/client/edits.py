@@ -1,10 +1,9 @@
 """Edit history."""
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxd.client.calls import Call, call, unary
+from ctxd.client.calls import Call, call, new_request_id, unary
 from ctxd.client.paths import PathLike, path_text, root_text
 from ctxd.errors import InvalidArgument
 from ctxd.messages.jsonio import well_formed
@@ -105,7 +104,7 @@ def _request(
         workspace=root_text(workspace),
         path=path_text(path),
         time=time or 0,
-        request_id=os.urandom(8).hex(),
+        request_id=new_request_id(),
     )
 
 

@@ -40,5 +40,7 @@ class RulesSettings(Section, frozen=True):
 class WorkspaceSettings(Section, frozen=True):
     # Patterns for the end of a path. The text of these files is never stored or shown.
     secret_files: _Paths = tuple(_SECRET_FILES.split())
+    # The most tokens in a notice of changed files.
+    notice_tokens: Annotated[int, Meta(ge=100, le=1_000_000)] = 1000
     edit_history: EditHistorySettings = EditHistorySettings()
     rules: RulesSettings = RulesSettings()

@@ -1,0 +1,89 @@
+"""A conversation's tracked files, and the log of what happened to them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text, delete, insert, select
+
+from ctxd.store.conversations import copy_rows
+from ctxd.store.database import upsert
+from ctxd.store.packing import pack, unpack
+from ctxd.store.schema import conversation_column, metadata
+
+tracked_files = Table(
+    "tracked_files",
+    metadata,
+    conversation_column(),
+    # Empty for the row that holds for all files.
+    Column("path", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+    # The text that the model saw last, and the text that a host reported.
+    Column("seen", LargeBinary),
+    Column("reported", LargeBinary),
+)
+
+file_records = Table(
+    "file_records",
+    metadata,
+    conversation_column(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("path", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+_ADD_RECORDS = insert(file_records)
+_upserts: dict[tuple[str, ...], Any] = {}
+
+
+def files(connection: Connection, key: int) -> dict[str, bytes]:
+    query = select(tracked_files.c.path, tracked_files.c.data).filter_by(conversation=key)
+    return dict(connection.execute(query).all())
+
+
+def text(connection: Connection, key: int, path: str, column: str) -> bytes | None:
+    query = select(tracked_files.c[column]).filter_by(conversation=key, path=path)
+    packed = connection.scalar(query)
+    return None if packed is None else unpack(packed)
+
+
+def put(
+    connection: Connection, key: int, path: str, data: bytes, texts: Mapping[str, bytes | None]
+) -> None:
+    """A text column that `texts` does not name stays as it is."""
+    values = {name: None if text is None else pack(text) for name, text in texts.items()}
+    values["data"] = data
+    # Building a statement costs more than running it.
+    shape = (connection.dialect.name, *values)
+    if shape not in _upserts:
+        new = upsert(connection, tracked_files)
+        _upserts[shape] = new.on_conflict_do_update(
+            index_elements=tracked_files.primary_key,
+            set_={name: new.excluded[name] for name in values},
+        )
+    connection.execute(_upserts[shape], {"conversation": key, "path": path, **values})
+
+
+def records(connection: Connection, key: int) -> Sequence[tuple[str, bytes]]:
+    query = select(file_records.c.path, file_records.c.data).filter_by(conversation=key)
+    return [(path, data) for path, data in connection.execute(query.order_by("number"))]
+
+
+def add_records(connection: Connection, key: int, new: Iterable[tuple[int, str, bytes]]) -> None:
+    rows = [{"conversation": key, "number": n, "path": path, "data": data} for n, path, data in new]
+    if rows:
+        connection.execute(_ADD_RECORDS, rows)
+
+
+def remove_record(connection: Connection, key: int, number: int) -> None:
+    connection.execute(delete(file_records).filter_by(conversation=key, number=number))
+
+
+def clear(connection: Connection, key: int) -> None:
+    for table in (tracked_files, file_records):
+        connection.execute(delete(table).filter_by(conversation=key))
+
+
+def copy(connection: Connection, source: int, target: int) -> None:
+    for table in (tracked_files, file_records):
+        copy_rows(connection, table, source, target)

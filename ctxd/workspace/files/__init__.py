@@ -1,0 +1,1 @@
+"""Which files the model has seen, and whether what it saw still holds."""

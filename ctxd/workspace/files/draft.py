@@ -1,0 +1,118 @@
+"""A conversation's tracked files in memory, and changes to them that are not yet stored."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import Event
+from ctxd.errors import ResourceExhausted
+from ctxd.store import files as store
+from ctxd.workspace.files.model import Record, TrackedFile, Tracking
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+MAX_TRACKED_FILES = 10_000
+_ALL_FILES = ""
+
+
+class Stored:
+    """As of the session's revision."""
+
+    def __init__(self, rows: dict[str, bytes]) -> None:
+        tracking = rows.pop(_ALL_FILES, None)
+        self.tracking = msgpack.decode(tracking, type=Tracking) if tracking else Tracking()
+        self.files = {path: msgpack.decode(data, type=TrackedFile) for path, data in rows.items()}
+        self.last_number = max((file.record.number for file in self.files.values()), default=0)
+
+
+def stored_of(session: Session) -> Stored:
+    if "files" not in session.cache:
+        with session.database.reading() as connection:
+            session.cache["files"] = Stored(store.files(connection, session.key))
+    stored: Stored = session.cache["files"]
+    return stored
+
+
+class Draft:
+    def __init__(self, session: Session) -> None:
+        self._session, self._stored = session, stored_of(session)
+        self.tracking, self._last_number = self._stored.tracking, self._stored.last_number
+        self._changed: dict[str, TrackedFile] = {}
+        self._texts: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
+        self._records: list[tuple[int, str, bytes]] = []
+        self._retracted: list[int] = []
+        self._cleared = False
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self._changed or self._cleared) or self.tracking != self._stored.tracking
+
+    def all(self, among: Iterable[str] | None = None) -> dict[str, TrackedFile]:
+        if among is None:
+            return self._stored.files | self._changed
+        return {path: file for path in among if (file := self.get(path))}
+
+    def get(self, path: str) -> TrackedFile | None:
+        return self._changed.get(path) or self._stored.files.get(path)
+
+    def put(self, path: str, file: TrackedFile) -> None:
+        """A new record in it joins the log, and going back to an older one takes one out."""
+        old = self.get(path)
+        if not old and len(self._stored.files or self._changed) >= MAX_TRACKED_FILES:
+            problem = f"A conversation may track {MAX_TRACKED_FILES:,} files. Start a new one."
+            raise ResourceExhausted("TOO_MANY_FILES", problem, limit=MAX_TRACKED_FILES)
+        number = old.record.number if old else 0
+        if file.record.number > number:
+            self._records.append((file.record.number, path, msgpack.encode(file.record)))
+        elif file.record.number < number:
+            self._retracted.append(number)
+        if file != old:
+            self._changed[path] = file
+
+    def next_number(self) -> int:
+        self._last_number += 1
+        return self._last_number
+
+    def text(self, path: str, column: str) -> bytes | None:
+        if column in self._texts.get(path, ()):
+            return self._texts[path][column]
+        with self._session.database.reading() as connection:
+            return store.text(connection, self._session.key, path, column)
+
+    def put_text(self, path: str, column: str, text: bytes | None) -> None:
+        self._texts[path][column] = text
+
+    def log(self) -> list[tuple[str, Record]]:
+        """As stored, oldest first."""
+        with self._session.database.reading() as connection:
+            rows = store.records(connection, self._session.key)
+        return [(path, msgpack.decode(data, type=Record)) for path, data in rows]
+
+    def clear(self) -> None:
+        self._stored, self._cleared = Stored({}), True
+
+    def commit(self) -> None:
+        """Naming a workspace is no reason to create a conversation."""
+        has_news = self._changed or self.tracking.notices
+        if self.is_changed and (self._session.key or has_news):
+            self._session.commit(Event.FILES, writes=[self.write])
+
+    def write(self, connection: "Connection") -> None:
+        """As part of a session's commit. If that fails, the session forgets its cache."""
+        key, stored = self._session.key, self._stored
+        if self._cleared:
+            store.clear(connection, key)
+        if self.tracking != stored.tracking:
+            store.put(connection, key, _ALL_FILES, msgpack.encode(self.tracking), {})
+        for path, file in self._changed.items():
+            store.put(connection, key, path, msgpack.encode(file), self._texts.get(path, {}))
+        store.add_records(connection, key, self._records)
+        for number in self._retracted:
+            store.remove_record(connection, key, number)
+        stored.tracking, stored.last_number = self.tracking, self._last_number
+        stored.files |= self._changed
+        self._session.cache["files"] = stored

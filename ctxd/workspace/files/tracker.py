@@ -1,0 +1,221 @@
+"""Applies one call's events to a conversation's files, and says how each stands.
+
+Whether a file has changed is decided by its content, never by the fact that an event came.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxd.conversations.session import Session
+from ctxd.workspace.boundary import Workspace, holds_secrets
+from ctxd.workspace.files.content import EMPTY, MISSING, Content, Disk
+from ctxd.workspace.files.draft import Draft
+from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read, Source, State, TrackedFile
+from ctxd.workspace.files.window import Window
+
+_ANNOUNCED_MILLISECONDS = 60_000
+
+
+class Status(NamedTuple):
+    path: str
+    file: TrackedFile
+    state: State
+    # The reads that are in the window.
+    shown: list[Read]
+
+
+class Tracker:
+    """Its changes stay in `draft` until that is committed."""
+
+    def __init__(self, session: Session, named: Workspace, *, local: bool) -> None:
+        """With no root named, the one that the conversation has already applies."""
+        self.session, self.draft = session, Draft(session)
+        tracking = self.draft.tracking
+        if named.root and (named.root != tracking.root or named.on_disk > tracking.on_disk):
+            tracking = replace(tracking, root=named.root, on_disk=named.on_disk)
+            self.draft.tracking = tracking
+        self.workspace = Workspace(tracking.root, tracking.on_disk and local)
+        self.now = int(1000 * session.clock())
+        self.window: Window = session.cache.get("window") or Window(session)
+        session.cache["window"] = self.window
+        self.disk: Disk | None = None
+        if self.workspace.on_disk:
+            disk = session.cache.get("disk")
+            self.disk = disk if disk and disk.workspace == self.workspace else Disk(self.workspace)
+            session.cache["disk"] = self.disk
+
+    def record(self, path: str, read: Read, given: Content | None, request_id: str = "") -> None:
+        """`given` is the whole file as the model saw it, or as the user left it."""
+        file = self.draft.get(path) or TrackedFile()
+        if request_id and file.request_id == request_id:
+            return
+        if self.disk and not file.present:
+            self.disk.check_is_file(path)
+        if read.source is Source.USER_EDITED:
+            file = file.edited_by_user(self.draft.next_number(), self.now, certain=True)
+            file, present = self._located(path, file, given)
+        elif read.source in WRITES:
+            file, present = self._written(path, file, read, given)
+        else:
+            file, present = self._read(path, file, read, given)
+        if read.source is not Source.USER_EDITED:
+            record = file.record.followed_by(self.draft.next_number(), read.source, self.now)
+            file = replace(file, record=record)
+        self.draft.put(path, replace(file.observed(present), request_id=request_id))
+
+    def assume(self, path: str, file: TrackedFile, changed: bool) -> None:
+        """Take over a file that another tool tracked. Its read may be anywhere in the history."""
+        file, present = self._located(path, file, None)
+        if file.record.read_date is not None:
+            seen = Content.unknown() if changed else present
+            self._keep(path, "seen", seen)
+            source = Source.READ_TOOL if file.record.source not in MENTIONS else file.record.source
+            moment = Moment(revision=self.window.now().revision)
+            file = file.with_read(Read(source, moment=moment), seen)
+        self.draft.put(path, file.observed(present))
+
+    def announce(self, path: str, content: Content | None) -> None:
+        """An untracked file needs none: nothing is watching it."""
+        self.refresh([path])
+        if file := self.draft.get(path):
+            until, version = self.now + _ANNOUNCED_MILLISECONDS, content.version if content else b""
+            file = replace(file, announced_until=until, announced=version, retraction=None)
+            self.draft.put(path, file)
+
+    def report(self, path: str, given: Content | None, moved_to: str = "") -> None:
+        """The file may have changed. Untracked files are of no concern."""
+        if file := self.draft.get(path):
+            file = self._changed(path, *self._located(path, file, given))
+            is_gone = file.present == MISSING.version
+            self.draft.put(path, replace(file, moved_to=moved_to) if moved_to and is_gone else file)
+
+    def refresh(self, paths: Iterable[str] | None = None, new_files: Iterable[str] = ()) -> None:
+        """Look at the disk. A file that has gone may be one of `new_files`, renamed."""
+        if not (disk := self.disk):
+            return
+        for path, file in self.draft.all(paths).items():
+            if disk.version(path) != file.on_disk:
+                self.report(path, None)
+                if file.on_disk != MISSING.version and disk.version(path) == MISSING.version:
+                    names = (*disk.siblings(path, file.inode), *new_files)
+                    same = (name for name in names if disk.version(name) == file.on_disk)
+                    self.report(path, None, next(same, ""))
+
+    def status(self, path: str, file: TrackedFile) -> Status:
+        shown = self.window.shown(self.workspace.root, path, file.reads)
+        if file.present == MISSING.version:
+            state = State.DELETED
+        elif not (file.reads and file.reads[-1].holds and all(read.holds for read in shown)):
+            state = State.CHANGED
+        elif any(read.covers(file.reads[-1]) for read in shown):
+            state = State.CURRENT
+        else:
+            state = State.EVICTED
+        return Status(path, file, state, shown)
+
+    def statuses(self, paths: Iterable[str] | None = None) -> list[Status]:
+        return [self.status(path, file) for path, file in sorted(self.draft.all(paths).items())]
+
+    def take(self, flag: str, request_id: str) -> tuple[str, ...]:
+        """The files that have a flag, which they lose."""
+        tracking = self.draft.tracking
+        if request_id and tracking.taken_by == request_id:
+            return tracking.taken
+        flagged = {path: file for path, file in self.draft.all().items() if getattr(file, flag)}
+        for path, file in flagged.items():
+            if file.retraction and flag == "recently_modified":
+                file = replace(file, retraction=replace(file.retraction, recently_modified=False))
+            self.draft.put(path, replace(file, **{flag: False}))
+        if flagged:
+            self.draft.tracking = replace(
+                tracking, taken_by=request_id, taken=tuple(sorted(flagged))
+            )
+        return tuple(sorted(flagged))
+
+    def present(self, path: str, file: TrackedFile) -> Content:
+        if self.disk and not file.reported:
+            return self.disk.read(path)
+        return Content(file.present, self.draft.text(path, "reported") if file.reported else None)
+
+    def may_show(self, path: str) -> bool:
+        return not holds_secrets(path, self.session.configuration().settings.workspace.secret_files)
+
+    def _read(
+        self, path: str, file: TrackedFile, read: Read, given: Content | None
+    ) -> tuple[TrackedFile, Content]:
+        if self.disk:
+            file, present = self._located(path, file, None, keep_buffer=True)
+            seen = given or (self.disk.read(path) if file.reported else present)
+        else:
+            is_known = file.present not in (b"", MISSING.version)
+            seen = given or (self.present(path, file) if is_known else Content.unknown())
+            file, present = self._located(path, file, seen)
+        if file.present:
+            # A change that nobody had noticed until this read is still the user's.
+            file = self._changed(path, file, present)
+            self.draft.put(path, file)
+        return self._seen(path, file, read, seen), present
+
+    def _written(
+        self, path: str, file: TrackedFile, read: Read, given: Content | None
+    ) -> tuple[TrackedFile, Content]:
+        file, present = self._located(path, file, None if self.disk else given)
+        written = given or present
+        if file.retraction and file.present == written.version:
+            file = file.retracted(file.retraction)
+            self.draft.put(path, file)
+        file = replace(file, checkpoint_possible=True, announced_until=0, announced=b"")
+        if read.source is Source.WRITE_TOOL or not file.reads:
+            return self._seen(path, file, read, written), present
+        return self._adopted(path, file, written), present
+
+    def _seen(self, path: str, file: TrackedFile, read: Read, content: Content) -> TrackedFile:
+        if not file.reads or file.reads[-1].version != content.version:
+            self._keep(path, "seen", content)
+        earlier = (
+            None if read.call_id else self.window.earlier_call(self.workspace.root, path, read)
+        )
+        return file.with_read(
+            replace(read, moment=self.window.now(), earlier_call=earlier), content
+        )
+
+    def _adopted(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+        if file.reads and file.reads[-1].holds:
+            self._keep(path, "seen", content)
+        return file.edited_by_agent(content)
+
+    def _located(
+        self, path: str, file: TrackedFile, given: Content | None, *, keep_buffer: bool = False
+    ) -> tuple[TrackedFile, Content]:
+        """The file's content now. What a host gave stands until the disk changes."""
+        if self.disk:
+            on_disk = self.disk.read(path)
+            if keep_buffer and file.reported and on_disk.version == file.on_disk:
+                return file, self.present(path, file)
+            if on_disk.version != file.on_disk:
+                file = replace(file, on_disk=on_disk.version, inode=self.disk.inode(path))
+            if not given or given.version == on_disk.version:
+                if file.reported:
+                    self._keep(path, "reported", MISSING)
+                return replace(file, reported=False), on_disk
+        given = given or Content.unknown()
+        if not file.reported or given.version != file.present:
+            self._keep(path, "reported", given)
+        return replace(file, reported=True), given
+
+    def _changed(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+        if content.version == file.present:
+            return file
+        half_saved = content.version in (MISSING.version, EMPTY.version)
+        if file.expects(content, self.now) and not half_saved:
+            # The write may have been seen half done.
+            file = file.retracted(file.retraction) if file.retraction else file
+            file = replace(self._adopted(path, file, content), announced_until=0)
+        else:
+            file = file.edited_by_user(self.draft.next_number(), self.now, certain=False)
+        return file.observed(content)
+
+    def _keep(self, path: str, column: str, content: Content) -> None:
+        self.draft.put_text(path, column, content.data if self.may_show(path) else None)
