@@ -1,4 +1,4 @@
-"""File tracking and edit history over the socket, beside an empty call and the bare system calls."""
+"""File tracking and edit history over the socket, beside an empty call or the bare system calls."""
 
 import itertools
 import os

@@ -1,10 +1,16 @@
 import json
 import os
+import threading
 import time
 import uuid
+from contextlib import closing
 
 import pytest
 
+from ctxd.caller import Caller
+from ctxd.workspace.boundary import workspace_of
+from ctxd.workspace.files.watcher import Watcher
+from tests.daemons import wait_until
 from tests.workspace.helpers import refused, write
 
 TEXT = "".join(f"value_{number} = {number}\n" for number in range(1, 101))
@@ -230,7 +236,9 @@ def test_bad_requests(chat):
         chat.record_file("src/app.py", "skimmed")
     with refused("INVALID_RANGE"):
         chat.record_file("src/app.py", lines=(5, 2))
-    for text in ("[]", '{"files_in_context": [{"path": "a", "record_source": "guess"}]}'):
+    faults = ({"record_source": "guess"}, {"roo_read_date": 1_700_000_000}, {"path": None})
+    for fault in faults:
+        text = json.dumps({"files_in_context": [records(chat)[0] | fault]})
         with refused("MALFORMED_METADATA"):
             chat.import_task_metadata(text)
     assert sources(chat) == ["read_tool"]
@@ -259,6 +267,15 @@ def test_changes_are_streamed(chat, app, tmp_path):
     chat.record_file(write(tmp_path, "new/b.py", "1"))
     assert [file.path for file in next(events).files] == ["new/b.py"]
     events.close()
+
+
+def test_the_watcher_hears_of_a_file_moved_to_another_folder(tmp_path, app):
+    workspace, heard = workspace_of(Caller(), str(tmp_path)), threading.Event()
+    with closing(Watcher(heard.set)) as watcher:
+        watcher.follow(workspace, ["src/app.py"])
+        wait_until(lambda: app.touch() or heard.wait(0.1))
+        app.rename(tmp_path / "main.py")
+        wait_until(lambda: "main.py" in watcher.new_files(workspace))
 
 
 def test_a_fork_has_its_own_files(chat, app):

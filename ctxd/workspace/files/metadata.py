@@ -60,6 +60,8 @@ def parsed(data: bytes) -> list[tuple[str, Record]]:
         if not source:
             raise _malformed(f"record_source of record {index + 1} is none of {', '.join(Source)}")
         dates = (entry.roo_read_date, entry.roo_edit_date, entry.user_edit_date)
+        if any(date and 1e9 <= date < 1e10 for date in dates):
+            raise _malformed(f"record {index + 1} has a date in seconds, not milliseconds")
         log.append((entry.path, Record(0, source, *(None if d is None else int(d) for d in dates))))
     return log
 
