@@ -3,80 +3,118 @@
 A write is durable when its transaction ends. Database errors leave here as ctxd's own.
 """
 
-import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event
+from sqlalchemy import Connection, Table, make_url
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from zstandard import ZstdError
 
-from ctxd.errors import Aborted, CtxdError, DataLoss, ResourceExhausted, Unavailable
-from ctxd.store.migrate import migrate
+from ctxd.errors import Aborted, CtxdError, FailedPrecondition
+from ctxd.store import migrate
+from ctxd.store.engines import Backend, corrupt
+from ctxd.store.engines.sqlite import Sqlite
 
-_PRAGMAS = (
-    "busy_timeout = 10000",
-    "foreign_keys = ON",
-    "synchronous = FULL",
-    # On macOS a plain fsync leaves data in the drive's cache.
-    "fullfsync = ON",
-    "secure_delete = ON",
-)
 _INSERTS: dict[tuple[str, Table], sqlite.Insert] = {}
+# Faults that a database which can still be read may have.
+_UNWRITABLE = ("DISK_FULL", "DATABASE_DENIED", "DATABASE_UNAVAILABLE")
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        url = URL.create("sqlite", database=str(path))
-        # The driver begins no transaction by itself: `reading` and `writing` do.
-        self._engine = create_engine(
-            url, hide_parameters=True, max_overflow=-1, connect_args={"isolation_level": None}
-        )
-        event.listen(self._engine, "connect", _configure)
-        self._write_lock = threading.Lock()
-        with _translated():
-            self._writer = self._engine.connect()
-        migrate(self)
+    def __init__(self, location: Path | str, *, upgrade: bool = True) -> None:
+        """`location` is an SQLite file or a URL. Without `upgrade`, the schema stays as it is."""
+        self.backend = Sqlite(str(location)) if isinstance(location, Path) else _backend(location)
+        self._suspect = self._damaged = False
+        try:
+            with self.reading() as connection:
+                current = migrate.is_current(connection)
+            if upgrade and not current:
+                with self._translated():
+                    self.backend.initialise()
+                with self.writing() as connection:
+                    migrate.upgrade(connection)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One consistent snapshot."""
-        with _translated(), self._engine.connect() as connection:
-            _driver(connection).execute("BEGIN")
+        with self._translated(), self.backend.reading() as connection:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction. A broken key or reference raises `Aborted`."""
-        with self._write_lock, _translated(), self._writer.begin():
-            _driver(self._writer).execute("BEGIN IMMEDIATE")
-            yield self._writer
+    def writing(self, *, concurrent: bool = False) -> Iterator[Connection]:
+        """One transaction, with no other writer beside it in any daemon.
 
-    def initialise(self) -> None:
-        """Settings of the file itself, which must come before its first table."""
-        with self._write_lock, _translated():
-            _driver(self._writer).execute("PRAGMA auto_vacuum = INCREMENTAL")
-            _driver(self._writer).execute("PRAGMA journal_mode = WAL")
+        A broken key or reference raises `Aborted`. Writers that are `concurrent` may overlap with
+        each other: they must delete nothing, rely on keys alone, and try again when aborted.
+        """
+        try:
+            with self.backend.writing(concurrent) as connection:
+                yield connection
+        except Exception as error:
+            self._raise_own(error)
+            raise
 
     def reclaim(self) -> None:
         """Give deleted rows' space back to the disk, and leave no copy of them in the log."""
-        with self._write_lock, _translated():
-            _driver(self._writer).executescript(
-                "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
-            )
+        with self._translated():
+            self.backend.reclaim()
+
+    def probe(self) -> None:
+        """Raises unless the database is usable. It writes only if it has seen a fault."""
+        if self._damaged:
+            raise corrupt()
+        with self.reading() as connection:
+            migrate.is_current(connection)
+        if self._suspect:
+            with self.writing() as connection:
+                migrate.rewrite_revision(connection)
+            self._suspect = False
+
+    def faults(self) -> list[str]:
+        """What a thorough check finds wrong. On SQLite it reads the whole file."""
+        with self._translated():
+            return self.backend.faults()
 
     def close(self) -> None:
-        with self._write_lock:
-            self._writer.close()
-            self._engine.dispose()
+        self.backend.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._raise_own(error)
+            raise
+
+    def _raise_own(self, error: Exception) -> None:
+        """Returns if the error is not the database's."""
+        own: CtxdError | None = None
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        if isinstance(error, IntegrityError):
+            own = Aborted("CONFLICT", "Another writer came first. Try again.")
+        elif isinstance(error, ZstdError):
+            own = corrupt()
+        elif isinstance(cause, self.backend.error):
+            own = self.backend.translate(cause)
+        if own:
+            self._suspect |= own.reason in _UNWRITABLE
+            self._damaged |= own.reason == "DATABASE_CORRUPT"
+            raise own from None
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert:
     """An INSERT with `on_conflict_do_nothing` and `on_conflict_do_update`, for this database."""
-    return sqlite.insert(table)
+    # PostgreSQL's class has the same methods.
+    dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
+    statement: sqlite.Insert = dialect.insert(table)
+    return statement
 
 
 def insert_new(connection: Connection, table: Table) -> sqlite.Insert:
@@ -87,32 +125,25 @@ def insert_new(connection: Connection, table: Table) -> sqlite.Insert:
     return _INSERTS[key]
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _driver(connection: Connection) -> Any:
-    return connection.connection.driver_connection
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
+def _backend(location: str) -> Backend:
+    # The URL may hold a password, so no error quotes it.
+    problem = "CTXD_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:////FILE."
     try:
-        yield
-    except IntegrityError:
-        raise Aborted("CONFLICT", "Another writer came first. Try again.") from None
-    except DBAPIError as error:
-        raise _translate(error.orig) from error
-    except sqlite3.Error as error:
-        raise _translate(error) from error
+        url = make_url(location.strip())
+    except (ArgumentError, ValueError):
+        raise FailedPrecondition("INVALID_DATABASE_URL", problem) from None
+    kind = url.get_backend_name().lower()
+    if kind == "sqlite" and url.database and Path(url.database).is_absolute():
+        return Sqlite(url.database)
+    if kind not in ("postgresql", "postgres"):
+        raise FailedPrecondition("INVALID_DATABASE_URL", problem)
+    if "@" in (url.host or ""):
+        problem = "In CTXD_DATABASE_URL, write each @ of the password as %40."
+        raise FailedPrecondition("INVALID_DATABASE_URL", problem)
+    if not find_spec("psycopg"):
+        problem = "PostgreSQL needs a driver. Install ctxd with the extra: ctxd-daemon[postgres]."
+        raise FailedPrecondition("EXTRA_MISSING", problem)
 
+    from ctxd.store.engines.postgres import Postgres
 
-def _translate(error: BaseException | None) -> CtxdError:
-    name = getattr(error, "sqlite_errorname", "")
-    if name == "SQLITE_FULL":
-        return ResourceExhausted("DISK_FULL", "The disk is full. Free some space and try again.")
-    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        problem = "The database is damaged, and was left as it is. Restore it or move it away."
-        return DataLoss("DATABASE_CORRUPT", problem)
-    return Unavailable("DATABASE_UNAVAILABLE", f"The database failed: {error}. Try again.")
+    return Postgres(url)

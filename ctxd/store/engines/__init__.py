@@ -1,0 +1,42 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from sqlalchemy import Connection, Table
+
+from ctxd.errors import CtxdError, DataLoss, ResourceExhausted
+
+
+class Backend(Protocol):
+    name: str
+    # The root of the driver's exceptions.
+    error: type[Exception]
+
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    def writing(self, concurrent: bool) -> AbstractContextManager[Connection]: ...
+
+    def translate(self, error: BaseException) -> CtxdError | None:
+        """None for a mistake in ctxd's own SQL."""
+
+    def initialise(self) -> None:
+        """Apply the settings that must come before the first table."""
+
+    def reclaim(self) -> None: ...
+
+    def faults(self) -> list[str]: ...
+
+    def continue_keys(self, connection: Connection, table: Table) -> None:
+        """Number new rows after those that were inserted with their own keys."""
+
+    def close(self) -> None: ...
+
+
+def disk_full() -> CtxdError:
+    return ResourceExhausted("DISK_FULL", "The disk is full. Free some space and try again.")
+
+
+def corrupt() -> CtxdError:
+    problem = "The database is damaged, and was left as it is. Move it away, and restore a backup."
+    return DataLoss("DATABASE_CORRUPT", problem)
