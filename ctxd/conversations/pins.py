@@ -87,7 +87,7 @@ def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
 
 def end_of(history: History) -> int:
     """Where a note goes so as to come last, but before a reply that the host has begun."""
-    step = history.newest_step - bool(history.entries and history.entries[-1].message.from_model)
+    step = history.newest_answered
     return history.starts[step] if step > 0 else -1
 
 

@@ -65,11 +65,11 @@ class Target:
         self._read_tool = next((t.name for t in frame.tools if t.name.endswith(READ_TOOL)), "")
 
     def budget_under(self, window: int | None) -> Budget:
-        max_output = self.options.max_output or self.frame.max_output
         if self.options.budget:
             usual = self.configuration.budget(self.model, None, None)
             return replace(usual, tokens=self.options.budget, enforced=True, is_guess=False)
-        return self.configuration.budget(self.model, window, max_output)
+        asked, own = self.options.max_output or None, self.frame.max_output
+        return self.configuration.budget(self.model, window, asked, own)
 
     def goal(self, budget: Budget, *, stored: bool) -> Goal:
         """Without a store there is no next turn to keep the cache warm for, so a cut is shallow."""

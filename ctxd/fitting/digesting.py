@@ -20,11 +20,12 @@ V = TypeVar("V")
 
 _MOST_FILES = 300
 _MOST_COMMANDS = 40
+_MOST_ERRORS = 12
 _MOST_FINDINGS = 30
 _MOST_NAMES = 1500
 _MOST_TODO_ITEMS = 40
 # A name's weight halves in about this many steps, so older steps than five times that add none.
-_HALF_LIFE = 40
+_HALF_LIFE = 60
 # A name that the model used itself is likelier to be used again than one that it only saw.
 _USED = 3.0
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n+")
@@ -74,7 +75,7 @@ class _Growing:
         return Digest(
             steps,
             _newest(self._files, _MOST_FILES),
-            _newest(self._commands, _MOST_COMMANDS),
+            self._kept_commands(),
             tuple(self._findings)[-_MOST_FINDINGS:],
             self._latest,
             self._todo,
@@ -83,6 +84,12 @@ class _Growing:
             tuple(self._instructions),
             tuple(self._loaders),
         )
+
+    def _kept_commands(self) -> tuple[CommandNote, ...]:
+        """Failures are worth keeping for longer than commands that passed."""
+        failed = {command: note for command, note in self._commands.items() if note.error}
+        kept = {*_newest(failed, _MOST_ERRORS), *_newest(self._commands, _MOST_COMMANDS)}
+        return tuple(note for note in self._commands.values() if note in kept)
 
     def _add_block(self, place: Place, freshness: float) -> None:
         block, role = place.block, self._reading.history.entries[place.index].message.role
@@ -102,7 +109,7 @@ class _Growing:
                 s for s in _SENTENCE_END.split(prose) if len(s) > 30 and _IS_FINDING.search(s)
             )
             for sentence in islice(telling, 2):
-                self._findings[_clean(sentence, 240)] = None
+                self._findings[_clean(sentence.lstrip("-*# "), 240)] = None
 
     def _add_names(self, text: str, weight: float, path: str) -> None:
         if not weight:

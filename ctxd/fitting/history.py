@@ -37,6 +37,11 @@ class History:
     def newest_step(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def newest_answered(self) -> int:
+        """The newest step, not counting a reply that the model has only begun."""
+        return self.newest_step - bool(self.entries and self.entries[-1].message.from_model)
+
     def step_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
 

@@ -9,7 +9,10 @@ _MOST_CHARACTERS = 200_000
 _LONGEST_NAME = 100
 _WORD = re.compile(r"/?[A-Za-z_][A-Za-z0-9_./-]+[A-Za-z0-9_]")
 _IS_NAME = re.compile(r"[_/]|[a-z][A-Z]|\w\w\.[A-Za-z]")
-_IS_NOISE = re.compile(r"[0-9a-f]{12}|\d.*\d[A-Za-z]+\d.*\d[A-Za-z]+\d")
+# Hashes, random ids, and prose such as "left/right".
+_IS_NOISE = re.compile(
+    r"^[A-Za-z][a-z-]+/[A-Za-z][a-z-]+$|[0-9a-f]{12}|\d.*\d[A-Za-z]+\d.*\d[A-Za-z]+\d"
+)
 _DEFINITION = re.compile(
     r"\b(?:def|class|function|fn|func|struct|interface|enum|trait|type|const) +([A-Za-z_]\w+)"
 )

@@ -1,6 +1,7 @@
 """The text that stands for an output, an image or an argument that has left the window."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -67,15 +68,18 @@ def size_of(block: Block) -> str:
     return f"{size} and {len(block.attachments)} attached" if block.attachments else size
 
 
-def shortened(block: Block, reference: str, links: Links, characters: int) -> str:
+def shortened(
+    block: Block, reference: str, links: Links, characters: int, names: Sequence[str] = ()
+) -> str:
     """A block cut down to its two ends. A call's arguments stay valid JSON."""
     if block.kind is Kind.TOOL_CALL:
-        return _shortened_arguments(block, reference, links, characters)
+        pointer = links.pointer("Full arguments", reference, size_of(block)) + _mentions(names)
+        return _shortened_arguments(block, pointer, characters)
     if block.media:
         noun = "Image" if block.kind is Kind.IMAGE else "Attachment"
         return links.pointer(noun, reference, size_of(block))
     noun = "Full output" if block.kind is Kind.TOOL_RESULT else "Full text"
-    pointer = links.pointer(noun, reference, size_of(block))
+    pointer = links.pointer(noun, reference, size_of(block)) + _mentions(names)
     return f"{preview(block.text, characters)}\n{pointer}" if characters else pointer
 
 
@@ -92,9 +96,11 @@ def output_stub(
         lines.append(f"Failed: {error_line(block.text)}")
     elif not exchange.read and (last := _last_line(block.text)):
         lines.append(f"Ended: {last}")
-    if names:
-        lines.append(f"Mentions: {', '.join(names)}")
-    return "\n".join(lines)
+    return "\n".join(lines) + _mentions(names)
+
+
+def _mentions(names: Sequence[str]) -> str:
+    return f"\nMentions: {', '.join(names)}" if names else ""
 
 
 def error_line(text: str) -> str:
@@ -108,8 +114,7 @@ def _last_line(text: str) -> str:
     return one_line(next((line for line in lines if not _MARKUP_LINE.fullmatch(line)), ""), 100)
 
 
-def _shortened_arguments(call: Block, reference: str, links: Links, characters: int) -> str:
-    pointer = links.pointer("Full arguments", reference, size_of(call))
+def _shortened_arguments(call: Block, pointer: str, characters: int) -> str:
     arguments = arguments_of(call)
     if arguments.get("input") is call.text:
         return f"{preview(call.text, characters)}\n{pointer}"
@@ -120,7 +125,7 @@ def _shortened_arguments(call: Block, reference: str, links: Links, characters: 
     def shorten(value: Any, depth: int) -> Any:
         if depth > 20:
             value = jsonio.to_text(value)
-        if isinstance(value, str) and len(value) > characters + len(pointer) // 2:
+        if isinstance(value, str) and len(value) > characters + 50:
             return f"{preview(value, characters)}\n{pointers.pop() if pointers else ''}".rstrip()
         if isinstance(value, dict):
             return {key: shorten(item, depth + 1) for key, item in value.items()}

@@ -16,7 +16,10 @@ from ctxd.messages.model import Block, Kind, Origin
 _SMALL_OUTPUT = 400
 _SMALL_TEXT = 1200
 _ARGUMENT_CHARACTERS = 200
-_NAME_CHARACTERS = 8
+_TEXT_CHARACTERS = 600
+# A stub's names get so many characters for the square root of the original's length, up to a cap.
+_NAME_CHARACTERS = 20
+_MOST_NAME_CHARACTERS = 2000
 _SUPERSEDED = "A later read or write of this file replaces it."
 _OUTDATED = "The file has changed since."
 
@@ -72,8 +75,7 @@ class Thinner:
             self._note_files(exchange)
         for place in self._reading.places(step):
             if self._is_bulky(place) and is_free(place):
-                text = shortened(place.block, self._reading.reference(place), self._goal.links, 600)
-                yield place, Edit(Loss.STUBBED, jsonio.utf8(text))
+                yield place, self._shortened(place, Loss.STUBBED, _TEXT_CHARACTERS)
 
     def _is_bulky(self, place: Place) -> bool:
         block = place.block
@@ -87,10 +89,8 @@ class Thinner:
     def _arguments(self, call: Place) -> Edit | None:
         if call.block.signature or len(call.block.text) < 3 * _ARGUMENT_CHARACTERS:
             return None
-        reference = self._reading.reference(call)
-        text = shortened(call.block, reference, self._goal.links, _ARGUMENT_CHARACTERS)
-        saves_enough = len(text) < 0.75 * len(call.block.text)
-        return Edit(Loss.STUBBED, jsonio.utf8(text)) if saves_enough else None
+        edit = self._shortened(call, Loss.STUBBED, _ARGUMENT_CHARACTERS)
+        return edit if len(edit.text) < 0.75 * len(call.block.text) else None
 
     def _output(self, exchange: Exchange, output: Place) -> Edit | None:
         block, links = output.block, self._goal.links
@@ -100,19 +100,25 @@ class Thinner:
         if self._is_superseded(exchange, block):
             text = output_stub(exchange, block, reference, links, [], _SUPERSEDED)
             return Edit(Loss.SUPERSEDED, jsonio.utf8(text))
-        room = int(_NAME_CHARACTERS * len(block.text) ** 0.5)
-        names = foremost(self._reading.names(block.text), min(room, 1200), self.shown)
-        self.shown.update(names)
         if exchange.call and exchange.call.block.call_id in self._goal.outdated:
-            text = output_stub(exchange, block, reference, links, names, _OUTDATED)
+            text = output_stub(exchange, block, reference, links, self._names(block), _OUTDATED)
             return Edit(Loss.SUPERSEDED, jsonio.utf8(text))
         if len(block.text) > self._oversized:
-            text = shortened(block, reference, links, PREVIEW_CHARACTERS)
-            mentions = f"\nMentions: {', '.join(names)}" if names else ""
-            return Edit(Loss.OFFLOADED, jsonio.utf8(text + mentions))
-        return Edit(
-            Loss.STUBBED, jsonio.utf8(output_stub(exchange, block, reference, links, names))
-        )
+            return self._shortened(output, Loss.OFFLOADED, PREVIEW_CHARACTERS)
+        text = output_stub(exchange, block, reference, links, self._names(block))
+        return Edit(Loss.STUBBED, jsonio.utf8(text))
+
+    def _shortened(self, place: Place, loss: Loss, characters: int) -> Edit:
+        block, reference = place.block, self._reading.reference(place)
+        text = shortened(block, reference, self._goal.links, characters, self._names(block))
+        return Edit(loss, jsonio.utf8(text))
+
+    def _names(self, block: Block) -> list[str]:
+        length = len(block.text)
+        room = min(int(_NAME_CHARACTERS * length**0.5), length // 4, _MOST_NAME_CHARACTERS)
+        names = foremost(self._reading.names(block.text), room, self.shown)
+        self.shown.update(names)
+        return names
 
     def _note_files(self, exchange: Exchange) -> None:
         if exchange.output and not exchange.failed:

@@ -4,7 +4,7 @@ Each step is edited, then repaired, then counted, and the result is kept until t
 plan's decisions about it change.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
@@ -19,9 +19,10 @@ from ctxd.messages.entries import changed, digest, edited, note_entry, without_a
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Entry, Json, Kind, Origin, Role
 from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules, repair_step
+from ctxd.messages.steps import split_steps
 from ctxd.models.family import Family, Vendor
 from ctxd.tokens.accuracy import Accuracy
-from ctxd.tokens.counter import Cost, Counter
+from ctxd.tokens.counter import Cost, Counter, lapsed_doubt
 
 _CONTINUE = "Continue."
 
@@ -64,7 +65,7 @@ class View:
 
     @cached_property
     def doubt(self) -> int:
-        return self.frame_cost.doubt + _total(self.segments, "doubt")
+        return self.frame_cost.doubt + _total(self.segments, "doubt") - lapsed_doubt(self.lapsed)
 
     @property
     def accuracy(self) -> Accuracy:
@@ -169,6 +170,10 @@ class Viewer:
         turns = self.history.turns
         past = self.history.step_of(turns[-1]) + 1 if turns else 0
         return self.counter.frame_cost.tokens + self._sums[-1][0] - self._sums[past][1]
+
+    def plain_tokens(self, steps: range) -> int:
+        self._refresh()
+        return self._sums[steps.stop][0] - self._sums[steps.start][0]
 
     def repairs(self, most: int) -> list[Repair]:
         self._refresh()
@@ -295,9 +300,15 @@ class Viewer:
             *repair_step(items, self._rules, self.history.used_before, first=first)
         )
 
-    def _counted(self, items: list[Item], repairs: Iterable[Repair] = ()) -> Segment:
+    def _counted(self, items: list[Item], repairs: Sequence[Repair] = ()) -> Segment:
         messages = [item.entry.message for item in items]
-        costs = self.counter.messages(messages)
+        # A repair may have made several steps of one.
+        runs = (
+            [messages[run.start : run.stop] for run in split_steps(messages)]
+            if repairs
+            else [messages]
+        )
+        costs = [cost for run in runs for cost in self.counter.messages(run)]
         tokens = lapsing = readable = doubt = assistant = tool_output = 0
         for message, cost in zip(messages, costs, strict=True):
             own = cost.tokens

@@ -150,7 +150,8 @@ class _Step:
         callers = [item for item in model if item.entry.message.calls]
         if not callers:
             return True
-        if not self._dialect.itemised and callers[0] is not model[-1]:
+        later = model[model.index(callers[0]) + 1 :]
+        if any(map(_is_provider_item, later)) if self._dialect.itemised else later:
             return False
         if self._dialect is GEMINI and len(model) > 1:
             return False
@@ -195,8 +196,10 @@ class _Step:
             answers[source].append(answer)
         model = self._without_stray_reasoning(list(callers.values()))
         results = [answer for item in model for answer in answers[item.source]]
-        if self._dialect.itemised or not results:
-            return model + results
+        if not results:
+            return model
+        if self._dialect.itemised:
+            return _answered_before_provider_items(model, answers)
         if self._dialect.results_share_entry:
             return [self._merge(model), self._merge(results)]
         return [each for item in model for each in (item, *answers[item.source])]
@@ -242,6 +245,28 @@ class _Step:
 def _has_empty_call_list(entry: Entry) -> bool:
     might = entry.message.from_model and not entry.message.calls and b'"tool_calls"' in entry.raw
     return might and jsonio.loads(entry.raw).get("tool_calls") == []
+
+
+def _is_provider_item(item: Item) -> bool:
+    """Such as a web search that the provider ran itself."""
+    return item.entry.message.blocks[0].kind is Kind.OPAQUE
+
+
+def _answered_before_provider_items(
+    model: list[Item], answers: dict[int, list[Item]]
+) -> list[Item]:
+    ordered: list[Item] = []
+    reasoning: list[Item] = []
+    waiting: list[Item] = []
+    for item in model:
+        if item.entry.message.blocks[0].kind is Kind.REASONING:
+            reasoning.append(item)
+            continue
+        if _is_provider_item(item):
+            ordered, waiting = ordered + waiting, []
+        ordered += [*reasoning, item]
+        reasoning, waiting = [], waiting + answers[item.source]
+    return ordered + waiting
 
 
 def _path(block: Block) -> tuple[str | int, ...]:

@@ -1,0 +1,107 @@
+"""What a conversation learns from usage and from overflows."""
+
+import json
+
+import pytest
+
+from ctxd import CtxdError
+from ctxd.v1.report_pb2 import ACCURACY_ANCHORED
+from tests.histories import Script
+
+
+def test_usage_anchors_the_next_count_across_cuts_and_restarts(new_daemon):
+    daemon = new_daemon()
+    with daemon.client() as ctx:
+        chat, script, cuts = ctx.conversation("c"), Script("anthropic", model="claude-opus-4-5"), 0
+        for turn in range(60):
+            if turn == 30:
+                daemon.restart()
+            fitted = chat.prepare(script.steps(1).body(), budget=12_000)
+            billed = 4000 + ctx.count(fitted.body).tokens
+            if turn:
+                assert fitted.report.accuracy == ACCURACY_ANCHORED
+                assert billed <= 12_000 and fitted.tokens == pytest.approx(billed, rel=0.02)
+            cuts += bool(fitted.report.changes)
+            usage = {"input_tokens": 5, "cache_read_input_tokens": billed - 5}
+            assert chat.record_usage(usage).input_tokens == billed
+        assert cuts >= 2
+
+
+def test_usage_is_idempotent_and_kept_apart_by_model_and_endpoint(ctx, chat):
+    script = Script("openai-chat").steps(5)
+    first = chat.prepare(script.body())
+    chat.record_usage(input_tokens=first.tokens + 500)
+    chat.record_usage(input_tokens=first.tokens + 9000, turn=first.revision)
+    assert chat.prepare(script.body()).tokens == first.tokens + 500
+    assert chat.prepare(script.body(), endpoint="azure").tokens == first.tokens
+    assert chat.prepare(script.body(), model="gpt-4.1").tokens < first.tokens + 100
+
+
+def test_far_too_few_tokens_are_flagged_and_not_learned(chat):
+    script = Script("openai-chat", model="llama3:8b").steps(30)
+    fitted = chat.prepare(script.body(), window=32_000)
+    assert chat.record_usage({"prompt_eval_count": 2048}).silently_truncated
+    assert chat.prepare(script.body(), window=32_000).tokens == fitted.tokens
+
+
+@pytest.mark.parametrize(
+    ("error", "limit"),
+    [
+        ("prompt is too long: 21000 tokens > 12000 maximum", 12_000),
+        (
+            "This model's maximum context length is 16000 tokens. However, you requested 24000"
+            " tokens (20000 in the messages, 4000 in the completion).",
+            12_000,
+        ),
+        ({"error": {"code": "context_length_exceeded"}}, None),
+    ],
+)
+def test_the_request_after_an_overflow_is_smaller_and_stays_so(chat, error, limit):
+    script = Script("openai-chat").steps(55)
+    failed = chat.prepare(script.body())
+    for _ in range(2):
+        recovery = chat.report_error(error, 400)
+        assert (recovery.overflow, recovery.retry, recovery.retries_left) == (True, True, 2)
+    for _ in range(40):
+        assert chat.prepare(script.body()).tokens < (limit or failed.tokens)
+        script.steps(1)
+
+
+def test_tries_are_bounded_and_each_is_strictly_smaller(ctx, chat):
+    body, sizes = Script("anthropic").steps(200).body(), []
+    while True:
+        sizes.append(ctx.count(chat.prepare(body).body).tokens)
+        if not chat.report_error("prompt is too long").retry:
+            break
+    assert len(sizes) == 4 and sizes == sorted(set(sizes), reverse=True)
+
+
+def test_a_rate_limit_teaches_nothing(chat):
+    body = Script("openai-chat").steps(20).body()
+    chat.prepare(body)
+    error = "Request too large for gpt-4o on tokens per min (TPM): Limit 3000, Requested 7000."
+    assert not chat.report_error(error, 429).retry
+    assert chat.prepare(body).body == body
+
+
+def test_reports_need_a_turn_and_a_count(chat):
+    chat.pin("Creates the conversation.")
+    for usage, reason in ((100, "TURN_NOT_FOUND"), (0, "MALFORMED_USAGE"), ({}, "UNKNOWN_USAGE")):
+        with pytest.raises(CtxdError) as error:
+            chat.record_usage(usage)
+        assert error.value.reason == reason
+
+
+@pytest.mark.replay
+def test_recorded_turns_are_predicted_within_one_percent(ctx, shared, judge):
+    close = total = 0
+    for path in sorted(shared.glob("data/conversations/*/*.usage.json")):
+        body = json.loads(path.with_name(path.name.replace(".usage", "")).read_bytes())
+        chat, key = ctx.conversation(f"usage-{path.name}"), judge.history_key(body)
+        for turn in json.loads(path.read_bytes()):
+            fitted = chat.prepare(body | {key: body[key][: turn["messages"]]}, window=10_000_000)
+            close += abs(fitted.tokens - turn["input_tokens"]) <= 0.01 * turn["input_tokens"]
+            total += 1
+            assert not chat.record_usage(turn["input_tokens"]).silently_truncated
+    print(f"{close} of {total} turns")
+    assert close >= 0.95 * total > 0
