@@ -1,1 +1,1 @@
-"""Condense."""
+"""Condensation: summarisers, their prompts, and the operations that run them."""

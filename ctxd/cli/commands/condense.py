@@ -1,0 +1,139 @@
+import sys
+from collections.abc import Iterable
+from typing import IO
+
+import click
+
+from ctxd.cli import inputs
+from ctxd.cli.output import print_json
+from ctxd.client.api import Client
+from ctxd.client.calls import new_request_id
+from ctxd.client.condense import CondenseOptions
+from ctxd.contract import enum_words
+from ctxd.v1 import condense_pb2 as pb
+
+_STAGES = {
+    "reading": "Reading the messages",
+    "writing": "Writing the summary",
+    "retrying": "The summariser failed; trying again",
+    "falling_back": "The summariser failed; the built-in one stands in",
+}
+
+
+@click.command("condense")
+@click.argument("file", type=click.File("rb"), required=False)
+@inputs.model_option
+@inputs.window_option
+@inputs.max_output_option
+@inputs.dialect_option
+@click.option(
+    "--conversation",
+    "-c",
+    metavar="ID",
+    help="Condense this stored conversation; with FILE, after preparing that as its next turn.",
+)
+@click.option("--summariser", "-s", metavar="NAME", help="A summariser from the settings.")
+@click.option("--focus", help="What the summary should dwell on.")
+@click.option("--keep-last", type=click.IntRange(1, 2**31 - 1), help="Keep this many messages.")
+@click.option(
+    "--before",
+    type=click.IntRange(-(2**31), 2**31 - 1),
+    metavar="INDEX",
+    help="Keep the messages from this one on.",
+)
+@click.option("--preview", is_flag=True, help="Leave the stored conversation as it is.")
+@click.option("--no-fallback", is_flag=True, help="Fail if the summariser does.")
+@click.option(
+    "--output", "-o", type=click.File("wb", atomic=True), help="Write the condensed request here."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print each event as a line of JSON.")
+def command(
+    file: IO[bytes] | None,
+    model: str | None,
+    window: int | None,
+    max_output: int | None,
+    dialect: str | None,
+    conversation: str | None,
+    summariser: str | None,
+    focus: str | None,
+    keep_last: int | None,
+    before: int | None,
+    preview: bool,
+    no_fallback: bool,
+    output: IO[bytes] | None,
+    as_json: bool,
+) -> None:
+    """Summarise a request's old messages. The summary streams to stdout, and progress to stderr."""
+    if summariser == "host":
+        raise click.UsageError('"host" is for programs that have a model of their own.')
+    if conversation and output:
+        raise click.UsageError("--output does not go with --conversation. Use `ctxd fit -c ID`.")
+    options = CondenseOptions(
+        summariser=summariser, keep_last=keep_last, before=before, no_fallback=no_fallback
+    )
+    with Client() as ctx:
+        if not conversation:
+            body = inputs.read_body(file or sys.stdin.buffer)
+            events = ctx.condense(
+                body, window, max_output, dialect, model=model, focus=focus, **options
+            )
+            last = _show(events, as_json)
+            if output:
+                output.write(last.fitted.body + b"\n")
+            return
+        chat, name = ctx.conversation(conversation), new_request_id()
+        if file:
+            chat.prepare(inputs.read_body(file), window, max_output, dialect, model=model)
+        try:
+            last = _show(chat.condense(focus, preview=preview, name=name, **options), as_json)
+        except KeyboardInterrupt:
+            chat.cancel_condensation(name)
+            raise
+        if last.result.state == pb.CONDENSATION_STATE_CANCELLED:
+            raise click.ClickException(last.result.message)
+
+
+def _show(events: Iterable[pb.CondenseEvent], as_json: bool) -> pb.CondenseEvent:
+    """Returns the last event."""
+    is_in_line = False
+    for event in events:
+        if as_json:
+            print_json(event)
+        elif event.text:
+            # What a model writes may hold a terminal's control codes.
+            click.echo("".join(c for c in event.text if c.isprintable() or c.isspace()), nl=False)
+            is_in_line = True
+        elif note := _note(event):
+            click.echo("\n" * is_in_line, nl=False)
+            click.secho(note, err=True, dim=True)
+            is_in_line = False
+    return event
+
+
+def _note(event: pb.CondenseEvent) -> str:
+    if event.restart:
+        return "(The text above is discarded.)"
+    if event.HasField("result"):
+        return _result(event.result) if event.result.tokens_after else ""
+    progress = event.progress
+    stage = _STAGES.get(enum_words(pb.CondenseStage, progress.stage), "")
+    part = f" (part {progress.part} of {progress.parts})" if progress.parts > 1 else ""
+    return stage and f"{stage}{part}..."
+
+
+def _result(result: pb.Condensation) -> str:
+    lines = [
+        f"{result.tokens_before:,} -> {result.tokens_after:,} tokens in {result.seconds:.2f} s."
+        f" {result.summary_tokens:,} tokens stand for {result.messages:,} messages of"
+        f" {result.original_tokens:,}."
+    ]
+    if (usage := result.usage).requests:
+        lines.append(
+            f"{result.summariser} read {usage.input_tokens:,} tokens and wrote"
+            f" {usage.output_tokens:,}. Requests: {usage.requests}."
+        )
+    if result.fell_back:
+        lines.append(f"Fell back to the built-in summariser. {result.message}")
+    if result.state == pb.CONDENSATION_STATE_PREVIEWED:
+        lines.append("This was a preview: nothing has changed.")
+    return "\n".join(lines)

@@ -1,0 +1,131 @@
+"""A conversation's condensations as any daemon sees them: leased rows.
+
+Starting or ending one commits a revision, so of two daemons that end the same one, only one does.
+Whoever finds that a lease has run out ends that condensation, so a dead runner leaves none stuck.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec import msgpack
+
+from ctxd.condense.values import Answer, Condensation, Content, Snapshot, State
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.session import Session, Write
+from ctxd.conversations.state import Event
+from ctxd.errors import Aborted, NotFound, Unavailable
+from ctxd.store import condensations as stored
+from ctxd.store import conversations as stored_conversations
+
+LEASE_SECONDS = 10.0
+
+
+def history_changed() -> Aborted:
+    problem = "The messages were rewound, erased or forked while being summarised. Condense again."
+    return Aborted("HISTORY_CHANGED", problem)
+
+
+def snapshot_of(row: stored.Row) -> Snapshot:
+    content = msgpack.decode(row.content, type=Content) if row.content else Content()
+    return Snapshot(msgpack.decode(row.outline, type=Condensation), content)
+
+
+def saving(key: int, snapshot: Snapshot) -> Write:
+    name = snapshot.condensation.name
+    outline, content = msgpack.encode(snapshot.condensation), msgpack.encode(snapshot.content)
+    return lambda connection: stored.write(connection, key, name, outline, content)
+
+
+def row_of(session: Session, name: str) -> stored.Row:
+    with session.database.reading() as connection:
+        return _existing(stored.read(connection, session.key, name))
+
+
+def commit_end(session: Session, row: stored.Row, ended: Snapshot, **changes: Any) -> Snapshot:
+    """`changes` are for `Session.commit`."""
+    ended = ended.noting(seconds=max(0.0, session.clock() - row.created))
+    release = partial(stored.end, key=session.key, name=row.name)
+    writes = [*changes.pop("writes", ()), saving(session.key, ended), release]
+    session.commit(Event.CONDENSATION_ENDED, detail=ended.condensation, writes=writes, **changes)
+    return ended
+
+
+def end_if_running(
+    session: Session, name: str, ending: Callable[[stored.Row], Snapshot]
+) -> Snapshot:
+    row = row_of(session, name)
+    if row.lease == stored.REVOKED:
+        return commit_end(session, row, snapshot_of(row).stopped(history_changed()))
+    return snapshot_of(row) if row.lease is None else ending(row)
+
+
+def cancel(session: Session, name: str, why: Aborted) -> Snapshot:
+    def ending(row: stored.Row) -> Snapshot:
+        return commit_end(session, row, snapshot_of(row).stopped(why, State.CANCELLED))
+
+    return end_if_running(session, name, ending)
+
+
+class Leases:
+    """Those of one conversation, for callers that do not run them. Its methods block."""
+
+    def __init__(self, conversations: Conversations, tenant: str, id: str) -> None:
+        self._conversations, self._tenant, self._id = conversations, tenant, id
+        self.key = conversations.key(tenant, id)
+
+    def find(self, name: str) -> Snapshot | None:
+        """With no name, the newest."""
+        self.sweep()
+        with self._conversations.database.reading() as connection:
+            row = stored.read(connection, self.key, name)
+        return snapshot_of(row) if row else None
+
+    def read(self, name: str) -> Snapshot:
+        if snapshot := self.find(name):
+            return snapshot
+        raise not_found()
+
+    def sweep(self) -> bool:
+        """End those whose runner is gone. Gives whether any other is running."""
+        with self._conversations.database.reading() as connection:
+            if stored_conversations.find(connection, self._tenant, self._id) != self.key:
+                raise NotFound.conversation(self._id)
+            leases = stored.leases(connection, self.key)
+        lapsed = [name for name, lease in leases.items() if lease < self._conversations.clock()]
+        for name in lapsed:
+            self._conversations.update(self._tenant, self._id, partial(_interrupt, name=name))
+        return len(lapsed) < len(leases)
+
+    def cancel(self, name: str) -> Snapshot:
+        why = Aborted("CANCELLED", "The condensation was cancelled.")
+        return self._conversations.update(
+            self._tenant, self._id, partial(cancel, name=name, why=why)
+        )
+
+    def leave_answer(self, name: str, answer: Answer) -> None:
+        prompt = self.read(name).content.prompt
+        if prompt and prompt.number == answer.number:
+            with self._conversations.database.writing(concurrent=True) as connection:
+                stored.leave_answer(connection, self.key, name, msgpack.encode(answer))
+
+
+def _interrupt(session: Session, name: str) -> Snapshot:
+    def ending(row: stored.Row) -> Snapshot:
+        problem = "The daemon that ran the condensation stopped. Condense again."
+        return commit_end(
+            session, row, snapshot_of(row).stopped(Unavailable("INTERRUPTED", problem))
+        )
+
+    return end_if_running(session, name, ending)
+
+
+def _existing(row: stored.Row | None) -> stored.Row:
+    if not row:
+        raise not_found()
+    return row
+
+
+def not_found() -> NotFound:
+    problem = "The conversation has no such condensation. WatchConversation gives their names."
+    return NotFound("CONDENSATION_NOT_FOUND", problem)

@@ -1,0 +1,149 @@
+"""One streamed request in each protocol, through its maker's SDK.
+
+The SDKs take keys, URLs and headers from the environment by themselves. So each is given its URL,
+follows no redirect, and has its headers replaced as the request leaves: only the key that the
+settings name can reach a server. They do not retry, since the caller does.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from typing import TYPE_CHECKING, Any
+
+from ctxd.condense.values import Piece, Prompt
+from ctxd.models.family import Vendor, family_of
+from ctxd.settings.condense import Endpoint, Protocol
+
+if TYPE_CHECKING:
+    import anthropic
+    import ollama
+    import openai
+
+_TEMPERATURE = 0.3
+_UNUSED_KEY = "unused"
+_PLAIN_HEADERS = {
+    *("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent"),
+    "anthropic-version",
+}
+
+
+async def _openai(endpoint: Endpoint, key: str, prompt: Prompt) -> AsyncGenerator[Piece]:
+    def connect() -> "openai.AsyncOpenAI":
+        import openai
+        import openai.resources.chat
+
+        http = openai.DefaultAsyncHttpxClient(**_http("Authorization", key and f"Bearer {key}"))
+        return openai.AsyncOpenAI(
+            api_key=_UNUSED_KEY, base_url=endpoint.url, max_retries=0, http_client=http
+        )
+
+    # OpenAI's newer models refuse the old name, and many other servers ignore the new one.
+    limit = "max_completion_tokens" if _is_hosted(endpoint, Vendor.OPENAI) else "max_tokens"
+    async with await asyncio.to_thread(connect) as client:
+        stream = await client.chat.completions.create(
+            model=endpoint.model,
+            messages=_messages(prompt),
+            stream=True,
+            stream_options={"include_usage": True},
+            extra_body={limit: prompt.max_output_tokens} | _sampling(endpoint),
+            timeout=None,
+        )
+        async with stream:
+            async for chunk in stream:
+                for choice in chunk.choices or ():
+                    text = choice.delta.content if choice.delta else ""
+                    yield Piece(text or "", choice.finish_reason or "")
+                if usage := chunk.usage:
+                    yield Piece("", "", usage.prompt_tokens or 0, usage.completion_tokens or 0)
+
+
+async def _anthropic(endpoint: Endpoint, key: str, prompt: Prompt) -> AsyncGenerator[Piece]:
+    def connect() -> "anthropic.AsyncAnthropic":
+        import anthropic
+        import anthropic.resources.messages
+
+        http = anthropic.DefaultAsyncHttpxClient(**_http("X-Api-Key", key))
+        return anthropic.AsyncAnthropic(
+            api_key=_UNUSED_KEY,
+            base_url=endpoint.url,
+            max_retries=0,
+            http_client=http,
+            open_telemetry=False,
+        )
+
+    async with await asyncio.to_thread(connect) as client:
+        stream = await client.messages.create(
+            model=endpoint.model,
+            system=prompt.system,
+            messages=[{"role": "user", "content": prompt.user}],
+            max_tokens=prompt.max_output_tokens,
+            stream=True,
+            extra_body=_sampling(endpoint),
+            timeout=None,
+        )
+        async with stream:
+            async for event in stream:
+                if event.type == "message_start":
+                    yield Piece(input_tokens=_anthropic_input(event.message.usage))
+                elif event.type == "content_block_delta":
+                    yield Piece(event.delta.text if event.delta.type == "text_delta" else "")
+                elif event.type == "message_delta":
+                    usage, finish = event.usage, event.delta.stop_reason or ""
+                    yield Piece("", finish, _anthropic_input(usage), usage.output_tokens)
+
+
+async def _ollama(endpoint: Endpoint, key: str, prompt: Prompt) -> AsyncGenerator[Piece]:
+    def connect() -> "ollama.AsyncClient":
+        import ollama
+
+        return ollama.AsyncClient(endpoint.url, **_http("Authorization", key and f"Bearer {key}"))
+
+    options = {"num_ctx": endpoint.window, "num_predict": prompt.max_output_tokens}
+    async with await asyncio.to_thread(connect) as client:
+        stream = await client.chat(
+            endpoint.model,
+            _messages(prompt),
+            stream=True,
+            think=False,
+            options=options | _sampling(endpoint),
+        )
+        async for chunk in stream:
+            finish = (chunk.done_reason or "stop") if chunk.done else ""
+            usage = chunk.prompt_eval_count or 0, chunk.eval_count or 0
+            yield Piece(chunk.message.content or "", finish, *usage)
+
+
+# Each protocol has the name of its SDK.
+STREAMS = {Protocol.OPENAI: _openai, Protocol.ANTHROPIC: _anthropic, Protocol.OLLAMA: _ollama}
+
+
+def _http(header: str, credential: str) -> dict[str, Any]:
+    async def sign(request: Any) -> None:
+        for name in request.headers.keys() - _PLAIN_HEADERS:
+            del request.headers[name]
+        if credential:
+            request.headers[header] = credential
+
+    hooks: list[Callable[[Any], Coroutine[None, None, None]]] = [sign]
+    return {"follow_redirects": False, "event_hooks": {"request": hooks}}
+
+
+def _messages(prompt: Prompt) -> list[Any]:
+    return [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+
+
+def _sampling(endpoint: Endpoint) -> dict[str, Any]:
+    if endpoint.temperature is not None:
+        return {"temperature": endpoint.temperature}
+    # The newer models of these two refuse a temperature.
+    is_fixed = _is_hosted(endpoint, Vendor.OPENAI) or _is_hosted(endpoint, Vendor.ANTHROPIC)
+    return {} if is_fixed else {"temperature": _TEMPERATURE}
+
+
+def _is_hosted(endpoint: Endpoint, vendor: Vendor) -> bool:
+    family = family_of(endpoint.model)
+    return family.vendor is vendor and family.line != "gpt-oss"
+
+
+def _anthropic_input(usage: "anthropic.types.Usage | anthropic.types.MessageDeltaUsage") -> int:
+    counts = (usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens)
+    return sum(filter(None, counts))

@@ -1,0 +1,103 @@
+"""Where a condensation stops, the guards against a useless one, and the plan that it gives.
+
+The built-in summariser is the planner's record of hidden steps. A model's text is one section of
+that record, so pins, the user's words and the files touched never depend on a model.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.condense.values import Layer, Snapshot
+from ctxd.errors import FailedPrecondition
+from ctxd.fitting.goal import Goal
+from ctxd.fitting.history import History
+from ctxd.fitting.plan import Plan, Summary
+from ctxd.fitting.planner import replan
+from ctxd.fitting.view import Viewer
+from ctxd.messages import jsonio
+from ctxd.settings.condense import ALWAYS_KEPT
+
+
+class Window(Struct, frozen=True):
+    """A history as it is shown now, and what any new plan for it must meet."""
+
+    viewer: Viewer
+    plan: Plan
+    goal: Goal
+
+    @property
+    def history(self) -> History:
+        return self.viewer.history
+
+    @property
+    def tokens(self) -> int:
+        return self.viewer.view(self.plan).tokens
+
+
+def first_shown(history: History, plan: Plan) -> int:
+    """The first entry after the task and the hidden steps."""
+    return plan.hidden or history.span(0).stop
+
+
+def boundary(history: History, wanted: int) -> int:
+    """The start of the step that has this entry, or of an earlier one that must stay."""
+    return history.starts[history.step_of(max(0, min(wanted, len(history) - ALWAYS_KEPT)))]
+
+
+def resumes_after(history: History, before: int, anchor: bytes) -> bool:
+    """Whether a summary is of this history, and a step that it does not cover follows it."""
+    return history.has(before - 1, anchor) and history.starts[history.step_of(before)] == before
+
+
+def checked_boundary(window: Window, wanted: int) -> int:
+    before = boundary(window.history, wanted)
+    if before - first_shown(window.history, window.plan) > 1:
+        return before
+    if window.plan.hidden:
+        problem = "Too little has happened since the last summary. Condense later, or keep fewer."
+        raise FailedPrecondition("RECENTLY_CONDENSED", problem)
+    problem = (
+        "At most one message could be summarised, since the task and the newest messages stay."
+        " Condense later, or keep fewer."
+    )
+    raise FailedPrecondition("TOO_FEW_MESSAGES", problem)
+
+
+def tokens_of(viewer: Viewer, start: int, before: int, plan: Plan) -> int:
+    """Of the steps between two entries, under a plan's edits."""
+    steps = range(viewer.history.step_of(start), viewer.history.step_of(before))
+    return sum(viewer.segment(step, plan).tokens for step in steps)
+
+
+def summary_of(layer: Layer | None) -> Summary | None:
+    return Summary(jsonio.utf8(layer.text), layer.before) if layer else None
+
+
+def condensed(window: Window, before: int, summary: Summary | None) -> Plan:
+    """The plan that hides the steps before an entry. Raises unless it makes the window smaller."""
+    goal = replace(window.goal, hide_before=before, summary=summary)
+    plan = replan(window.viewer, window.plan, goal)
+    if summary and summary.text not in plan.record:
+        problem = "The summary does not fit the budget. Lower the summariser's max_output_tokens."
+        raise FailedPrecondition("SUMMARY_TOO_LARGE", problem)
+    if window.viewer.view(plan).tokens >= window.tokens:
+        problem = (
+            "A summary would be no shorter than the messages that it replaces. Condense later."
+        )
+        raise FailedPrecondition("WOULD_NOT_SHRINK", problem)
+    return replace(plan, requested=before)
+
+
+def measured(snapshot: Snapshot, viewer: Viewer, before: int) -> Snapshot:
+    """With the size of all that a summary up to an entry stands for."""
+    history = viewer.history
+    tokens = viewer.plain_tokens(range(1, history.step_of(before)))
+    return snapshot.noting(messages=before - history.span(0).stop, original_tokens=tokens)
+
+
+def with_record(snapshot: Snapshot, viewer: Viewer, plan: Plan) -> Snapshot:
+    """With the message that stands for a plan's hidden steps. It is the built-in one's text."""
+    record = jsonio.well_formed(jsonio.from_utf8(plan.record))
+    snapshot = measured(snapshot, viewer, plan.hidden)
+    snapshot = snapshot.noting(summary_tokens=viewer.note(plan.record).tokens)
+    return snapshot.showing(text=snapshot.content.text or record, summary=record)

@@ -1,0 +1,71 @@
+"""Condensation of a request that is not stored."""
+
+import time
+
+from msgspec import DecodeError, msgpack
+from msgspec.structs import replace
+
+from ctxd.condense import shrinking
+from ctxd.condense.allowance import Allowance
+from ctxd.condense.shrinking import Window
+from ctxd.condense.subject import Subject
+from ctxd.condense.values import Ask, Layer, Snapshot, State
+from ctxd.conversations.target import Target
+from ctxd.errors import InvalidArgument
+from ctxd.fitting.history import History
+from ctxd.fitting.outcome import Outcome, outcome_of
+from ctxd.fitting.plan import Plan
+from ctxd.messages.request import Request
+
+
+class StatelessSubject(Subject):
+    """Once it is applied, it has the fitted request and what the next call can build on."""
+
+    outcome: Outcome | None = None
+
+    def __init__(
+        self, ask: Ask, request: Request, target: Target, checkpoint: bytes, allowance: Allowance
+    ) -> None:
+        self._began, self._target, self.checkpoint = time.monotonic(), target, b""
+        self.request, self._earlier = request, _decoded(checkpoint)
+        history = History(request.dialect, request.entries())
+        goal = target.goal(target.budget, stored=False)
+        self._window = Window(target.viewer(history), Plan(), goal)
+        wanted = ask.before_message
+        if isinstance(wanted, str):
+            problem = "Only stored messages have ids. Give before_message_index."
+            raise InvalidArgument("INVALID_ID", problem, field="before_message_id")
+        if wanted is not None:
+            wanted += len(history) if wanted < 0 else -len(request.frame.leading)
+        super().__init__(ask, target, self._window, wanted, allowance)
+
+    def _cached(self, window: Window) -> Layer | None:
+        layer = self._earlier
+        is_ours = layer and shrinking.resumes_after(window.history, layer.before, layer.anchor)
+        return layer if is_ours else None
+
+    def keep(self, layer: Layer) -> None:
+        pass
+
+    def renew(self, snapshot: Snapshot) -> None:
+        pass
+
+    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
+        viewer, target = self._window.viewer, self._target
+        plan = shrinking.condensed(self._window, self.before, shrinking.summary_of(layer))
+        outcome = outcome_of(viewer, Plan(), plan, viewer.view(Plan()), target.budget, target.model)
+        self.outcome = replace(outcome, changes=[replace(c, reference="") for c in outcome.changes])
+        self.checkpoint = msgpack.encode(layer) if layer else b""
+        snapshot = shrinking.with_record(snapshot, viewer, plan)
+        return self.end(snapshot.noting(state=State.APPLIED, tokens_after=outcome.tokens))
+
+    def end(self, stopped: Snapshot) -> Snapshot:
+        return stopped.noting(seconds=time.monotonic() - self._began)
+
+
+def _decoded(checkpoint: bytes) -> Layer | None:
+    try:
+        return msgpack.decode(checkpoint, type=Layer) if checkpoint else None
+    except (DecodeError, UnicodeDecodeError):
+        problem = "The checkpoint is not one that ctxd gave. Send it unchanged, or leave it out."
+        raise InvalidArgument("MALFORMED_REQUEST", problem) from None

@@ -1,0 +1,170 @@
+"""Condensation of a stored conversation, by the daemon that holds its lease."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from ctxd.condense import layers, leases, shrinking
+from ctxd.condense.allowance import Allowance
+from ctxd.condense.shrinking import Window
+from ctxd.condense.subject import Subject
+from ctxd.condense.values import Answer, Ask, Layer, Snapshot, State
+from ctxd.conversations import learning, pins, turns
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.session import Session, Write
+from ctxd.conversations.state import Event
+from ctxd.conversations.target import Target
+from ctxd.errors import Aborted
+from ctxd.fitting.references import history_reference
+from ctxd.messages import jsonio
+from ctxd.store import condensations as stored
+from ctxd.store import statistics
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+
+def expected_tokens(session: Session, target: Target, counted: int, epoch: int) -> int:
+    """What a turn would report for a count of ctxd's own."""
+    learned = learning.learned_for(session, target.model, target.options.endpoint)
+    if not learned.calibration.anchored:
+        return counted
+    return learning.predict(learned, counted, epoch, len(session.history.turns))
+
+
+def begin(conversations: Conversations, ask: Ask, session: Session) -> "StoredSubject | None":
+    """Start a condensation, unless there is one of that name, or no call for an automatic one."""
+    with session.database.reading() as connection:
+        if stored.read(connection, session.key, ask.name):
+            return None
+        running = stored.leases(connection, session.key)
+        if ask.automatic and stored.has_automatic(connection, session.key, session.state.epoch):
+            return None
+    if ask.automatic and (
+        any(lease > session.clock() for lease in running.values())
+        or layers.furthest(session, lambda each: each.ready and each.reach > session.plan.hidden)
+    ):
+        return None
+    subject = StoredSubject(conversations, session, ask)
+    for name in () if ask.preview or ask.automatic else running:
+        why = Aborted("SUPERSEDED", "A newer condensation took its place.")
+        leases.cancel(session, name, why)
+    subject.commit_start(session)
+    return subject
+
+
+class StoredSubject(Subject):
+    def __init__(self, conversations: Conversations, session: Session, ask: Ask) -> None:
+        self._conversations, self._session, self.key = conversations, session, session.key
+        self._saved: Snapshot | None = None
+        target = session.target()
+        settings = target.configuration.settings.condense
+        self._allowance = Allowance(session.database, session.clock, session.tenant, settings)
+        named, window = ask.before_message, _window(session)
+        wanted = None if named is None else pins.message_index(session, named)
+        super().__init__(ask, target, window, wanted, self._allowance)
+        self.started = self.started.noting(
+            tokens_before=expected_tokens(session, target, window.tokens, session.state.epoch),
+            reference=history_reference(self.anchor),
+        )
+
+    def commit_start(self, session: Session) -> None:
+        now, condensation = session.clock(), self.started.condensation
+        epoch = session.state.epoch if self.ask.automatic else None
+        lease, outline = now + leases.LEASE_SECONDS, msgpack.encode(condensation)
+        row = stored.Row(self.ask.name, session.revision + 1, now, lease, epoch, outline)
+        writes: list[Write] = [partial(stored.add, key=self.key, row=row)]
+        writes += [self._allowance.start_automatic] if self.ask.automatic else []
+        session.commit(Event.CONDENSATION_STARTED, detail=condensation, writes=writes)
+
+    def _cached(self, window: Window) -> Layer | None:
+        return layers.furthest(
+            self._session, lambda each: each.recipe == self.recipe and each.reach <= self.before
+        )
+
+    def keep(self, layer: Layer) -> None:
+        with self._conversations.database.writing(concurrent=True) as connection:
+            self._renew(connection)
+            self._storing(layer, ready=False)(connection)
+
+    def renew(self, snapshot: Snapshot) -> Answer | None:
+        with self._conversations.database.writing(concurrent=True) as connection:
+            answer = self._renew(connection)
+            if snapshot is not self._saved:
+                leases.saving(self.key, snapshot)(connection)
+        self._saved = snapshot
+        return msgpack.decode(answer, type=Answer) if answer else None
+
+    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
+        return self._end(lambda session, row: self._applied(session, row, snapshot, layer))
+
+    def end(self, stopped: Snapshot) -> Snapshot:
+        return self._end(lambda session, row: leases.commit_end(session, row, stopped))
+
+    def _end(self, ending: Callable[[Session, stored.Row], Snapshot]) -> Snapshot:
+        def change(session: Session) -> Snapshot:
+            if session.key != self.key:
+                raise leases.history_changed()
+            return leases.end_if_running(session, self.ask.name, partial(ending, session))
+
+        return self._conversations.update(self._session.tenant, self._session.id, change)
+
+    def _applied(
+        self, session: Session, row: stored.Row, snapshot: Snapshot, layer: Layer | None
+    ) -> Snapshot:
+        if not shrinking.resumes_after(session.history, self.before, self.anchor):
+            return leases.commit_end(session, row, snapshot.stopped(leases.history_changed()))
+        window, target, epoch = _window(session), session.target(), session.state.epoch
+        before = expected_tokens(session, target, window.tokens, epoch)
+        snapshot = snapshot.noting(tokens_before=before)
+        # Cuts look for a summary only if the settings name a model.
+        is_awaited = target.configuration.settings.condense.summarisers and not self.ask.preview
+        if layer and (self.ask.automatic or (is_awaited and session.plan.hidden >= self.before)):
+            tokens = target.counter.tokenizer.count(layer.text)
+            snapshot = snapshot.noting(state=State.READY, summary_tokens=tokens)
+            # The cut that uses it counts the tokens that are saved.
+            writes = [self._storing(layer, ready=True), _counting(session, 0, tokens)]
+            ready = snapshot.showing(summary=layer.text)
+            return leases.commit_end(session, row, ready, writes=writes)
+        plan = shrinking.condensed(window, self.before, shrinking.summary_of(layer))
+        after = expected_tokens(session, target, window.viewer.view(plan).tokens, epoch + 1)
+        snapshot = shrinking.with_record(snapshot, window.viewer, plan).noting(
+            state=State.PREVIEWED if self.ask.preview else State.APPLIED,
+            tokens_after=after,
+            reference=history_reference(session.history.ids[plan.hidden - 1]),
+        )
+        if self.ask.preview:
+            return leases.commit_end(session, row, snapshot)
+        return leases.commit_end(
+            session,
+            row,
+            snapshot,
+            plan=plan,
+            undone_by=session.state.plan,
+            state=replace(session.state, epoch=epoch + 1),
+            writes=[_counting(session, before - after, snapshot.condensation.summary_tokens)],
+        )
+
+    def _renew(self, connection: "Connection") -> bytes | None:
+        lease = self._conversations.clock() + leases.LEASE_SECONDS
+        is_held, answer = stored.renew(connection, self.key, self.ask.name, lease)
+        if not is_held:
+            raise leases.history_changed()
+        return answer
+
+    def _storing(self, layer: Layer, *, ready: bool) -> Write:
+        header = stored.SummaryHeader(layer.anchor, self.recipe, layer.before, ready)
+        return partial(
+            stored.add_summary, key=self.key, header=header, text=jsonio.utf8(layer.text)
+        )
+
+
+def _window(session: Session) -> Window:
+    return Window(session.viewer(), session.plan, turns.goal_of(session, session.target())[1])
+
+
+def _counting(session: Session, saved: int, summary_tokens: int) -> Write:
+    return lambda to: statistics.record(to, session.tenant, "condensation", saved, summary_tokens)

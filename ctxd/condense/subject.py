@@ -1,0 +1,100 @@
+"""What a condensation works on: a stored conversation, or a request that is not stored."""
+
+from abc import ABC, abstractmethod
+
+from ctxd.condense import shrinking
+from ctxd.condense.allowance import Allowance
+from ctxd.condense.prompts import Brief
+from ctxd.condense.shrinking import Window
+from ctxd.condense.summarisers import summariser_for
+from ctxd.condense.transcript import steps_between
+from ctxd.condense.values import (
+    Answer,
+    Ask,
+    Condensation,
+    Content,
+    Layer,
+    Progress,
+    Snapshot,
+    Stage,
+)
+from ctxd.condense.writing import Job, output_limit
+from ctxd.conversations.target import Target
+from ctxd.messages import jsonio
+from ctxd.messages.entries import digest
+
+# The words that a model is asked for, for each token of: the messages, the budget, its own limit.
+_WORDS_BY_SOURCE = 0.025
+_WORDS_BY_BUDGET = 0.04
+_WORDS_BY_LIMIT = 0.3
+_FEWEST_WORDS = 120
+
+
+class Subject(ABC):
+    """Its methods block. Making one applies the guards, and copies what a model is to read."""
+
+    def __init__(
+        self, ask: Ask, target: Target, window: Window, wanted: int | None, allowance: Allowance
+    ) -> None:
+        """`wanted` is the first entry to keep, if the ask names a message."""
+        settings, history = target.configuration.settings.condense, window.history
+        summariser = summariser_for(ask, target)
+        if wanted is None:
+            wanted = len(history) - (ask.keep_last or settings.keep_last)
+        self.ask, self.before = ask, shrinking.checked_boundary(window, wanted)
+        self.anchor = history.ids[self.before - 1]
+        # A background summary needs no stand-in: the next cut writes the built-in one anyway.
+        self.may_fall_back = settings.fallback and not (ask.no_fallback or ask.automatic)
+        name = ask.summariser or settings.summariser
+        started = Snapshot(
+            Condensation(ask.name, name, automatic=ask.automatic, tokens_before=window.tokens),
+            Content((Progress(Stage.READING),)),
+        )
+        self.started = shrinking.measured(started, window.viewer, self.before)
+        self.job: Job | None = None
+        if not summariser:
+            return
+        if not ask.automatic:
+            summariser.check()
+            # Spend nothing where even the record with no model's text in it is no gain.
+            shrinking.condensed(window, self.before, None)
+        words = min(
+            max(_FEWEST_WORDS, _WORDS_BY_SOURCE * self.started.condensation.original_tokens),
+            max(_FEWEST_WORDS, _WORDS_BY_BUDGET * window.goal.budget),
+            _WORDS_BY_LIMIT * output_limit(summariser),
+        )
+        brief = Brief(ask.prompt or settings.prompt, ask.focus, int(words))
+        self.recipe = digest(jsonio.dumps([summariser.identity, brief.system, brief.focus]))
+        base = self._base(window)
+        first = history.span(0).stop
+        steps = steps_between(history, base.before if base else first, self.before)
+        self.job = Job(summariser, brief, allowance, history.entries[:first], base, steps)
+
+    def _base(self, window: Window) -> Layer | None:
+        """The summary that leaves the least to read."""
+        layers = [] if self.ask.fresh else [self._cached(window)]
+        if shown := window.plan.summary:
+            anchor = window.history.ids[shown.before - 1]
+            layers.append(Layer(jsonio.from_utf8(shown.text), shown.before, anchor))
+        usable = (layer for layer in layers if layer and layer.before <= self.before)
+        return max(usable, key=lambda layer: layer.before, default=None)
+
+    @abstractmethod
+    def _cached(self, window: Window) -> Layer | None:
+        """An earlier summary of the start of this history."""
+
+    @abstractmethod
+    def keep(self, layer: Layer) -> None:
+        """Remember a summary of the steps so far, for a later condensation to build on."""
+
+    @abstractmethod
+    def renew(self, snapshot: Snapshot) -> Answer | None:
+        """Show that the runner is alive. Raises `Aborted` if it is to stop."""
+
+    @abstractmethod
+    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
+        """End with a model's summary, or with the built-in one. Changes nothing if it raises."""
+
+    @abstractmethod
+    def end(self, stopped: Snapshot) -> Snapshot:
+        """End with no change. Gives an earlier ending instead, if there was one."""
