@@ -38,6 +38,7 @@ class Home:
         self.path = Path(path or os.environ.get("CTXD_HOME") or _default()).expanduser().absolute()
         self.settings = self.path / "settings.toml"
         self.database = self.path / "ctxd.db"
+        self.tokens = Path(os.environ.get("CTXD_TOKENS_FILE") or self.path / "tokens").absolute()
         self.log = self.path / "daemon.log"
         self.run = self.path / "run"
         self.daemon_lock = self.run / "daemon.lock"
@@ -54,11 +55,13 @@ class Home:
 
     def socket_path(self) -> Path:
         path = self.run / "ctxd.sock"
-        if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
+        if _suits_a_socket(path):
             return path
-        folder = Path(tempfile.gettempdir(), f"ctxd-{os.getuid()}")
-        _private_folder(folder)
-        return folder / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.sock"
+        name = Path(f"ctxd-{os.getuid()}", hashlib.sha256(os.fsencode(path)).hexdigest()[:16])
+        paths = (folder / name.with_suffix(".sock") for folder in (tempfile.gettempdir(), "/tmp"))
+        path = next(filter(_suits_a_socket, paths))
+        _private_folder(path.parent)
+        return path
 
     def running(self) -> Endpoint | None:
         """The endpoint of this home's daemon, if one is running."""
@@ -67,6 +70,9 @@ class Home:
         except (OSError, ValueError):
             return None
         endpoint = Endpoint(*(published[name] for name in Endpoint._fields))
+        # After a crash, a stranger may have taken the port, and must not be sent anything.
+        if endpoint.token and not self._is_locked():
+            return None
         return endpoint if endpoint.accepts_connections() else None
 
     def publish(self, endpoint: Endpoint) -> None:
@@ -74,6 +80,15 @@ class Home:
 
     def withdraw(self) -> None:
         self._endpoint.unlink(missing_ok=True)
+
+    def _is_locked(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.daemon_lock, timeout=0, mode=0o600):
+                return False
+        except Timeout:
+            return True
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -87,6 +102,12 @@ def write_atomically(path: Path, content: bytes) -> None:
             Path(new.name).unlink()
             raise
     Path(new.name).replace(path)
+
+
+def _suits_a_socket(path: Path) -> bool:
+    # gRPC reads an address as a URI.
+    is_plain = str(path).isascii() and str(path).isprintable() and not {*"%?#,"} & {*str(path)}
+    return is_plain and len(str(path)) <= _MAX_SOCKET_PATH
 
 
 def _default() -> str:

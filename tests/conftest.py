@@ -41,8 +41,20 @@ def new_daemon(tmp_path_factory):
         return made[-1]
 
     yield make
-    for each in made:
-        each.kill()
+    for each in reversed(made):
+        each.discard()
+
+
+@pytest.fixture
+def new_replicas(new_daemon):
+    """Makes daemons that share one database: new_replicas(2, settings="TOML")."""
+
+    def make(count, settings="", env=None):
+        first = new_daemon(settings=settings, env=env)
+        shared = (env or {}) | {"CTXD_DATABASE_URL": first.database_url}
+        return [first, *(new_daemon(settings=settings, env=shared) for _ in range(count - 1))]
+
+    return make
 
 
 @pytest.fixture(scope="session")

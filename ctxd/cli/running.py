@@ -2,12 +2,12 @@
 
 import os
 
-from ctxd.client.api import Client
+from ctxd.client.admin import Admin
 from ctxd.home import Home
 
 
-def running_daemon() -> Client | None:
+def running_daemon() -> Admin | None:
     if os.environ.get("CTXD_ADDRESS"):
-        return Client()
+        return Admin()
     endpoint = Home().running()
-    return Client(endpoint.address, token=endpoint.token) if endpoint else None
+    return Admin(endpoint.address, token=endpoint.token) if endpoint else None

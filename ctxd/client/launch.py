@@ -22,19 +22,20 @@ def ensure(home: Home) -> Endpoint:
 
     home.create()
     # Callers that arrive together queue here, so that only the first starts a process.
-    with FileLock(home.start_lock).acquire(poll_interval=0.02):
+    with FileLock(home.start_lock, mode=0o600).acquire(poll_interval=0.02):
         return home.running() or _start(home)
 
 
 def _start(home: Home) -> Endpoint:
-    idle_timeout = os.environ.get("CTXD_IDLE_TIMEOUT", _IDLE_TIMEOUT)
+    idle_timeout = os.environ.get("CTXD_IDLE_TIMEOUT") or _IDLE_TIMEOUT
+    serve = ["serve", "--on-demand", "--idle-timeout", idle_timeout]
     if home.log.exists() and home.log.stat().st_size > _MAX_LOG_BYTES:
         home.log.replace(home.log.with_suffix(".old.log"))
     home.log.touch(0o600)
     with home.log.open("ab") as log:
         # -P keeps the working folder out of the import path.
         daemon = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ctxd", "serve", "--idle-timeout", idle_timeout],
+            [sys.executable, "-P", "-m", "ctxd", *serve],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -52,5 +53,5 @@ def _start(home: Home) -> Endpoint:
     if endpoint := home.running():
         return endpoint
     daemon.kill()
-    cause = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
+    cause = home.log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("ctxd: ")
     raise Unavailable("START_FAILED", f"The daemon did not start: {cause} See {home.log}.")

@@ -97,13 +97,13 @@ class Transport:
                 self._drop(connection)
 
     def stream(self, call: Call[T]) -> Generator[T]:
-        replies = self._connect(fresh=True).start(call, None)
+        connection = self._connect(fresh=True)
         try:
-            yield from map(call.read, replies)
+            yield from map(call.read, connection.start(call, None))
         except grpc.RpcError as error:
             raise translate(error) from None
         finally:
-            replies.cancel()
+            connection.channel.close()
 
     def close(self) -> None:
         if connection := self._connection:

@@ -6,20 +6,24 @@ server would silently take over a live socket.
 
 import asyncio
 import gc
-import hmac
 import logging
 import os
 import secrets
 import signal
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from ctxd import __version__
-from ctxd.caller import Caller
-from ctxd.errors import AlreadyExists, Unauthenticated
+from ctxd.access import TokenFile, owner
+from ctxd.daemon import logs
+from ctxd.daemon.exporters import observer_for
+from ctxd.daemon.listener import Listener
+from ctxd.errors import AlreadyExists, FailedPrecondition
 from ctxd.home import Endpoint, Home
+from ctxd.rpc.admission import MAX_CALLS
 from ctxd.rpc.core import Core
 from ctxd.rpc.router import Router
 from ctxd.rpc.server import grpc_server
@@ -33,23 +37,39 @@ _SWITCH_INTERVAL = 0.0005
 _GC_THRESHOLDS = (20_000, 20, 100)
 
 
-def serve(home: Home, *, idle_timeout: float = 0, loopback: bool = False) -> None:
-    """`loopback` listens on a TCP port with a token, as on Windows, in place of a socket."""
+class Options(NamedTuple):
+    idle_timeout: float = 0
+    # Local callers use a TCP port with a token, as on Windows, in place of a socket.
+    loopback: bool = False
+    # A client is waiting, so the database is left until a call needs it.
+    on_demand: bool = False
+    database_url: str = ""
+    listener: Listener | None = None
+    max_calls: int = MAX_CALLS
+    log_level: str = "info"
+
+
+def serve(home: Home, options: Options) -> None:
     os.umask(0o077)
     home.create()
-    lock = FileLock(home.daemon_lock)
+    if options.listener:
+        options.listener.check()
+        if not TokenFile(home.tokens).grants():
+            problem = f"--listen needs a token in {home.tokens}. Run `ctxd tokens add TENANT`."
+            raise FailedPrecondition("TOKEN_REQUIRED", problem)
+    lock = FileLock(home.daemon_lock, mode=0o600)
     _acquire(lock, home)
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("ctxd").setLevel(logging.INFO)
+    home.withdraw()
+    logs.configure(options.log_level)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.set_threshold(*_GC_THRESHOLDS)
     try:
         if sys.platform == "win32":
-            asyncio.run(_run(home, idle_timeout, loopback=True))
+            asyncio.run(_run(home, options._replace(loopback=True)))
         else:
             import uvloop
 
-            uvloop.run(_run(home, idle_timeout, loopback=loopback))
+            uvloop.run(_run(home, options))
     finally:
         lock.release()
 
@@ -66,33 +86,37 @@ def _acquire(lock: FileLock, home: Home) -> None:
     raise AlreadyExists("ALREADY_RUNNING", problem)
 
 
-async def _run(home: Home, idle_timeout: float, *, loopback: bool) -> None:
-    core = Core(home, idle_timeout)
-    token = secrets.token_urlsafe(32) if loopback else ""
-
-    def authenticate(header: str) -> Caller:
-        if token and not hmac.compare_digest(header.encode(), f"Bearer {token}".encode()):
-            raise Unauthenticated("BAD_TOKEN", "Send the token that `ctxd ensure` prints.")
-        return Caller()
-
-    server, health = grpc_server(Router(core), authenticate)
-    if loopback:
-        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+async def _run(home: Home, options: Options) -> None:
+    core = Core(home, options.idle_timeout, options.database_url)
+    core.loop.set_exception_handler(logs.log_loop_error)
+    if not options.on_demand:
+        core.database.probe()
+    observer = observer_for(core)
+    router = Router(core, observer, options.max_calls)
+    token = secrets.token_urlsafe(32) if options.loopback else ""
+    servers = [grpc_server(router, owner(token), guarded=options.loopback)]
+    if options.listener:
+        servers.append(grpc_server(router, TokenFile(home.tokens).authenticate, guarded=True))
+        core.listen_address = options.listener.bind(servers[1])
+    if options.loopback:
+        address = Listener("127.0.0.1:0").bind(servers[0])
     else:
         home.socket_path().unlink(missing_ok=True)
         address = f"unix:{home.socket_path()}"
-        server.add_insecure_port(address)
+        servers[0].add_insecure_port(address)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: core.loop.call_soon_threadsafe(core.stopping.set))
-    await server.start()
+    for server in servers:
+        await server.start()
     try:
         home.publish(Endpoint(address, token, __version__, os.getpid()))
-        log.info("ctxd %s is listening on %s", __version__, address)
+        addresses = " and ".join(filter(None, (address, core.listen_address)))
+        log.info("ctxd %s is listening on %s", __version__, addresses)
         await _until_stopped_or_idle(core)
     finally:
         home.withdraw()
-        await health.enter_graceful_shutdown()
-        await server.stop(DRAIN_SECONDS)
+        await asyncio.gather(*(server.stop(DRAIN_SECONDS) for server in servers))
+        await asyncio.to_thread(observer.close)
         await asyncio.to_thread(core.close)
         log.info("ctxd has stopped")
 

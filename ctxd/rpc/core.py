@@ -15,6 +15,7 @@ from ctxd.rpc.activity import Activity
 from ctxd.settings.configuration import Configurations
 
 if TYPE_CHECKING:
+    from ctxd.conversations.advisers import Adviser
     from ctxd.conversations.registry import Conversations
     from ctxd.store.database import Database
 
@@ -41,8 +42,10 @@ class part(Generic[T]):
 
 
 class Core:
-    def __init__(self, home: Home, idle_timeout: float) -> None:
+    def __init__(self, home: Home, idle_timeout: float, database_url: str = "") -> None:
         self.home = home
+        self._database_url = database_url
+        self.listen_address = ""
         self.idle_timeout = idle_timeout
         self.clock: Callable[[], float] = time.time
         self.started = self.clock()
@@ -51,6 +54,8 @@ class Core:
         # Set when the daemon begins to stop. Streams that have no end of their own end then.
         self.stopping = asyncio.Event()
         self.configurations = Configurations(home)
+        # They join the features' own, if they are here before the first conversation is opened.
+        self.advisers: list[Adviser] = []
         self._workers = ThreadPoolExecutor(_WORKERS, "ctxd-worker")
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> "asyncio.Future[T]":
@@ -61,7 +66,7 @@ class Core:
     def database(self) -> "Database":
         from ctxd.store.database import Database
 
-        return Database(self.home.database)
+        return Database(self._database_url or self.home.database)
 
     @part
     def conversations(self) -> "Conversations":
@@ -75,6 +80,7 @@ class Core:
             OffloadAdviser(conversations),
             FileAdviser(conversations),
             CondenseAdviser(conversations, self.loop, self.activity),
+            *self.advisers,
         ]
         return conversations
 

@@ -1,13 +1,14 @@
 """Takes a call's bytes to its handler and back, whichever protocol carried it."""
 
 import asyncio
+import errno
 import importlib
 import inspect
 import logging
 import pkgutil
 import re
 import threading
-import traceback
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from pathlib import PurePath
@@ -18,10 +19,13 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from ctxd import v1
+from ctxd.access import Authenticate
 from ctxd.caller import Caller
-from ctxd.errors import CtxdError, InvalidArgument, ResourceExhausted, Unavailable
+from ctxd.errors import CtxdError, InvalidArgument, ResourceExhausted, Unauthenticated, Unavailable
 from ctxd.limits import MAX_REQUEST_BYTES
+from ctxd.rpc.admission import MAX_CALLS, Admission
 from ctxd.rpc.core import Core
+from ctxd.rpc.observer import Headers, Observer
 
 log = logging.getLogger(__name__)
 
@@ -33,20 +37,39 @@ def service_descriptors() -> list[ServiceDescriptor]:
 
 
 class Router:
-    """Every error that leaves it is a `CtxdError`."""
+    """Every error that leaves it is a `CtxdError`. Names in `headers` are in lower case."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(
+        self, core: Core, observer: Observer | None = None, max_calls: int = MAX_CALLS
+    ) -> None:
         self.core = core
         self.services = service_descriptors()
+        self._observer = observer or Observer()
+        self._admission = Admission(core, max_calls)
         self._servicers: dict[ServiceDescriptor, object] = {}
         self._handlers: dict[MethodDescriptor, Callable[..., Any]] = {}
         self._building = {service: threading.Lock() for service in self.services}
 
+    def caller(
+        self, method: MethodDescriptor, authenticate: Authenticate, headers: Headers
+    ) -> Caller:
+        """Call it before reading the request, so that a stranger's is never held in memory."""
+        try:
+            return authenticate(headers.get("authorization", ""))
+        except Unauthenticated as error:
+            self._observer.ended(method, "", {}, 0, error.code, error.reason)
+            raise
+
     async def unary(
-        self, method: MethodDescriptor, data: bytes | AsyncIterator[bytes], caller: Caller
+        self,
+        method: MethodDescriptor,
+        data: bytes | AsyncIterator[bytes],
+        caller: Caller,
+        headers: Headers | None = None,
     ) -> bytes:
-        with self._serving(method):
-            handler = self._handlers.get(method) or await self.core.run(self._handler, method)
+        size = len(data) if isinstance(data, bytes) else 0
+        with self._serving(method, caller, size, headers):
+            handler = await self._admitted(method, caller, size)
             if not isinstance(data, bytes):
                 reply = await handler((_parse(method, piece) async for piece in data), caller)
             elif inspect.iscoroutinefunction(handler):
@@ -56,27 +79,41 @@ class Router:
             return _serialise(reply)
 
     async def stream(
-        self, method: MethodDescriptor, data: bytes, caller: Caller
+        self, method: MethodDescriptor, data: bytes, caller: Caller, headers: Headers | None = None
     ) -> AsyncGenerator[bytes]:
-        with self._serving(method):
-            handler = self._handlers.get(method) or await self.core.run(self._handler, method)
+        with self._serving(method, caller, len(data), headers):
+            handler = await self._admitted(method, caller, len(data))
             async with aclosing(handler(_parse(method, data), caller)) as replies:
                 async for reply in replies:
                     yield _serialise(reply)
 
     @contextmanager
-    def _serving(self, method: MethodDescriptor) -> Iterator[None]:
-        with self.core.activity:
+    def _serving(
+        self, method: MethodDescriptor, caller: Caller, size: int, headers: Headers | None
+    ) -> Iterator[None]:
+        began, code, reason = time.perf_counter(), "CANCELLED", ""
+        try:
+            self._admission.enter(method, caller, size)
             try:
-                yield
-            except CtxdError:
-                raise
-            except Exception as error:
-                # The exception's own text may quote a message, so only its type and place show.
-                place = "".join(traceback.format_tb(error.__traceback__))
-                log.error("%s failed with %s\n%s", method.name, type(error).__name__, place)
-                problem = f"ctxd failed with {type(error).__name__}. This is a bug: see its log."
-                raise CtxdError("INTERNAL", problem) from None
+                with self.core.activity:
+                    yield
+            finally:
+                self._admission.leave(method, caller, size)
+            code = "OK"
+        except Exception as error:
+            own = error if isinstance(error, CtxdError) else _unexpected(method, error)
+            code, reason = own.code, own.reason
+            raise own from None
+        finally:
+            seconds = time.perf_counter() - began
+            self._observer.ended(method, caller.tenant, headers or {}, seconds, code, reason)
+
+    async def _admitted(
+        self, method: MethodDescriptor, caller: Caller, size: int
+    ) -> Callable[..., Any]:
+        if not caller.local:
+            await self._admission.check_storage(method, caller.tenant, size)
+        return self._handlers.get(method) or await self.core.run(self._handler, method)
 
     def _handler(self, method: MethodDescriptor) -> Callable[..., Any]:
         service = method.containing_service
@@ -99,6 +136,15 @@ async def until_stopping(core: Core, waiting: "asyncio.Future[Any]", timeout: fl
         stopping.cancel()
     if core.stopping.is_set():
         raise Unavailable("STOPPING", "The daemon is stopping. Connect again.")
+
+
+def _unexpected(method: MethodDescriptor, error: Exception) -> CtxdError:
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return ResourceExhausted("DISK_FULL", "The disk is full. Free some space and try again.")
+    # The exception's own text may quote a message. The log's formatter leaves it out too.
+    log.error("%s failed with %s", method.name, type(error).__name__, exc_info=error)
+    problem = f"ctxd failed with {type(error).__name__}. This is a bug: see its log."
+    return CtxdError("INTERNAL", problem)
 
 
 def _call(

@@ -5,6 +5,7 @@ from msgspec import field
 from ctxd.settings.condense import CondenseSettings
 from ctxd.settings.fitting import FittingSettings
 from ctxd.settings.offload import OffloadSettings
+from ctxd.settings.quotas import QuotaSettings
 from ctxd.settings.section import Section
 from ctxd.settings.size import Overrides, SizePolicy, TextPolicy
 from ctxd.settings.workspace import WorkspaceSettings
@@ -19,3 +20,4 @@ class Settings(Section, frozen=True):
     offload: OffloadSettings = OffloadSettings()
     condense: CondenseSettings = CondenseSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
+    quotas: QuotaSettings = QuotaSettings()

@@ -1,6 +1,21 @@
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
 
 from ctxd.home import Home
+
+_Command = Callable[..., None]
+
+
+def _option(name: str, help: str, **options: Any) -> Callable[[_Command], _Command]:
+    variable = "CTXD_" + name.upper().replace("-", "_")
+    return click.option(f"--{name}", envvar=variable, show_envvar=True, help=help, **options)
+
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command("serve")
@@ -11,14 +26,35 @@ from ctxd.home import Home
     metavar="SECONDS",
     help="Exit after this long without a call. Default: never.",
 )
-@click.option(
-    "--loopback",
-    is_flag=True,
-    envvar="CTXD_LOOPBACK",
-    help="Serve local callers on a loopback port with a token, as on Windows.",
+@_option("listen", "Serve network callers too. They need a token.", metavar="HOST:PORT")
+@_option("tls-cert", "The listener's certificate chain, as PEM.", type=_FILE)
+@_option("tls-key", "Its private key, as PEM.", type=_FILE)
+@_option("tls-client-ca", "Require client certificates that this CA has signed.", type=_FILE)
+@_option("behind-proxy", "A proxy ends TLS, so listen beyond loopback without it.", is_flag=True)
+@_option("loopback", "Serve local callers on a port with a token, as on Windows.", is_flag=True)
+@_option("max-calls", "Calls that may run or wait. Default: 512.", type=click.IntRange(1))
+@_option(
+    "log-level",
+    "At debug, every call is logged.",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
 )
-def command(idle_timeout: float, loopback: bool) -> None:
-    """Run the daemon in the foreground."""
-    from ctxd.daemon.serve import serve
+@click.option("--on-demand", is_flag=True, hidden=True)
+def command(
+    listen: str | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    behind_proxy: bool,
+    **options: Any,
+) -> None:
+    """Run the daemon in the foreground. CTXD_DATABASE_URL chooses its database."""
+    from ctxd.daemon.listener import Listener
+    from ctxd.daemon.serve import Options, serve
 
-    serve(Home(), idle_timeout=idle_timeout, loopback=loopback)
+    if not listen and (tls_cert or tls_key or tls_client_ca or behind_proxy):
+        raise click.UsageError("The options for TLS and proxies need --listen.")
+    listener = Listener(listen, tls_cert, tls_key, tls_client_ca, behind_proxy) if listen else None
+    given = {name: value for name, value in options.items() if value is not None}
+    url = os.environ.get("CTXD_DATABASE_URL", "")
+    serve(Home(), Options(listener=listener, database_url=url, **given))

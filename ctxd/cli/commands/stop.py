@@ -23,5 +23,5 @@ def command() -> None:
 
 def _wait_for_exit(home: Home) -> None:
     # The start lock keeps another client from starting a daemon that would take the lock first.
-    with FileLock(home.start_lock), FileLock(home.daemon_lock, timeout=60):
+    with FileLock(home.start_lock, mode=0o600), FileLock(home.daemon_lock, timeout=60, mode=0o600):
         pass

@@ -1,0 +1,34 @@
+import click
+
+from ctxd.access import TokenFile
+from ctxd.home import Home
+
+
+@click.group("tokens")
+def command() -> None:
+    """Manage the access tokens of network callers. A running daemon obeys at once."""
+
+
+@command.command()
+@click.argument("tenant")
+@click.option("--note", default="", help="Shown in the list, such as who has the token.")
+def add(tenant: str, note: str) -> None:
+    """Make a token for TENANT, and print it. Only its hash is kept."""
+    home = Home()
+    home.create()
+    click.echo(TokenFile(home.tokens).add(tenant, note))
+
+
+@command.command("list")
+def list_() -> None:
+    """Show each token's id, tenant and note."""
+    for grant in TokenFile(Home().tokens).grants():
+        click.echo(f"{grant.id}  {grant.tenant}  {grant.note}".rstrip())
+
+
+@command.command()
+@click.argument("id")
+def revoke(id: str) -> None:
+    """Revoke the token with this ID."""
+    if not TokenFile(Home().tokens).revoke(lambda grant: grant.id == id.lower()):
+        raise click.ClickException("No token has that id. See `ctxd tokens list`.")

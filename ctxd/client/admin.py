@@ -1,0 +1,35 @@
+"""A client with the operator's calls as well. They work for local callers only."""
+
+import os
+from pathlib import Path
+
+from ctxd.client.api import Client
+from ctxd.client.calls import Call, call, unary
+from ctxd.v1 import daemon_pb2 as pb
+
+
+class Admin(Client):
+    @unary
+    def check_database(self) -> Call[pb.CheckDatabaseResponse]:
+        """Check the database thoroughly."""
+        return call(pb.CheckDatabaseRequest(), pb.CheckDatabaseResponse)
+
+    @unary
+    def back_up(self, path: str | os.PathLike[str]) -> Call[pb.BackUpResponse]:
+        """Write a snapshot of the database to a new file."""
+        return call(pb.BackUpRequest(path=str(Path(path).absolute())), pb.BackUpResponse)
+
+    @unary
+    def restore(self, path: str | os.PathLike[str]) -> Call[pb.RestoreResponse]:
+        """Fill an empty database from a backup."""
+        return call(pb.RestoreRequest(path=str(Path(path).absolute())), pb.RestoreResponse)
+
+    @unary
+    def tenants(self) -> Call[pb.ListTenantsResponse]:
+        """The tenants that have anything stored, and how much."""
+        return call(pb.ListTenantsRequest(), pb.ListTenantsResponse)
+
+    @unary
+    def erase_tenant(self, tenant: str) -> Call[pb.EraseTenantResponse]:
+        """Erase all that a tenant has in the database."""
+        return call(pb.EraseTenantRequest(tenant=tenant), pb.EraseTenantResponse)

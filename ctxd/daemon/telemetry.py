@@ -1,0 +1,117 @@
+"""OpenTelemetry metrics and traces. Imported only when the environment asks for them.
+
+The providers are not made global, so a library that traces its own requests exports nothing.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.descriptor import MethodDescriptor
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.metrics import Observation
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import ConsoleMetricExporter, PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from ctxd import __version__
+from ctxd.contract import method_path
+from ctxd.conversations.advisers import Adviser
+from ctxd.errors import CtxdError
+from ctxd.rpc.core import Core
+from ctxd.rpc.observer import NOTABLE_CODES, Headers, Observer
+from ctxd.store import statistics, tenants
+
+if TYPE_CHECKING:
+    from ctxd.conversations.session import Session
+    from ctxd.fitting.outcome import Outcome
+
+_METRIC_EXPORTERS: dict[str, Callable[[], Any]] = {
+    "otlp": OTLPMetricExporter,
+    "console": ConsoleMetricExporter,
+}
+_SPAN_EXPORTERS: dict[str, Callable[[], Any]] = {
+    "otlp": OTLPSpanExporter,
+    "console": ConsoleSpanExporter,
+}
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+class Telemetry(Observer, Adviser):
+    def __init__(self, core: Core, metrics: list[str], traces: list[str]) -> None:
+        """`metrics` and `traces` name their exporters."""
+        self._core = core
+        own = Resource.create({"service.name": "ctxd", "service.version": __version__})
+        resource = own.merge(OTELResourceDetector().detect())
+        readers = [PeriodicExportingMetricReader(_METRIC_EXPORTERS[name]()) for name in metrics]
+        self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
+        self._tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
+        for name in traces:
+            self._tracers.add_span_processor(BatchSpanProcessor(_SPAN_EXPORTERS[name]()))
+        self._tracer = self._tracers.get_tracer("ctxd", __version__) if traces else None
+        self._propagator = TraceContextTextMapPropagator()
+
+        meter = self._meters.get_meter("ctxd", __version__)
+        self._duration = meter.create_histogram(
+            "rpc.server.call.duration", "s", explicit_bucket_boundaries_advisory=_SECONDS
+        )
+        self._turns = meter.create_counter("ctxd.turns", "{turn}")
+        self._tokens = meter.create_counter("ctxd.turn.tokens", "{token}")
+        meter.create_observable_gauge("ctxd.events", [partial(self._totals, "events")], "{event}")
+        meter.create_observable_gauge(
+            "ctxd.tokens.saved", [partial(self._totals, "tokens_saved")], "{token}"
+        )
+        core.advisers.append(self)
+
+    def ended(
+        self,
+        method: MethodDescriptor,
+        tenant: str,
+        headers: Headers,
+        seconds: float,
+        code: str,
+        reason: str,
+    ) -> None:
+        super().ended(method, tenant, headers, seconds, code, reason)
+        name = method_path(method).removeprefix("/")
+        attributes = {"rpc.method": name, "rpc.response.status_code": code, "ctxd.tenant": tenant}
+        if reason:
+            attributes["error.type"] = reason
+        self._duration.record(seconds, attributes)
+        if self._tracer:
+            parent, now = self._propagator.extract(headers), time.time_ns()
+            span = self._tracer.start_span(
+                name, parent, SpanKind.SERVER, attributes, start_time=now - int(seconds * 1e9)
+            )
+            if code in NOTABLE_CODES:
+                span.set_status(StatusCode.ERROR, reason)
+            span.end(now)
+
+    def after_turn(self, session: "Session", outcome: "Outcome") -> None:
+        tenant = {"ctxd.tenant": session.tenant}
+        cut = bool(session.last_turn and session.last_turn.cut)
+        self._turns.add(1, tenant | {"ctxd.cut": cut})
+        self._tokens.add(outcome.tokens_before, tenant | {"ctxd.kind": "history"})
+        self._tokens.add(outcome.tokens, tenant | {"ctxd.kind": "sent"})
+        self._tokens.add(outcome.cached_tokens, tenant | {"ctxd.kind": "cached"})
+
+    def close(self) -> None:
+        self._tracers.shutdown()
+        self._meters.shutdown()
+
+    def _totals(self, field: str, _: object) -> Iterator[Observation]:
+        totals = {}
+        with suppress(CtxdError), self._core.database.reading() as connection:
+            totals = {
+                name: statistics.totals(connection, name) for name in tenants.names(connection)
+            }
+        for tenant, kinds in totals.items():
+            for kind, total in kinds.items():
+                yield Observation(getattr(total, field), {"ctxd.tenant": tenant, "ctxd.kind": kind})

@@ -1,0 +1,74 @@
+"""A backup is an SQLite file, whichever database it came from, and restores into either."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection, insert, literal, select
+
+from ctxd.errors import AlreadyExists, CtxdError, FailedPrecondition, InvalidArgument
+from ctxd.store.database import Database
+from ctxd.store.migrate import revision_of
+from ctxd.store.schema import whole_schema
+
+# Few, since one row may hold a whole message.
+_BATCH = 32
+
+
+def back_up(database: Database, path: Path) -> int:
+    """Write one snapshot, while writers go on. The file appears whole or not at all."""
+    if path.exists():
+        raise AlreadyExists("FILE_EXISTS", f"{path} exists. Choose another name.")
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            draft = Path(folder, "backup.db")
+            with closing(Database(draft)) as copy, copy.writing() as target:
+                rows = _copy(database, target)
+            draft.replace(path)
+    except OSError as error:
+        problem = f"Cannot write {path}: {error.strerror}. Choose another folder."
+        raise FailedPrecondition("FILE_UNUSABLE", problem) from None
+    return rows
+
+
+def restore(database: Database, path: Path, scratch: Path) -> int:
+    """Fill an empty database, in one transaction. An older backup is upgraded in `scratch`."""
+    with TemporaryDirectory(dir=scratch) as folder:
+        try:
+            draft = Path(shutil.copyfile(path, Path(folder, "backup.db")))
+        except OSError as error:
+            problem = f"Cannot copy {path}: {error.strerror or 'it is not a file'}."
+            raise FailedPrecondition("FILE_UNUSABLE", problem) from None
+        _check(draft, path)
+        with closing(Database(draft)) as backup, database.writing() as target:
+            tables = whole_schema().sorted_tables
+            if any(target.scalar(select(literal(1)).select_from(t).limit(1)) for t in tables):
+                problem = "The database is not empty. Restore into a new one; nothing was changed."
+                raise FailedPrecondition("DATABASE_NOT_EMPTY", problem)
+            rows = _copy(backup, target)
+            for table in tables:
+                database.backend.continue_keys(target, table)
+    return rows
+
+
+def _check(draft: Path, path: Path) -> None:
+    try:
+        with closing(Database(draft, upgrade=False)) as backup, backup.reading() as connection:
+            if revision_of(connection) and not backup.faults():
+                return
+    except CtxdError as error:
+        if error.reason != "DATABASE_CORRUPT":
+            raise
+    raise InvalidArgument("INVALID_BACKUP", f"{path} is damaged, or is not from `ctxd backup`.")
+
+
+def _copy(database: Database, target: Connection) -> int:
+    count = 0
+    with database.reading() as source:
+        for table in whole_schema().sorted_tables:
+            with source.execute(select(table).execution_options(yield_per=_BATCH)) as rows:
+                for batch in rows.mappings().partitions():
+                    target.execute(insert(table), [dict(row) for row in batch])
+                    count += len(batch)
+    return count
