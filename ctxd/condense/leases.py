@@ -18,8 +18,6 @@ from ctxd.errors import Aborted, NotFound, Unavailable
 from ctxd.store import condensations as stored
 from ctxd.store import conversations as stored_conversations
 
-LEASE_SECONDS = 10.0
-
 
 def history_changed() -> Aborted:
     problem = "The messages were rewound, erased or forked while being summarised. Condense again."

@@ -62,6 +62,7 @@ class StoredSubject(Subject):
         self._saved: Snapshot | None = None
         target = session.target()
         settings = target.configuration.settings.condense
+        self._lease = settings.lease
         self._allowance = Allowance(session.database, session.clock, session.tenant, settings)
         named, window = ask.before_message, _window(session)
         wanted = None if named is None else pins.message_index(session, named)
@@ -74,7 +75,7 @@ class StoredSubject(Subject):
     def commit_start(self, session: Session) -> None:
         now, condensation = session.clock(), self.started.condensation
         epoch = session.state.epoch if self.ask.automatic else None
-        lease, outline = now + leases.LEASE_SECONDS, msgpack.encode(condensation)
+        lease, outline = now + self._lease, msgpack.encode(condensation)
         row = stored.Row(self.ask.name, session.revision + 1, now, lease, epoch, outline)
         writes: list[Write] = [partial(stored.add, key=self.key, row=row)]
         writes += [self._allowance.start_automatic] if self.ask.automatic else []
@@ -149,7 +150,7 @@ class StoredSubject(Subject):
         )
 
     def _renew(self, connection: "Connection") -> bytes | None:
-        lease = self._conversations.clock() + leases.LEASE_SECONDS
+        lease = self._conversations.clock() + self._lease
         is_held, answer = stored.renew(connection, self.key, self.ask.name, lease)
         if not is_held:
             raise leases.history_changed()

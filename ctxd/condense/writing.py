@@ -23,10 +23,14 @@ from ctxd.errors import CtxdError, FailedPrecondition, Unavailable
 from ctxd.fitting.stubs import preview
 from ctxd.messages.jsonio import well_formed
 from ctxd.messages.model import Entry
+from ctxd.tokens.tokenizer import BUILT_IN
 
 # The summariser's tokenizer may be a guess, and its chat template is not counted.
 _USABLE_WINDOW = 0.85
 _MIN_PART_TOKENS = 150
+# No model's count of a prompt is far below this tokenizer's.
+_THRIFTIEST = BUILT_IN["o200k_base"]
+_LEAST_READ = 0.7
 _MAX_CHARACTERS_PER_TOKEN = 20
 _MAX_COUNT = 2**31 - 1
 _FIRST_DELAY = 0.5
@@ -144,7 +148,7 @@ class Writer:
         audience.publish(audience.snapshot.noting(usage=_plus(earlier, reply)))
         if reply.input_tokens:
             await self._spend(reply.input_tokens + reply.output_tokens - set_aside)
-        return _checked(reply, tokens)
+        return await asyncio.to_thread(_checked, reply, prompt)
 
     async def _spend(self, tokens: int, *, must_fit: bool = False) -> None:
         if self._summariser.is_capped:
@@ -168,7 +172,7 @@ def _plus(usage: Usage, reply: Piece) -> Usage:
     )
 
 
-def _checked(reply: Piece, prompt_tokens: int) -> str:
+def _checked(reply: Piece, prompt: Prompt) -> str:
     if not reply.finish:
         problem = "The summariser's stream broke off before its end. Try again."
         raise Unavailable("SUMMARISER_UNAVAILABLE", problem)
@@ -178,10 +182,11 @@ def _checked(reply: Piece, prompt_tokens: int) -> str:
         problem = "The summariser declined to summarise these messages. Use another."
         raise FailedPrecondition("SUMMARISER_REFUSED", problem)
     # Ollama drops what does not fit its context length, and answers as if it had not.
-    if 0 < reply.input_tokens < prompt_tokens // 2:
+    sent = _THRIFTIEST.count(prompt.system + prompt.user) if reply.input_tokens else 0
+    if reply.input_tokens < _LEAST_READ * sent:
         problem = (
-            f"The summariser read {reply.input_tokens:,} of about {prompt_tokens:,} tokens. Lower"
-            " its window in the settings, or raise its server's context length."
+            f"The summariser read {reply.input_tokens:,} of about {sent:,} tokens. Lower its"
+            " window in the settings, or raise its server's context length."
         )
         raise FailedPrecondition("PROMPT_TRUNCATED", problem)
     if not (text := _THOUGHT.sub("", reply.text).strip()):

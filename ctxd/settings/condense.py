@@ -67,6 +67,8 @@ class CondenseSettings(Section, frozen=True):
     automatic_per_hour: Annotated[int, Meta(ge=0)] = 30
     tokens_per_day: Annotated[int, Meta(ge=0)] | None = None
     host_timeout: _Seconds = 300.0
+    # How long a daemon may be silent before its condensation counts as interrupted.
+    lease: Annotated[float, Meta(ge=1, le=3600)] = 10.0
 
     def __post_init__(self) -> None:
         if self.summarisers.keys() & {BUILT_IN, HOST}:

@@ -1,0 +1,63 @@
+"""Real summaries through each protocol, from the server that scripts/with-local-llm names."""
+
+import os
+
+import pytest
+
+from tests.condensing import first_text, result_of, shown_text, state_of
+from tests.histories import Script, text_of
+from tests.model_server import PROTOCOLS
+
+pytestmark = [pytest.mark.llm, pytest.mark.timeout(900)]
+
+
+@pytest.fixture
+def real_chat(new_daemon):
+    url, model = (os.environ.get(f"CTXD_TEST_LLM_{name}") for name in ("URL", "MODEL"))
+    assert url and model, "Run this under scripts/with-local-llm, as `make test-llm` does."
+    settings = "".join(
+        f'[condense.summarisers.{protocol}]\nprotocol = "{protocol}"\nmodel = "{model}"\n'
+        f'url = "{url.rstrip("/")}{"/v1" * (protocol == "openai")}"\n'
+        "window = 4096\nmax_output_tokens = 400\ntemperature = 0\ntimeout = 300\n"
+        for protocol in PROTOCOLS
+    )
+    with new_daemon(settings=settings).client() as ctx:
+        yield ctx.conversation("real")
+
+
+def story():
+    script = Script("anthropic", task="The login test fails. Please fix it.")
+    # A summariser sees only the ends of a long output, which keeps its prompt short.
+    log = "collecting tests" + " " * 600 + "\n" + "ok\n" * 3000 + " " * 600
+    script.step(log + "KeyError: 'user_id'", arguments={"command": "pytest"})
+    script.say("The session lacks user_id. I set it in auth.py, and the test passes.")
+    return (
+        script.user("Good. Never commit to main.")
+        .say("Noted.")
+        .user("Go on.")
+        .say("Ok.")
+        .user("Yes.")
+    )
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_real_summary_streams_and_is_applied(real_chat, protocol):
+    body = story().body()
+    before = real_chat.prepare(body)
+    # The smallest models cannot keep to six headings, nor stop.
+    brief = "Say in one short sentence what the assistant did."
+    events = list(real_chat.condense(summariser=protocol, prompt=brief, no_fallback=True))
+    result, after = events[-1].result, real_chat.prepare(body)
+    assert state_of(result) == "applied" and sum(bool(event.text) for event in events) > 1
+    assert result.usage.input_tokens > 100 and result.usage.output_tokens > 1
+    assert after.tokens == result.tokens_after < before.tokens / 2
+    assert shown_text(events).strip() in text_of(after.body)
+    assert "Never commit to main." in text_of(after.body)
+
+
+def test_a_real_request_is_cancelled(real_chat):
+    before = real_chat.prepare(story().body())
+    events = real_chat.condense(summariser="ollama", prompt="Write a very long essay on testing.")
+    real_chat.cancel_condensation(first_text(events).name)
+    assert state_of(result_of(events)) == "cancelled"
+    assert real_chat.prepare(story().body()).body == before.body
