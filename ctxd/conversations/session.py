@@ -21,7 +21,7 @@ from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
 from ctxd.messages.entries import lasting, read_entry
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Entry, Kind
-from ctxd.messages.request import Request, assemble
+from ctxd.messages.request import Request, Splitter, assemble
 from ctxd.settings.configuration import Configuration
 from ctxd.store import conversations as stored
 from ctxd.store import nodes
@@ -64,6 +64,7 @@ class Session:
         self.last_turn: Turn | None = None
         # The last turn's plan and view, if this process prepared it.
         self.last_sent: tuple[Plan, View] | None = None
+        self.splitter = Splitter()
         # Advisers keep here what they have read from the store. A reload empties it.
         self.cache: dict[str, Any] = {}
         self._target: Target | None = None

@@ -24,12 +24,16 @@ from ctxd.fitting.view import View, Viewer
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.request import Request, assemble
+from ctxd.messages.request import Request, Splitter, assemble
 from ctxd.models.budget import Budget
 from ctxd.models.family import family_of
 from ctxd.store import conversations as stored
 from ctxd.store import statistics
 from ctxd.tokens.accuracy import Accuracy
+
+
+# Reads the request, given the dialect of the history that it is appended to, if it is.
+Read = Callable[[Splitter | None, Dialect | None], Request]
 
 
 class Prepared(Struct, frozen=True):
@@ -48,9 +52,9 @@ class Ask(Struct, frozen=True):
     local: bool = False
 
 
-def prepare(session: Session, advisers: Sequence[Adviser], request: Request, ask: Ask) -> Prepared:
+def prepare(session: Session, advisers: Sequence[Adviser], read: Read, ask: Ask) -> Prepared:
     """From the whole history."""
-    last = _last_view(session)
+    request, last = read(session.splitter, None), _last_view(session)
     if request.dialect is session.history.dialect:
         match = match_whole(session, request, last)
     else:
@@ -61,12 +65,12 @@ def prepare(session: Session, advisers: Sequence[Adviser], request: Request, ask
 def prepare_appended(
     session: Session,
     advisers: Sequence[Adviser],
-    read: Callable[[Dialect], Request],
+    read: Read,
     since: int,
     ask: Ask,
 ) -> Prepared:
     """From what the host has appended since a revision. The frame stays, unless it sends one."""
-    request, appended = session.last_request(), read(session.history.dialect)
+    request, appended = session.last_request(), read(None, session.history.dialect)
     if appended.dialect is not request.dialect:
         problem = f"The history is in the {request.dialect.name} dialect. Send it whole to switch."
         raise InvalidArgument("DIALECT_CHANGED", problem)

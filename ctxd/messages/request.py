@@ -23,6 +23,7 @@ from ctxd.messages.model import Entry, Role
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
 _SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
+_OPENS_WITH_SYSTEM = re.compile(rb'\[\s*\{\s*"role"\s*:\s*"system"')
 # Quotes inside JSON strings are escaped, so these match structure only.
 _DIALECT_SIGN = re.compile(
     rb'"(?:type"\s*:\s*"(?P<anthropic>tool_use|tool_result|(?:redacted_)?thinking|image|document)"'
@@ -79,18 +80,63 @@ def _without_blank_system(request: Request) -> Request:
     return replace(request, fields=tuple(fields.items()), mended=True)
 
 
-def read_request(
-    body: bytes, dialect: Dialect | None = None, model: str = "", *, opening: bool = True
-) -> Request:
-    """`opening` is false for entries that continue a history, where none belongs to the frame."""
-    fields = _split_object(body)
-    dialect = dialect or _recognise(fields, model)
-    if dialect.history_key not in fields:
-        problem = f'A request in the {dialect.name} dialect needs "{dialect.history_key}".'
-        raise InvalidArgument("MALFORMED_REQUEST", problem)
-    history, is_list = _split_history(dialect, fields[dialect.history_key])
-    fields[dialect.history_key] = b"[]"
-    return assemble(dialect, tuple(fields.items()), history, is_list=is_list, opening=opening)
+class Splitter:
+    """Splits bodies. One that opens with the bytes of the last costs only what follows them."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._entries: list[bytes] = []
+        # The last body up to the end of its last entry, and where its first entry starts.
+        self._opening = memoryview(b"")
+        self._start = 0
+
+    def read(
+        self, body: bytes, dialect: Dialect | None = None, model: str = "", *, opening: bool = True
+    ) -> Request:
+        """`opening` is false for entries that continue a history, and so hold none of the frame."""
+        fields, entries, span = self._split_rest(body) or (_split_object(body), None, None)
+        dialect = dialect or _recognise(fields, model, span or fields.get("messages", b""))
+        key, is_list = dialect.history_key, True
+        if entries is not None and key != self._key:
+            fields, entries = _split_object(body), None
+        if key not in fields:
+            problem = f'A request in the {dialect.name} dialect needs "{key}".'
+            raise InvalidArgument("MALFORMED_REQUEST", problem)
+        length = len(fields[key] if entries is None or not span else span)
+        if entries is None:
+            entries, is_list = _split_history(dialect, fields[key])
+        fields[key] = b"[]"
+        self._remember(body, fields, key, entries if is_list else [], length)
+        return assemble(dialect, tuple(fields.items()), entries, is_list=is_list, opening=opening)
+
+    def _split_rest(self, body: bytes) -> tuple[dict[str, bytes], list[bytes], memoryview] | None:
+        """The fields, the entries and the bytes of the history, if the body extends the last."""
+        if not self._entries or not body.startswith(self._opening):
+            return None
+        start, end = self._start, len(self._opening)
+        try:
+            fields = _OBJECT.decode(b"%b{}%b" % (body[:start], body[end:]))
+            seen, *new = map(bytes, _LIST.decode(fields[self._key]))
+        except (ValueError, RecursionError):
+            return None
+        if seen != b"{}" or not body.startswith(memoryview(fields[self._key])[3:], end):
+            return None
+        history = memoryview(body)[start - 1 : end + len(fields[self._key]) - 3]
+        return {key: bytes(raw) for key, raw in fields.items()}, self._entries + new, history
+
+    def _remember(
+        self, body: bytes, fields: dict[str, bytes], key: str, entries: list[bytes], length: int
+    ) -> None:
+        members = [len(jsonio.dumps(name)) + len(value) + 2 for name, value in fields.items()]
+        start = sum(members[: list(fields).index(key) + 1]) - 1
+        # The positions are known only if there is no white space between the members.
+        is_compact = len(body) == 1 + sum(members) + length - 2 and body[start - 1 : start] == b"["
+        self._key, self._entries, self._start = key, entries if is_compact else [], start
+        self._opening = memoryview(body)[: start + length - 2]
+
+
+def read_request(body: bytes, dialect: Dialect | None = None, model: str = "") -> Request:
+    return Splitter().read(body, dialect, model)
 
 
 def assemble(
@@ -161,17 +207,19 @@ def _split_history(dialect: Dialect, history: bytes) -> tuple[list[bytes], bool]
     raise InvalidArgument("MALFORMED_REQUEST", f'"{dialect.history_key}" must be a list.')
 
 
-def _recognise(fields: dict[str, bytes], model: str) -> Dialect:
+def _recognise(fields: dict[str, bytes], model: str, messages: bytes | memoryview) -> Dialect:
     if "messages" not in fields:
         for dialect in (OPENAI_RESPONSES, GEMINI):
             if dialect.history_key in fields:
                 return dialect
         problem = 'The request has no history: it needs "messages", "input" or "contents".'
         raise InvalidArgument("MALFORMED_REQUEST", problem)
-    messages, tools = fields["messages"], fields.get("tools", b"")
+    tools = fields.get("tools", b"")
     if _ANTHROPIC_FIELDS & fields.keys() or b'"input_schema"' in tools:
         return ANTHROPIC
     if _CHAT_FIELDS & fields.keys() or b'"function"' in tools:
+        return OPENAI_CHAT
+    if _OPENS_WITH_SYSTEM.match(messages):
         return OPENAI_CHAT
     if sign := _DIALECT_SIGN.search(messages):
         return ANTHROPIC if sign["anthropic"] else OPENAI_CHAT

@@ -8,14 +8,16 @@ from ctxd.errors import InvalidArgument
 from ctxd.fitting.outcome import Meter, Outcome
 from ctxd.fitting.view import View
 from ctxd.messages.dialects import DIALECTS, TYPED, Dialect
-from ctxd.messages.request import Request, read_request
+from ctxd.messages.request import Request, Splitter
 from ctxd.rpc import typed
 from ctxd.rpc.arguments import check_not_negative, checked_id
 from ctxd.v1 import message_pb2 as pb
 from ctxd.v1 import report_pb2
 
 
-def request_of(message: pb.ModelRequest, continues: Dialect | None = None) -> Request:
+def request_of(
+    message: pb.ModelRequest, splitter: Splitter | None = None, continues: Dialect | None = None
+) -> Request:
     """`continues` is the dialect of a history that the request's messages are appended to."""
     if message.HasField("prompt"):
         return typed.read_prompt(message.prompt, opening=not continues)
@@ -24,7 +26,9 @@ def request_of(message: pb.ModelRequest, continues: Dialect | None = None) -> Re
     dialect = None if continues is TYPED else continues
     if message.dialect:
         dialect = DIALECTS[enum_words(pb.Dialect, message.dialect).replace("_", "-")]
-    return read_request(message.body, dialect, message.model, opening=not continues)
+    return (splitter or Splitter()).read(
+        message.body, dialect, message.model, opening=not continues
+    )
 
 
 def dialect_message(dialect: Dialect) -> "pb.Dialect.ValueType":

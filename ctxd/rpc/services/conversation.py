@@ -42,14 +42,13 @@ class ConversationService:
         ask = turns.Ask(
             options, request.validate_only, _request_id(request.request_id), caller.local
         )
-        advisers = self._conversations.advisers
-        if request.append_since:
-            read, since = partial(request_of, sent), request.append_since
-            turn = partial(
-                turns.prepare_appended, advisers=advisers, read=read, since=since, ask=ask
-            )
-        else:
-            turn = partial(turns.prepare, advisers=advisers, request=request_of(sent), ask=ask)
+        advisers, read, since = (
+            self._conversations.advisers,
+            partial(request_of, sent),
+            request.append_since,
+        )
+        fit = partial(turns.prepare_appended, since=since) if since else partial(turns.prepare)
+        turn = partial(fit, advisers=advisers, read=read, ask=ask)
         prepared = self._conversations.update(caller.tenant, id, turn, create=True)
         reply = pb.PrepareResponse(revision=prepared.revision)
         write_fitted(
