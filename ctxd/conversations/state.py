@@ -22,6 +22,7 @@ class Event(StrEnum):
     OVERFLOW = "overflow"
     PINS = "pins"
     UNDO = "undo"
+    OFFLOAD = "offload"
     REDACTION = "redaction"
     FILES = "files"
     CONDENSATION_STARTED = "condensation_started"
