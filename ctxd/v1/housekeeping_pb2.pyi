@@ -216,7 +216,7 @@ class FilePiece(_message.Message):
 Global___FilePiece: _TypeAlias = FilePiece  # noqa: Y015
 
 @_typing.final
-class ExportRequest(_message.Message):
+class ExportConversationRequest(_message.Message):
     """Asks for a conversation's files."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -235,10 +235,10 @@ class ExportRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ExportRequest: _TypeAlias = ExportRequest  # noqa: Y015
+Global___ExportConversationRequest: _TypeAlias = ExportConversationRequest  # noqa: Y015
 
 @_typing.final
-class ExportResponse(_message.Message):
+class ExportConversationResponse(_message.Message):
     """A part of an export."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -259,10 +259,10 @@ class ExportResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ExportResponse: _TypeAlias = ExportResponse  # noqa: Y015
+Global___ExportConversationResponse: _TypeAlias = ExportConversationResponse  # noqa: Y015
 
 @_typing.final
-class ImportRequest(_message.Message):
+class ImportConversationRequest(_message.Message):
     """A part of an import."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -291,10 +291,10 @@ class ImportRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ImportRequest: _TypeAlias = ImportRequest  # noqa: Y015
+Global___ImportConversationRequest: _TypeAlias = ImportConversationRequest  # noqa: Y015
 
 @_typing.final
-class ImportResponse(_message.Message):
+class ImportConversationResponse(_message.Message):
     """The imported conversation."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -321,4 +321,4 @@ class ImportResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ImportResponse: _TypeAlias = ImportResponse  # noqa: Y015
+Global___ImportConversationResponse: _TypeAlias = ImportConversationResponse  # noqa: Y015

@@ -1,0 +1,92 @@
+from typing import Any
+
+import click
+
+from ctxd.cli.conversation import conversation_option
+from ctxd.cli.output import json_option, print_json
+from ctxd.client.api import Client
+from ctxd.contract import enum_words
+from ctxd.offload.listing import match_lines
+from ctxd.offload.names import PIECE_BYTES, ContentKind
+from ctxd.v1.offload_pb2 import ContextKind
+
+_COUNT = click.IntRange(0, 2**31 - 1)
+_POSITIVE = click.IntRange(1, 2**31 - 1)
+
+
+@click.group("context")
+def command() -> None:
+    """List, read and search what has left a conversation's window."""
+
+
+@command.command("list")
+@conversation_option
+@click.option("--kind", type=click.Choice([kind.value for kind in ContentKind]))
+@click.option("--limit", type=_POSITIVE, default=50, show_default=True)
+@json_option
+def list_(conversation: str, kind: str | None, limit: int, as_json: bool) -> None:
+    """List saved output and hidden history, with sizes in bytes."""
+    with Client() as ctx:
+        listed = ctx.conversation(conversation).list_context(kind or "", limit)
+    if as_json:
+        print_json(listed)
+        return
+    for item in listed.items:
+        kind = enum_words(ContextKind, item.kind)
+        description = "".join(filter(str.isprintable, item.description))
+        click.echo(f"{item.id:<20} {kind:<8} {item.size:>11,}  {description}")
+    if listed.total > len(listed.items):
+        click.echo(f"Listed {len(listed.items):,} of {listed.total:,}.", err=True)
+
+
+@command.command()
+@click.argument("id")
+@conversation_option
+@click.option("--offset", type=_COUNT, default=0, help="The byte to start at.")
+@click.option("--limit", type=_POSITIVE, default=2**31 - 1, help="The most bytes. Default: all.")
+def read(id: str, conversation: str, offset: int, limit: int) -> None:
+    """Print the original bytes."""
+    with Client() as ctx:
+        chat = ctx.conversation(conversation)
+        while True:
+            page = chat.read(id, offset, min(limit, PIECE_BYTES))
+            click.echo(page.data, nl=False)
+            if page.done or limit <= PIECE_BYTES:
+                return
+            offset, limit = page.next_offset, limit - len(page.data)
+
+
+@command.command()
+@click.argument("id")
+@conversation_option
+@click.option("--lines", "-n", type=_POSITIVE, default=200, show_default=True)
+def tail(id: str, conversation: str, lines: int) -> None:
+    """Print the last lines, up to 2,000 of them and 64 KiB."""
+    with Client() as ctx:
+        end = ctx.conversation(conversation).tail(id, lines)
+    click.echo(end.data, nl=False)
+    if end.clipped:
+        click.echo("ctxd: Only the last 64 KiB are shown. Use `ctxd context read`.", err=True)
+
+
+@command.command()
+@click.argument("pattern")
+@click.argument("id", default="")
+@conversation_option
+@click.option("--max-results", "-m", type=_POSITIVE, default=50, show_default=True)
+@click.option("--context-lines", "-C", type=_COUNT, default=0, help="Lines around each match.")
+@click.option("--case-sensitive", "-s", is_flag=True)
+@json_option
+def grep(pattern: str, id: str, conversation: str, as_json: bool, **options: Any) -> None:
+    """Search one id, or everything. Prints line@offset:text, and exits with 1 if none matches."""
+    with Client() as ctx:
+        found = ctx.conversation(conversation).grep(pattern, id, **options)
+    if as_json:
+        print_json(found)
+    else:
+        for line in match_lines(found.matches, with_ids=not id):
+            click.echo(line.encode())
+        if found.total > len(found.matches):
+            click.echo(f"Showed {len(found.matches)} of {found.total:,} matching lines.", err=True)
+    if not found.total:
+        click.get_current_context().exit(1)

@@ -1,0 +1,20 @@
+import asyncio
+from importlib.util import find_spec
+
+import click
+
+from ctxd.cli.conversation import conversation_option
+from ctxd.errors import FailedPrecondition
+
+
+@click.command("mcp")
+@conversation_option
+def command(conversation: str) -> None:
+    """Serve a conversation's context tools to an MCP host, over standard input and output."""
+    if not find_spec("mcp"):
+        problem = "This needs the MCP SDK. Install ctxd with the extra: ctxd-daemon[mcp]."
+        raise FailedPrecondition("EXTRA_MISSING", problem)
+
+    from ctxd.cli.mcp_server import serve
+
+    asyncio.run(serve(conversation))

@@ -1,0 +1,99 @@
+"""A conversation as the files of a folder, and the writing of them."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct, json
+from msgspec.structs import replace
+
+from ctxd.conversations.state import Attachments
+from ctxd.fitting.plan import Plan
+from ctxd.offload.library import Library
+from ctxd.offload.names import FOLDERS, MANIFEST, PIECE_BYTES, ContentKind
+from ctxd.offload.transcript import transcript
+from ctxd.store import trees
+from ctxd.store.artifacts import Artifact
+
+MESSAGES = "history/messages.jsonl"
+STATE = "history/state.json"
+TRANSCRIPT = "history/transcript.md"
+
+_Count = Annotated[int, Meta(ge=0, lt=2**31)]
+_NODES_AT_ONCE = 100
+# Outside its strings, where they are escaped, JSON's line ends are only spacing.
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+
+class Listed(Struct, frozen=True, omit_defaults=True):
+    id: str
+    kind: ContentKind
+    description: str
+    size: _Count
+    saved: float
+    granted: bool = False
+    # Empty for granted messages, which are among the others.
+    path: str = ""
+
+
+class Manifest(Struct, frozen=True):
+    format: Literal["ctxd/1"]
+    conversation: str
+    # The node of the current branch's last message, in hexadecimal.
+    head: str
+    items: list[Listed]
+
+
+class Line(Struct, frozen=True):
+    """A message on any branch."""
+
+    node: str
+    parent: str
+    position: _Count
+    dialect: str
+    message: Raw
+
+
+class Window(Struct, frozen=True):
+    plan: Plan
+    attachments: Attachments
+
+
+def exported(library: Library) -> Iterator[tuple[str, bytes]]:
+    """Paths with pieces of their files. It holds no lock or transaction between two."""
+    with library.session() as session:
+        key, head = session.key, session.history.head
+        branch = list(zip(session.history.ids, session.history.entries, strict=True))
+        # What was learned names turns, which an import does not have.
+        window = Window(session.plan, replace(session.attachments, learned={}))
+        with library.database.reading() as connection:
+            ids = trees.node_ids(connection, key)
+        saved = library.artifacts()
+    for artifact in saved:
+        if artifact.blob:
+            for _, piece in library.stored(artifact).pieces():
+                yield _path(artifact), piece
+    for start in range(0, len(ids) or 1, _NODES_AT_ONCE):
+        with library.database.reading() as connection:
+            found = list(trees.read(connection, key, ids[start : start + _NODES_AT_ONCE]))
+        lines = (
+            Line(n.id.hex(), n.parent.hex(), n.position, n.dialect, Raw(n.raw.translate(_ONE_LINE)))
+            for n in found
+        )
+        yield from _pieces(MESSAGES, json.Encoder().encode_lines(lines))
+    yield from _pieces(TRANSCRIPT, transcript(branch))
+    yield from _pieces(STATE, json.encode(window))
+    items = [
+        Listed(a.id, ContentKind(a.kind), a.description, a.size, a.saved, a.granted, _path(a))
+        for a in saved
+    ]
+    manifest = Manifest("ctxd/1", library.id, head.hex(), items)
+    yield from _pieces(MANIFEST, json.format(json.encode(manifest)) + b"\n")
+
+
+def _path(artifact: Artifact) -> str:
+    return f"{FOLDERS[ContentKind(artifact.kind)]}/{artifact.id}.txt" if artifact.blob else ""
+
+
+def _pieces(path: str, data: bytes) -> Iterator[tuple[str, bytes]]:
+    for start in range(0, len(data) or 1, PIECE_BYTES):
+        yield path, data[start : start + PIECE_BYTES]

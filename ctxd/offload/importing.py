@@ -1,0 +1,193 @@
+"""Makes a conversation from an export's files. Ids are hashes, so every one is checked."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Raw, json
+from msgspec.structs import replace
+
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.session import Session
+from ctxd.conversations.state import Event, State
+from ctxd.conversations.target import Target
+from ctxd.errors import AlreadyExists, InvalidArgument, ResourceExhausted
+from ctxd.fitting.history import History
+from ctxd.fitting.references import parse_reference
+from ctxd.messages import jsonio
+from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
+from ctxd.messages.entries import digest
+from ctxd.messages.model import Entry
+from ctxd.messages.request import assemble
+from ctxd.offload.archive import MESSAGES, STATE, Line, Listed, Manifest, Window
+from ctxd.offload.library import entry_of
+from ctxd.offload.names import FOLDERS, MANIFEST
+from ctxd.offload.saving import label
+from ctxd.offload.uploads import Upload
+from ctxd.store import artifacts, nodes
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+# A history is held in memory, here as in any turn.
+_MAX_HISTORY_BYTES = 2**30
+_SAVED_FILE = re.compile(rf"(?:{'|'.join(FOLDERS.values())})/a\d{{1,15}}\.txt")
+
+_Tree = dict[bytes, tuple[nodes.Node, Entry]]
+
+
+class Imported(NamedTuple):
+    conversation_id: str
+    messages: int
+    artifacts: int
+
+
+class Importing:
+    """Give it the files with `add`, and end with `finish` or `abandon`."""
+
+    def __init__(self, conversations: Conversations, tenant: str) -> None:
+        self._conversations, self._tenant = conversations, tenant
+        self._files: dict[str, bytearray] = {}
+        self._uploads: dict[str, Upload] = {}
+        self._open: Upload | None = None
+
+    def add(self, path: str, data: bytes) -> None:
+        if path in (MANIFEST, MESSAGES, STATE):
+            self._files.setdefault(path, bytearray()).extend(data)
+            if sum(map(len, self._files.values())) > _MAX_HISTORY_BYTES:
+                problem = f"The history is over the limit of {_MAX_HISTORY_BYTES >> 20:,} MiB."
+                raise ResourceExhausted("REQUEST_TOO_LARGE", problem)
+        elif _SAVED_FILE.fullmatch(path):
+            if path not in self._uploads:
+                self._close()
+                store = self._conversations
+                self._open = self._uploads[path] = Upload(store.database, self._tenant, store.clock)
+            self._uploads[path].add(data)
+
+    def finish(self, chosen_id: Callable[[str], str]) -> Imported:
+        """`chosen_id` takes the id in the manifest, and gives the one to use."""
+        with self._reading(MANIFEST) as data:
+            manifest = json.decode(data, type=Manifest)
+            head = bytes.fromhex(manifest.head)
+        with self._reading(STATE) as data:
+            window = json.decode(data, type=Window)
+            setup = window.attachments.setup
+            history = History(DIALECTS[setup.dialect] if setup else OPENAI_CHAT)
+        with self._reading(MESSAGES) as data:
+            tree = _tree(data, window)
+            history.replace_from(0, _branch(tree, head, history.dialect.name))
+        with self._reading(STATE):
+            self._try_out(window, history)
+        for item in manifest.items:
+            self._check(item, tree)
+        listed = {item.path for item in manifest.items}
+        for path in self._uploads.keys() - listed:
+            self._uploads.pop(path).discard()
+
+        def store(session: Session) -> None:
+            if session.key:
+                problem = f'There is a conversation "{session.id}" already. Choose another id.'
+                raise AlreadyExists("CONVERSATION_EXISTS", problem)
+            session.history = history
+            session.commit(
+                Event.CREATED,
+                state=State(head, len(history), history_revision=1),
+                attachments=window.attachments,
+                plan=window.plan,
+                writes=[lambda connection: self._write(connection, session.key, tree, manifest)],
+            )
+            session.history = History(history.dialect)
+            session.load()
+
+        id = chosen_id(manifest.conversation)
+        self._conversations.update(self._tenant, id, store, create=True)
+        return Imported(id, len(history), len(self._uploads))
+
+    def abandon(self) -> None:
+        for upload in self._uploads.values():
+            upload.discard()
+
+    def _close(self) -> None:
+        if self._open:
+            self._open.end()
+            self._open.flush()
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[bytes]:
+        if path not in self._files:
+            raise _malformed(path, "is missing")
+        try:
+            yield bytes(self._files[path]).removeprefix(codecs.BOM_UTF8)
+        except (ValueError, LookupError, TypeError, RecursionError, InvalidArgument):
+            raise _malformed(path, "is damaged, or was not written by ctxd") from None
+
+    def _try_out(self, window: Window, history: History) -> None:
+        """A plan that does not suit the history would fail every later turn."""
+        if window.plan.reach > len(history) or window.plan.hidden >= max(1, len(history)):
+            raise ValueError
+        if setup := window.attachments.setup:
+            frame = assemble(history.dialect, setup.fields, list(setup.leading)).frame
+            configuration = self._conversations.configurations.get(self._tenant)
+            Target(configuration, frame, setup.options).viewer(history).view(window.plan)
+
+    def _check(self, item: Listed, tree: _Tree) -> None:
+        if not item.path:
+            reference = parse_reference(item.id)
+            if not (reference and any(node.startswith(reference.node) for node in tree)):
+                raise _malformed(MANIFEST, "lists a message that is not in the history")
+        elif not (upload := self._uploads.get(item.path)):
+            raise _malformed(label(item.path), "is missing")
+        elif (upload.id, upload.size) != (item.id, item.size):
+            raise _malformed(item.path, "has changed since the export, perhaps in its line ends")
+
+    def _write(self, connection: "Connection", key: int, tree: _Tree, manifest: Manifest) -> None:
+        if tree:
+            nodes.add(connection, self._tenant, key, [node for node, _ in tree.values()])
+        for item in manifest.items:
+            blob = None
+            if item.path:
+                self._uploads[item.path].end()
+                blob = self._uploads[item.path].seal(connection)
+            saved = min(item.saved, self._conversations.clock())
+            row = (item.id, item.kind, label(item.description), item.size, saved, item.granted)
+            artifacts.add(connection, key, artifacts.Artifact(*row, blob))
+
+
+def _tree(data: bytes, window: Window) -> _Tree:
+    erased = {raw: identity for identity, raw in window.attachments.redactions.items()}
+    tree: _Tree = {}
+    for text in filter(bytes.strip, data.splitlines()):
+        line = _line(text)
+        id, parent = bytes.fromhex(line.node), bytes.fromhex(line.parent)
+        node = nodes.Node(id, parent, line.position, line.dialect, bytes(line.message))
+        entry = entry_of(node)
+        if id != digest(parent, erased.get(node.raw, entry.identity)):
+            raise ValueError
+        tree[id] = node, entry
+    return tree
+
+
+def _line(text: bytes) -> Line:
+    # The message is cut out first, since msgspec refuses the lone surrogates that it may hold.
+    fields, found, message = text.strip().partition(b',"message":')
+    if not (found and message.endswith(b"}")):
+        raise ValueError
+    values = jsonio.loads(fields + b"}") | {"message": None}
+    return replace(json.decode(jsonio.dumps(values), type=Line), message=Raw(message[:-1]))
+
+
+def _branch(tree: _Tree, head: bytes, dialect: str) -> list[Entry]:
+    backwards = []
+    while head:
+        backwards.append(tree[head])
+        head = tree[head][0].parent
+    for position, (node, _) in enumerate(reversed(backwards)):
+        if (node.position, node.dialect) != (position, dialect):
+            raise ValueError
+    return [entry for _, entry in reversed(backwards)]
+
+
+def _malformed(path: str, problem: str) -> InvalidArgument:
+    return InvalidArgument("MALFORMED_EXPORT", f"{path} {problem}. Export the conversation again.")

@@ -1,0 +1,197 @@
+"""All that one conversation can read: finds content by id, and lists it."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.session import Session
+from ctxd.errors import NotFound
+from ctxd.fitting.references import (
+    Reference,
+    block_reference,
+    history_reference,
+    message_reference,
+    parse_reference,
+)
+from ctxd.messages import jsonio
+from ctxd.messages.dialects import DIALECTS
+from ctxd.messages.entries import read_entry
+from ctxd.messages.model import Block, Entry, Kind
+from ctxd.messages.quoting import one_line
+from ctxd.offload.content import Content, Held, Stored
+from ctxd.offload.ids import bare_id, is_artifact_id, linked_artifacts, replying_tool
+from ctxd.offload.names import ContentKind, context_tool
+from ctxd.offload.transcript import block_content, title, transcript
+from ctxd.store import artifacts, nodes, trees
+from ctxd.store import conversations as stored
+from ctxd.store.artifacts import Artifact
+
+LIST_LIMIT = 50
+
+Messages = list[tuple[bytes, Entry]]
+
+_LAST_OPENED = "offload"
+
+
+class Item(NamedTuple):
+    id: str
+    kind: str
+    description: str
+    size: int
+
+
+class Library:
+    def __init__(self, conversations: Conversations, tenant: str, id: str) -> None:
+        self.conversations, self.tenant, self.id = conversations, tenant, id
+        self.database = conversations.database
+
+    def open(self, given: str) -> Content:
+        id = bare_id(given)
+        if is_artifact_id(id):
+            return self.stored(self.artifact(id))
+        with self.session() as session:
+            # Paging must not render a long transcript again for every page.
+            content: Content | None = session.cache.get(_LAST_OPENED)
+            if not content or content.id != id:
+                content = session.cache[_LAST_OPENED] = _history_content(session, id)
+            return content
+
+    def artifact(self, id: str) -> Artifact:
+        with self.database.reading() as connection:
+            artifact = artifacts.find(connection, self.tenant, self.id, id)
+        if not artifact:
+            raise not_found(id)
+        return artifact
+
+    def stored(self, artifact: Artifact) -> Content:
+        return Stored(self.database, artifact.id, artifact.size, artifact.blob or 0)
+
+    def session(self) -> AbstractContextManager[Session]:
+        return self.conversations.open(self.tenant, self.id)
+
+    def items(self) -> list[Item]:
+        saved = [Item(*artifact[:4]) for artifact in self.artifacts()]
+        if not self._key():
+            return []
+        with self.session() as session:
+            return [*_hidden(session), *saved, *_stubbed(session)]
+
+    def artifacts(self) -> list[Artifact]:
+        key = self._key()
+        with self.database.reading() as connection:
+            return artifacts.listed(connection, key)
+
+    def current_branch(self) -> Iterator[Content]:
+        """The history in order, then granted messages, then saved output, the newest first."""
+        saved = self.artifacts()
+        if not self._key():
+            return
+        with self.session() as session:
+            own = list(zip(session.history.ids, session.history.entries, strict=True))
+            granted = [_granted(session, each.id) for each in saved if not each.blob]
+            abandoned = _abandoned(session) if saved else set()
+        for node, entry in dict(message for part in [own, *granted] for message in part).items():
+            for position, block in enumerate(entry.message.blocks):
+                yield from _searchable(block_reference(node, position), block)
+        for artifact in saved:
+            if artifact.blob and (artifact.granted or artifact.id not in abandoned):
+                yield self.stored(artifact)
+
+    def _key(self) -> int:
+        with self.database.reading() as connection:
+            return stored.find(connection, self.tenant, self.id) or 0
+
+
+def not_found(id: str) -> NotFound:
+    # What is no id may be anything, and errors quote no conversation text.
+    is_id = is_artifact_id(id) or parse_reference(".".join(id.split(".")[:2]))
+    problem = f"This conversation has nothing with {f'the id {id[:40]}' if is_id else 'that id'}."
+    return NotFound("CONTEXT_NOT_FOUND", f"{problem} List its context to see the ids.")
+
+
+def reference_in(id: str) -> Reference:
+    """The message or history that an id is part of."""
+    reference = parse_reference(".".join(id.split(".")[:2]))
+    if not reference or (reference.is_history and reference.block is not None):
+        raise not_found(id)
+    return reference
+
+
+def messages_of(session: Session, reference: Reference) -> Messages:
+    history = session.history
+    with session.database.reading() as connection:
+        node = nodes.find(connection, session.key, reference.node)
+        if not node:
+            write = history_reference if reference.is_history else message_reference
+            raise not_found(write(reference.node))
+        if history.has(node.position, node.id):
+            span = range(0 if reference.is_history else node.position, node.position + 1)
+            return [(history.ids[index], history.entries[index]) for index in span]
+        found = nodes.branch(connection, session.key, node.id) if reference.is_history else [node]
+    return [(each.id, entry_of(each)) for each in found]
+
+
+def entry_of(node: nodes.Node) -> Entry:
+    return read_entry(DIALECTS[node.dialect], node.raw)
+
+
+def _history_content(session: Session, id: str) -> Content:
+    messages = messages_of(session, reference_in(id))
+    path = id.split(".")[1:]
+    if not path:
+        return Held(id, transcript(messages))
+    blocks = messages[0][1].message.blocks
+    for number in path:
+        if not (number.isdecimal() and len(number) < 7 and int(number) < len(blocks)):
+            raise not_found(id)
+        block = blocks[int(number)]
+        blocks = block.attachments
+    return block_content(id, block)
+
+
+def _granted(session: Session, id: str) -> Messages:
+    return messages_of(session, reference_in(id))
+
+
+def _abandoned(session: Session) -> set[str]:
+    """Saved output that only the messages of other branches refer to."""
+    history = session.history
+    with session.database.reading() as connection:
+        others = list(set(trees.node_ids(connection, session.key)).difference(history.ids))
+        found = trees.read(connection, session.key, others)
+        linked = {id for node in found for id in linked_artifacts(node.raw)}
+    for entry in history.entries if linked else ():
+        linked -= linked_artifacts(entry.raw)
+    return linked
+
+
+def _searchable(id: str, block: Block) -> Iterator[Content]:
+    """The context tools' own calls and replies would only echo a search."""
+    is_call = block.kind is Kind.TOOL_CALL and context_tool(block.name)
+    is_reply = block.kind is Kind.TOOL_RESULT and replying_tool(block.text)
+    if block.text and not (is_call or is_reply):
+        yield Held(id, jsonio.utf8(block.text))
+    for number, attachment in enumerate(block.attachments):
+        yield from _searchable(f"{id}.{number}", attachment)
+
+
+def _hidden(session: Session) -> Iterator[Item]:
+    if hidden := session.plan.hidden:
+        id = history_reference(session.history.ids[hidden - 1])
+        description = f"The first {hidden:,} messages, as a transcript"
+        yield Item(id, ContentKind.HISTORY, description, _history_content(session, id).size)
+
+
+def _stubbed(session: Session) -> Iterator[Item]:
+    history = session.history
+    for index, edits in sorted(session.plan.edits.items(), reverse=True):
+        earlier = history.entries[history.starts[history.step_of(index)] : index]
+        calls = {call.call_id: call for entry in earlier for call in entry.message.calls}
+        for position, block in enumerate(history.entries[index].message.blocks):
+            if position in edits:
+                id = block_reference(history.ids[index], position)
+                call = calls.get(block.call_id) if block.kind is Kind.TOOL_RESULT else None
+                about = f"result of {call.name} {call.text[:400]}" if call else title(block)
+                description = jsonio.well_formed(one_line(about, 120))
+                yield Item(id, ContentKind.HISTORY, description, block_content(id, block).size)

@@ -1,0 +1,165 @@
+"""Saves one output if it is over its threshold, and writes the text that the model gets for it."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from ctxd.conversations.registry import Conversations
+from ctxd.errors import CtxdError
+from ctxd.fitting.stubs import human_size, is_stub, preview, saved_line
+from ctxd.limits import MAX_REQUEST_BYTES
+from ctxd.messages.quoting import one_line
+from ctxd.offload.adviser import OffloadAdviser
+from ctxd.offload.content import readable
+from ctxd.offload.ids import replying_tool
+from ctxd.offload.names import ContentKind, check_output_size, context_tool
+from ctxd.offload.uploads import Upload
+from ctxd.settings.offload import OffloadSettings
+from ctxd.store import artifacts, statistics
+from ctxd.store import conversations as stored
+
+log = logging.getLogger(__name__)
+
+# How much of each end is kept for the preview, and how large a context tool's reply can be.
+_END_BYTES = 16 * 1024
+_REPLY_BYTES = 256 * 1024
+_BYTES_PER_TOKEN = 4
+_NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\ufffd]")
+
+
+class Output(Struct, frozen=True):
+    tenant: str
+    conversation: str
+    tool: str = ""
+    description: str = ""
+    kind: ContentKind = ContentKind.ARTIFACT
+    threshold: int | None = None
+
+
+class Saved(Struct, frozen=True):
+    text: str
+    size: int
+    id: str = ""
+    warning: str = ""
+
+
+class Saving:
+    """Give it the bytes with `add`, and end with `finish` or `abandon`."""
+
+    def __init__(
+        self, conversations: Callable[[], Conversations], settings: OffloadSettings, output: Output
+    ) -> None:
+        # Opening the store may fail too, and small output does not need it.
+        self._conversations = conversations
+        self._settings, self._output = settings, output
+        given = output.threshold
+        self._threshold = settings.threshold_for(output.tool) if given is None else given
+        is_exempt = not output.conversation or context_tool(output.tool)
+        self._most_held = MAX_REQUEST_BYTES if is_exempt else max(self._threshold, _REPLY_BYTES)
+        self._is_exempt = bool(is_exempt)
+        # The output so far, for as long as it may yet be returned whole.
+        self._held: bytearray | None = bytearray()
+        self._head = self._tail = b""
+        self._size = 0
+        self._upload: Upload | None = None
+        self._warning = ""
+
+    def add(self, data: bytes) -> None:
+        self._size += len(data)
+        check_output_size(self._size)
+        self._head += data[: _END_BYTES - len(self._head)]
+        self._tail = (self._tail + data[-_END_BYTES:])[-_END_BYTES:]
+        if self._held is None:
+            self._store(data)
+        elif self._size <= min(self._most_held, MAX_REQUEST_BYTES):
+            self._held += data
+        else:
+            held, self._held = bytes(self._held), None
+            self._store(held + data)
+
+    def finish(self) -> Saved:
+        if self._held is not None:
+            held = bytes(self._held)
+            if self._stays(held):
+                return Saved(readable(held), self._size)
+            self._store(held)
+        if self._upload and not self._warning:
+            with self._tolerating_faults():
+                return self._commit(self._upload)
+        shown = self._preview(max(self._settings.preview_characters, self._threshold))
+        note = f"[Warning: this output ({human_size(self._size)}) was truncated, and not saved.]"
+        return Saved(f"{shown}\n{note}", self._size, warning=self._warning)
+
+    def abandon(self) -> None:
+        if self._upload:
+            self._upload.discard()
+
+    def _stays(self, data: bytes) -> bool:
+        if self._is_exempt:
+            return True
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return False
+        return len(data) <= self._threshold or is_stub(text) or bool(replying_tool(text))
+
+    def _store(self, data: bytes) -> None:
+        if not self._output.conversation:
+            self._warning = "The output is too large to return. Give a conversation to save it in."
+        if self._warning:
+            return
+        with self._tolerating_faults():
+            if not self._upload:
+                store = self._conversations()
+                self._upload = Upload(store.database, self._output.tenant, store.clock)
+            self._upload.add(data)
+
+    def _commit(self, upload: Upload) -> Saved:
+        conversations, output = self._conversations(), self._output
+        description = label(output.description) or _description(label(output.tool))
+        shown = self._preview(self._settings.preview_characters)
+        text = f"{shown}\n{saved_line(description, upload.id, human_size(self._size))}"
+        saved_tokens = (self._size - len(text.encode())) // _BYTES_PER_TOKEN
+        upload.end()
+        while True:
+            with conversations.database.writing() as connection:
+                if key := stored.find(connection, output.tenant, output.conversation):
+                    now, blob = conversations.clock(), upload.seal(connection)
+                    row = (upload.id, output.kind, description, self._size, now, False, blob)
+                    artifacts.add(connection, key, artifacts.Artifact(*row))
+                    statistics.record(connection, output.tenant, "offload", saved_tokens)
+                    break
+            with conversations.open(output.tenant, output.conversation, create=True):
+                pass
+        conversations.adviser(OffloadAdviser).quota.check_soon(output.tenant)
+        return Saved(text, self._size, upload.id)
+
+    def _preview(self, characters: int) -> str:
+        overlap = max(0, len(self._head) + len(self._tail) - self._size)
+        text = readable(self._head + self._tail[overlap:])
+        if self._size > 2 * _END_BYTES:
+            # Neither half may reach the place where the two ends were joined.
+            characters = min(characters, _END_BYTES // 2 - 8)
+        shown = preview(text, characters)
+        return "[Binary data]" if len(_NOT_TEXT.findall(shown)) > len(shown) / 4 else shown
+
+    @contextmanager
+    def _tolerating_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except CtxdError as error:
+            log.warning("Output was not saved: %s", error.reason)
+            self._warning = f"The output was not saved. {error.message}"
+            self.abandon()
+
+
+def label(text: str) -> str:
+    """A description as it is stored and shown."""
+    return "".join(filter(str.isprintable, one_line(text, 120)))
+
+
+def _description(tool: str) -> str:
+    return f"Full {tool[:80]} output" if tool else "Full output"

@@ -1,0 +1,67 @@
+"""Stored messages as content: a block as it is, and messages as a transcript."""
+
+import base64
+import binascii
+from collections.abc import Iterable, Iterator
+
+from ctxd.fitting.references import block_reference, message_reference
+from ctxd.fitting.stubs import size_of
+from ctxd.messages import jsonio
+from ctxd.messages.model import Block, Entry, Kind, Media
+from ctxd.messages.quoting import fenced, one_line
+from ctxd.offload.content import Held
+
+_NOUNS = {
+    Kind.TEXT: "text",
+    Kind.IMAGE: "image",
+    Kind.TOOL_CALL: "call",
+    Kind.TOOL_RESULT: "result",
+    Kind.REASONING: "reasoning",
+    Kind.OPAQUE: "other content",
+}
+
+
+def transcript(messages: Iterable[tuple[bytes, Entry]]) -> bytes:
+    """Each message is given with its node. Text is fenced, so that none passes for a heading."""
+    return b"\n".join(jsonio.utf8("\n".join(_lines(*message)) + "\n") for message in messages)
+
+
+def block_content(id: str, block: Block) -> Held:
+    if block.media and block.media.data:
+        content = Held(id, _file(block.media))
+        content.media_type = one_line(jsonio.well_formed(block.media.media_type), 100) or (
+            "image/*" if block.kind is Kind.IMAGE else "application/octet-stream"
+        )
+    else:
+        content = Held(id, jsonio.utf8(block.media.url if block.media else block.text))
+    content.attachments = [f"{id}.{number}" for number in range(len(block.attachments))]
+    return content
+
+
+def title(block: Block) -> str:
+    words = _NOUNS[block.kind], block.name, block.call_id, "(failed)" * block.is_error
+    return one_line(" ".join(words), 200)
+
+
+def _lines(node: bytes, entry: Entry) -> Iterator[str]:
+    yield f"## {message_reference(node)} {entry.message.role}"
+    for position, block in enumerate(entry.message.blocks):
+        yield from _block_lines(block_reference(node, position), block)
+
+
+def _block_lines(id: str, block: Block) -> Iterator[str]:
+    yield f"{id} {title(block)}:"
+    if block.media:
+        yield one_line(f"{block.media.media_type} ({size_of(block)})", 200)
+    if text := block.media.url if block.media else block.text:
+        yield fenced(text)
+    for number, attachment in enumerate(block.attachments):
+        yield from _block_lines(f"{id}.{number}", attachment)
+
+
+def _file(media: Media) -> bytes:
+    try:
+        # Gemini's SDK writes the URL-safe alphabet, and some hosts leave out the padding.
+        return base64.urlsafe_b64decode(media.data + "==")
+    except (binascii.Error, ValueError):
+        return jsonio.utf8(media.data)

@@ -1,0 +1,41 @@
+"""Queries over all branches of a history, for grants, exports and erasure."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection, delete, select, update
+
+from ctxd.store.conversations import plans
+from ctxd.store.database import insert_new
+from ctxd.store.nodes import Node, content_id, contents, nodes, remove_unused
+from ctxd.store.packing import pack, unpack
+
+_BATCH = 200
+
+
+def node_ids(connection: Connection, key: int) -> list[bytes]:
+    """Each parent before its children."""
+    query = select(nodes.c.id).filter_by(conversation=key).order_by(nodes.c.position, nodes.c.id)
+    return list(connection.scalars(query))
+
+
+def read(connection: Connection, key: int, ids: Sequence[bytes]) -> Iterator[Node]:
+    columns = nodes.c["id", "parent", "position", "dialect"]
+    query = select(*columns, contents.c.data).join_from(nodes, contents)
+    query = query.where(nodes.c.conversation == key).order_by(nodes.c.position, nodes.c.id)
+    for start in range(0, len(ids), _BATCH):
+        rows = connection.execute(query.where(nodes.c.id.in_(ids[start : start + _BATCH]))).all()
+        for id, parent, position, dialect, data in rows:
+            yield Node(id, parent, position, dialect, unpack(data))
+
+
+def overwrite(connection: Connection, tenant: str, key: int, id: bytes, raw: bytes) -> None:
+    """Give a node other bytes. Its old ones go, unless another node has them."""
+    old = connection.scalars(select(nodes.c.content).filter_by(conversation=key, id=id)).all()
+    new = content_id(tenant, raw)
+    connection.execute(insert_new(connection, contents), {"id": new, "data": pack(raw)})
+    connection.execute(update(nodes).filter_by(conversation=key, id=id).values(content=new))
+    remove_unused(connection, old)
+
+
+def remove_plans_before(connection: Connection, key: int, id: int) -> None:
+    connection.execute(delete(plans).filter_by(conversation=key).where(plans.c.id < id))
