@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 5
 
 
-class _Formatter(logging.Formatter):
+class JsonOrPlain(logging.Formatter):
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -59,7 +59,7 @@ class _Repeats(logging.Filter):
 
 def configure(level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(as_json=not sys.stderr.isatty()))
+    handler.setFormatter(JsonOrPlain(as_json=not sys.stderr.isatty()))
     if level != "debug":
         handler.addFilter(_Repeats())
     # Libraries stay at warnings: below that, providers' SDKs log whole requests.

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -22,16 +22,17 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ctxd import __version__
+from ctxd.condense.adviser import CondenseAdviser
+from ctxd.condense.runs import RunName, Runs
 from ctxd.contract import method_path
 from ctxd.conversations.advisers import Adviser
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.session import Session
 from ctxd.errors import CtxdError
+from ctxd.fitting.outcome import Outcome
 from ctxd.rpc.core import Core
 from ctxd.rpc.observer import NOTABLE_CODES, Headers, Observer
 from ctxd.store import statistics, tenants
-
-if TYPE_CHECKING:
-    from ctxd.conversations.session import Session
-    from ctxd.fitting.outcome import Outcome
 
 _METRIC_EXPORTERS: dict[str, Callable[[], Any]] = {
     "otlp": OTLPMetricExporter,
@@ -68,7 +69,8 @@ class Telemetry(Observer, Adviser):
         meter.create_observable_gauge(
             "ctxd.tokens.saved", [partial(self._totals, "tokens_saved")], "{token}"
         )
-        core.advisers.append(self)
+        self._condensations = meter.create_counter("ctxd.condensations", "{condensation}")
+        core.extensions.append(self._follow)
 
     def ended(
         self,
@@ -94,7 +96,7 @@ class Telemetry(Observer, Adviser):
                 span.set_status(StatusCode.ERROR, reason)
             span.end(now)
 
-    def after_turn(self, session: "Session", outcome: "Outcome") -> None:
+    def after_turn(self, session: Session, outcome: Outcome) -> None:
         tenant = {"ctxd.tenant": session.tenant}
         cut = bool(session.last_turn and session.last_turn.cut)
         self._turns.add(1, tenant | {"ctxd.cut": cut})
@@ -105,6 +107,26 @@ class Telemetry(Observer, Adviser):
     def close(self) -> None:
         self._tracers.shutdown()
         self._meters.shutdown()
+
+    def _follow(self, conversations: Conversations) -> None:
+        conversations.advisers.append(self)
+        runs = conversations.adviser(CondenseAdviser).runs
+        runs.listeners.append(partial(self._count_if_ended, runs))
+
+    def _count_if_ended(self, runs: Runs, name: RunName) -> None:
+        if not ((run := runs.get(name)) and run.snapshot.ended):
+            return
+        ended = run.snapshot.condensation
+        attributes: dict[str, str | bool] = {
+            "ctxd.tenant": name.tenant,
+            "ctxd.summariser": ended.summariser,
+            "ctxd.state": ended.state.value,
+            "ctxd.cached": ended.cached,
+            "ctxd.fell_back": ended.fell_back,
+        }
+        self._condensations.add(
+            1, attributes | ({"error.type": ended.reason} if ended.reason else {})
+        )
 
     def _totals(self, field: str, _: object) -> Iterator[Observation]:
         totals = {}

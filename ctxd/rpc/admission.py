@@ -26,13 +26,17 @@ STORING = frozenset(
         "AnnounceWrite",
         "Condense",
         "Fork",
+        "Grant",
+        "Import",
         "ImportTaskMetadata",
+        "Offload",
         "Pin",
         "Prepare",
         "RecordEdit",
         "RecordFile",
         "ReportFileChange",
         "SendRules",
+        "Upload",
     }
 )
 

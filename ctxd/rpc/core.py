@@ -15,7 +15,6 @@ from ctxd.rpc.activity import Activity
 from ctxd.settings.configuration import Configurations
 
 if TYPE_CHECKING:
-    from ctxd.conversations.advisers import Adviser
     from ctxd.conversations.registry import Conversations
     from ctxd.store.database import Database
 
@@ -54,8 +53,8 @@ class Core:
         # Set when the daemon begins to stop. Streams that have no end of their own end then.
         self.stopping = asyncio.Event()
         self.configurations = Configurations(home)
-        # They join the features' own, if they are here before the first conversation is opened.
-        self.advisers: list[Adviser] = []
+        # Called with the conversations, once those have been built.
+        self.extensions: list[Callable[[Conversations], None]] = []
         self._workers = ThreadPoolExecutor(_WORKERS, "ctxd-worker")
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> "asyncio.Future[T]":
@@ -80,8 +79,9 @@ class Core:
             OffloadAdviser(conversations),
             FileAdviser(conversations),
             CondenseAdviser(conversations, self.loop, self.activity),
-            *self.advisers,
         ]
+        for extend in self.extensions:
+            extend(conversations)
         return conversations
 
     def close(self) -> None:

@@ -1,7 +1,5 @@
 """Everything that a tenant has in the store, found from the schema so that no table is missed."""
 
-from typing import Any
-
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -55,20 +53,19 @@ def remove_rows(connection: Connection, tenant: str) -> None:
 
 
 def _owned(table: Table, tenant: str) -> ColumnElement[bool]:
-    """A row is a tenant's if it names it, belongs to its conversation, or such a row needs it."""
+    """A row is a tenant's if it names it, goes with such a row, or such a row needs it."""
     if "tenant" in table.c:
         return table.c.tenant == tenant
-    if "conversation" in table.c:
-        return table.c.conversation.in_(select(conversations.c.key).filter_by(tenant=tenant))
-    references: list[Any] = [
+    for key in table.foreign_keys:
+        if key.ondelete == "CASCADE":
+            return key.parent.in_(select(key.column).where(_owned(key.column.table, tenant)))
+    first, *others = (
         key.column.in_(select(key.parent).where(_owned(other, tenant)))
         for other in _tables()
         for key in other.foreign_keys
         if key.column.table is table
-    ]
-    if not references:
-        raise TypeError(f"No tenant owns the rows of {table.name}.")
-    return or_(*references)
+    )
+    return or_(first, *others)
 
 
 def _tables() -> list[Table]:

@@ -1,0 +1,35 @@
+import uuid
+
+import pytest
+
+from ctxd import Client
+from tests.daemons import Daemon
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """A daemon with a listener for network callers, which logs every call."""
+    env = {"CTXD_LISTEN": "127.0.0.1:0", "CTXD_LOG_LEVEL": "debug"}
+    running = Daemon(tmp_path_factory.mktemp("home"), env=env)
+    running.token("first")
+    yield running
+    running.discard()
+
+
+@pytest.fixture
+def new_tenant(service):
+    """Makes a network client of a new tenant, whose name is its `tenant`."""
+    address, made = service.listen_address(), []
+
+    def make(settings=None):
+        tenant = f"t{uuid.uuid4().hex}"
+        if settings:
+            with service.client() as local:
+                local.update_settings(settings, tenant=tenant)
+        made.append(Client(address, token=service.token(tenant)))
+        made[-1].tenant = tenant
+        return made[-1]
+
+    yield make
+    for client in made:
+        client.close()
