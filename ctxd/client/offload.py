@@ -97,7 +97,7 @@ class OffloadCalls(OnConversation):
         context_lines: int = 0,
         case_sensitive: bool = False,
     ) -> Call[pb.GrepContextResponse]:
-        """The lines that match an RE2 pattern. With no id, all on the current branch is searched."""
+        """The lines that match an RE2 pattern. With no id, the whole branch is searched."""
         request = pb.GrepContextRequest(
             conversation_id=self.id,
             id=id,

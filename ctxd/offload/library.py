@@ -71,9 +71,9 @@ class Library:
         return self.conversations.open(self.tenant, self.id)
 
     def items(self) -> list[Item]:
-        saved = [Item(*artifact[:4]) for artifact in self.artifacts()]
         if not self._key():
             return []
+        saved = [Item(*artifact[:4]) for artifact in self.artifacts()]
         with self.session() as session:
             return [*_hidden(session), *saved, *_stubbed(session)]
 
@@ -84,9 +84,9 @@ class Library:
 
     def current_branch(self) -> Iterator[Content]:
         """The history in order, then granted messages, then saved output, the newest first."""
-        saved = self.artifacts()
         if not self._key():
             return
+        saved = self.artifacts()
         with self.session() as session:
             own = list(zip(session.history.ids, session.history.entries, strict=True))
             granted = [_granted(session, each.id) for each in saved if not each.blob]

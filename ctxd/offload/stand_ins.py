@@ -44,7 +44,7 @@ def _anthropic(value: Json, entry: Entry, text: str) -> Json:
 
 
 def _gemini(value: Json, entry: Entry, text: str) -> Json:
-    parts = []
+    parts: list[Json] = []
     for block in _paired(entry):
         names = {"name": block.name} | ({"id": block.call_id} if block.call_id else {})
         if block.kind is Kind.TOOL_CALL:

@@ -141,7 +141,7 @@ def _value(name: str, parameter: Parameter, given: Any) -> Any:
     wanted = " or ".join(parameter.choices) or _WANTED[parameter.type]
     wrong = InvalidArgument("INVALID_ARGUMENTS", f'"{name}" must be {wanted}.')
     try:
-        value = msgspec.convert(given, _TYPES[parameter.type], strict=False)
+        value: object = msgspec.convert(given, _TYPES[parameter.type], strict=False)
     except ValueError:
         raise wrong from None
     if isinstance(value, str):

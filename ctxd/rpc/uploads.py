@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ctxd.errors import InvalidArgument
 from ctxd.rpc.core import Core
@@ -32,12 +32,11 @@ class Steps:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.running: asyncio.Future[object] | None = None
+        self.running: asyncio.Future[Any] | None = None
 
     async def run(self, work: Callable[..., T], *arguments: object) -> T:
-        self.running = self._core.run(work, *arguments)
-        result: T = await asyncio.shield(self.running)  # type: ignore[assignment]
-        return result
+        self.running = running = self._core.run(work, *arguments)
+        return await asyncio.shield(running)
 
 
 @asynccontextmanager

@@ -24,8 +24,8 @@ def read(connection: Connection, key: int, ids: Sequence[bytes]) -> Iterator[Nod
     query = query.where(nodes.c.conversation == key).order_by(nodes.c.position, nodes.c.id)
     for start in range(0, len(ids), _BATCH):
         rows = connection.execute(query.where(nodes.c.id.in_(ids[start : start + _BATCH]))).all()
-        for id, parent, position, dialect, data in rows:
-            yield Node(id, parent, position, dialect, unpack(data))
+        for row in rows:
+            yield Node(row.id, row.parent, row.position, row.dialect, unpack(row.data))
 
 
 def overwrite(connection: Connection, tenant: str, key: int, id: bytes, raw: bytes) -> None:

@@ -14,7 +14,7 @@ _BYTES = {"b": 1} | {
 }
 
 
-class _Quantity(click.ParamType):
+class _Quantity(click.ParamType[int]):
     """The unit is required, since a wrong guess would delete too much."""
 
     def __init__(self, name: str, units: dict[str, int], example: str) -> None:
