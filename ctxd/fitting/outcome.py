@@ -40,7 +40,8 @@ def outcome_of(
     viewer: Viewer, old: Plan, new: Plan, last_sent: View | None, budget: Budget, model: str
 ) -> Outcome:
     history, view = viewer.history, viewer.view(new)
-    if not any(item.source >= 0 for item in view.items):
+    has_context = view.frame.system or view.frame.continues
+    if not has_context and not any(item.source >= 0 for item in view.items):
         raise InvalidArgument("EMPTY_HISTORY", "The request has no message to send. Add one.")
     return Outcome(
         view,

@@ -14,7 +14,11 @@ from ctxd.messages.quoting import one_line
 PREVIEW_CHARACTERS = 800
 READ_TOOL = "context_read"
 _SAVED = re.compile(r"saved to context file\]\(context:([\w.-]+)\)")
-_ERROR_LINE = re.compile(r"(?i)\b(\w*error|\w*exception|fail(ed|ure)?|fatal|panic\w*|denied)\b")
+# The line that names an error tells more than a closing "1 failed".
+_ERROR_LINES = (
+    re.compile(r"(?i)(error|exception|fatal|panic)\b[^:]{0,20}: "),
+    re.compile(r"(?i)(error|exception|fail(ed|ure)?|fatal|panic(ked)?|denied)\b"),
+)
 _MARKUP_LINE = re.compile(r"</?\w+>(\d*</\w+>)?|\W*")
 
 
@@ -105,7 +109,7 @@ def _mentions(names: Sequence[str]) -> str:
 
 def error_line(text: str) -> str:
     lines = text[-4000:].splitlines()
-    telling = (line for line in reversed(lines) if _ERROR_LINE.search(line[:300]))
+    telling = (line for sign in _ERROR_LINES for line in reversed(lines) if sign.search(line[:300]))
     return one_line(next(telling, ""), 160) or _last_line(text)
 
 

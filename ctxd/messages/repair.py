@@ -98,7 +98,11 @@ class _Step:
             return None
         removed: dict[int, None] = {}
         for index, block in enumerate(blocks):
-            if block.kind is Kind.TEXT and self._is_blank(block, alone=len(blocks) == 1):
+            if (
+                block.kind is Kind.TEXT
+                and self._dialect in (ANTHROPIC, TYPED)
+                and _is_blank(block.text)
+            ):
                 self.note(RepairKind.EMPTY, item.source, "Removed blank text.")
                 removed[index] = None
             elif (
@@ -126,11 +130,6 @@ class _Step:
         if complete and not renames:
             self.note(RepairKind.REORDERED, rest[0].source, "Moved results to follow their calls.")
         return self._rebuilt(model, pairs, renames) + self._leftovers(rest, orphans)
-
-    def _is_blank(self, block: Block, *, alone: bool) -> bool:
-        if self._dialect is GEMINI:
-            return alone and not block.text and not block.signature
-        return self._dialect.strict_turns and (not block.text or block.text.isspace())
 
     def _edit(self, item: Item, removed: dict[int, None]) -> Item | None:
         entry = edited(self._dialect, item.entry, removed)
@@ -240,6 +239,10 @@ class _Step:
             if leftover := self._edit(item, results) if results else item:
                 kept.append(leftover)
         return kept
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()
 
 
 def _has_empty_call_list(entry: Entry) -> bool:

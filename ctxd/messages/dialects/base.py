@@ -19,7 +19,7 @@ class Dialect(ABC):
     content_key: ClassVar[str] = "content"
     # All results of a step go in one user message, before anything else in it.
     results_share_entry: ClassVar[bool] = False
-    # The history opens with the user, and no message or text is blank.
+    # The history opens with the user, and no message is empty.
     strict_turns: ClassVar[bool] = False
     unique_call_ids: ClassVar[bool] = False
     # Each call and each piece of reasoning is an entry of its own.
