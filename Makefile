@@ -1,19 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest --quiet
 
 .PHONY: demo test lint protos bench
+.PHONY: test-clients test-install test-llm test-postgres test-replay test-web lint-clients
+
+demo: $(READY)
+	@$(BIN)/python -m examples.demo
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: $(READY)
-	$(BIN)/python examples/demo.py
-
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 2
+	$(PYTEST) --numprocesses 2
+
+test-replay: $(READY)
+	$(PYTEST) --numprocesses 2 -m replay
+
+test-install: $(READY)
+	$(PYTEST) -m install
+
+test-postgres: $(READY)
+	scripts/with-postgres $(PYTEST) --numprocesses 2
+
+test-llm: $(READY)
+	scripts/with-local-llm $(PYTEST) -m 'llm or hub'
+
+test-clients: $(READY) test-typescript test-rust
+	$(PYTEST) -m clients
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,9 +40,17 @@ lint: $(READY)
 	$(BIN)/buf lint protos
 	$(BIN)/python scripts/generate_protos.py --check
 
-protos: $(READY)
+lint-clients: lint-typescript lint-rust
+
+protos: protos-python protos-typescript protos-rust
+
+protos-python: $(READY)
 	$(BIN)/python scripts/generate_protos.py
 
+# ONLY names benchmarks, as in `make bench ONLY="turns quality"`.
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# include clients/typescript/typescript.mk
+# include clients/rust/rust.mk
