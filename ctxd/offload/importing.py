@@ -45,7 +45,7 @@ class Imported(NamedTuple):
 
 
 class Importing:
-    """Give it the files with `add`, and end with `finish` or `abandon`."""
+    """Give it the files with `add`, and end with `finish` or `clean_up`."""
 
     def __init__(self, conversations: Conversations, tenant: str) -> None:
         self._conversations, self._tenant = conversations, tenant
@@ -82,9 +82,6 @@ class Importing:
             self._try_out(window, history)
         for item in manifest.items:
             self._check(item, tree)
-        listed = {item.path for item in manifest.items}
-        for path in self._uploads.keys() - listed:
-            self._uploads.pop(path).discard()
 
         def store(session: Session) -> None:
             if session.key:
@@ -103,11 +100,12 @@ class Importing:
 
         id = chosen_id(manifest.conversation)
         self._conversations.update(self._tenant, id, store, create=True)
-        return Imported(id, len(history), len(self._uploads))
+        self.clean_up()
+        return Imported(id, len(history), sum(bool(item.path) for item in manifest.items))
 
-    def abandon(self) -> None:
+    def clean_up(self) -> None:
         for upload in self._uploads.values():
-            upload.discard()
+            upload.clean_up()
 
     def _close(self) -> None:
         if self._open:

@@ -99,12 +99,9 @@ def _holding(session: Session, secret: _Secret) -> list[_Stored]:
 
     def is_source(entry: Entry) -> bool:
         # The same words in another dialect have another identity.
-        is_same = original and (
-            entry.identity == original.identity
-            or ((lines and entry.message.from_model == original.message.from_model)
-            and _texts(entry) == texts)
-        )
-        return bool(is_same or linked_artifacts(entry.raw) & secret.artifacts)
+        is_translation = bool(lines) and _texts(entry) == texts
+        is_same = original is not None and entry.identity == original.identity
+        return is_same or is_translation or bool(linked_artifacts(entry.raw) & secret.artifacts)
 
     sources = {each.node for each in stored if is_source(each.entry)}
     names = secret.artifacts | set(map(message_reference, sources))
@@ -156,8 +153,9 @@ def _plan_without(session: Session, nodes: set[bytes], pins: Iterable[Pin]) -> P
     """Only what cannot have been derived from the nodes. The next turn cuts again if it must."""
     history, plan = session.history, session.plan
     erased = [index for index, node in enumerate(history.ids) if node in nodes]
-    edits = {index: own for index, own in plan.edits.items() if index not in erased}
-    if erased and erased[0] < plan.hidden:
+    steps = set(map(history.step_of, erased))
+    edits = {i: own for i, own in plan.edits.items() if history.step_of(i) not in steps}
+    if plan.summary or (erased and erased[0] < plan.hidden):
         plan = replace(plan.restored(), length=plan.length, budget=plan.budget)
     shown = {"", *(pin.id for pin in pins)}
     plan = replace(plan, edits=edits, notes=tuple(n for n in plan.notes if n.pin in shown))

@@ -95,7 +95,7 @@ class Saving:
 
     def abandon(self) -> None:
         if self._upload:
-            self._upload.discard()
+            self._upload.clean_up()
 
     def _stays(self, data: bytes) -> bool:
         if self._is_exempt:
@@ -134,6 +134,7 @@ class Saving:
                     break
             with conversations.open(output.tenant, output.conversation, create=True):
                 pass
+        upload.clean_up()
         conversations.adviser(OffloadAdviser).quota.check_soon(output.tenant)
         return Saved(text, self._size, upload.id)
 

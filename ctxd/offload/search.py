@@ -24,8 +24,10 @@ _OVERLAP = 64 * 1024
 # Where matches are dense, one call to RE2 counts this many lines.
 _STRIDE = 32
 _DENSE_BYTES = 1000
-# A `$`, and the places where one is no anchor: quoted, escaped or in a class.
-_DOLLAR = re.compile(rb"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\$", re.DOTALL)
+# A line may end in CRLF, and `\C`, any byte, would reach into the next.
+_WITHIN_A_LINE = {b"$": rb"(?:\r?$)", rb"\C": b"."}
+# Those, and the places where they mean something else: quoted, escaped or in a class.
+_TOKEN = re.compile(rb"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\$", re.DOTALL)
 
 
 class Match(NamedTuple):
@@ -59,7 +61,9 @@ class Search:
         self._options = options = re2.Options()
         options.case_sensitive, options.log_errors = case_sensitive, False
         options.never_nl = options.never_capture = True
-        self._source = _DOLLAR.sub(_allowing_crlf, jsonio.utf8(pattern))
+        self._source = _TOKEN.sub(
+            lambda found: _WITHIN_A_LINE.get(found[0], found[0]), jsonio.utf8(pattern)
+        )
         try:
             self._pattern = re2.compile(b"(?m)" + self._source, options)
         except re2.error as error:
@@ -147,10 +151,6 @@ class Search:
                     kept.append(_clipped(lines[distance], 0, len(lines[distance])))
                     self._room -= len(kept[-1].encode()) + 12
         return before[::-1], after
-
-
-def _allowing_crlf(found: re.Match[bytes]) -> bytes:
-    return rb"(?:\r?$)" if found[0] == b"$" else found[0]
 
 
 def _line_end(data: bytes, position: int) -> int:

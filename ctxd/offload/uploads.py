@@ -24,7 +24,7 @@ _BATCH_BYTES = 2 * 2**20
 
 
 class Upload:
-    """Nothing can read it until it is sealed. One that is not must be discarded."""
+    """Nothing can read it until it is sealed. Sealed or not, it must be cleaned up."""
 
     def __init__(self, database: Database, tenant: str, clock: Callable[[], float]) -> None:
         self._database, self._tenant, self._clock = database, tenant, clock
@@ -70,16 +70,19 @@ class Upload:
         """After `end`: the key of the blob that has these bytes. An artifact must refer to it."""
         digest = self._hash.digest()
         known = artifacts.find_blob(connection, self._tenant, digest)
-        if known and self._blob:
-            artifacts.remove_unfinished(connection, self._blob)
         return known or self._write(connection, digest)
 
-    def discard(self) -> None:
+    def clean_up(self) -> None:
+        """Delete what was written, unless sealing kept it."""
         if not self._blob:
             return
         try:
-            with self._database.writing() as connection:
-                artifacts.remove_unfinished(connection, self._blob)
+            with self._database.reading() as connection:
+                if not (more := artifacts.is_unfinished(connection, self._blob)):
+                    return
+            while more:
+                with self._database.writing() as connection:
+                    more = artifacts.shrink(connection, self._blob, _BATCH_BYTES // CHUNK_BYTES)
             self._database.reclaim()
         except CtxdError as error:
             log.warning("An unfinished upload stays until a later clean-up: %s", error.reason)

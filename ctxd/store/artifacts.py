@@ -169,8 +169,18 @@ def chunks_over(connection: Connection, blob: int, start: int, stop: int) -> lis
     return [Chunk(*row) for row in connection.execute(_CHUNKS, bounds)]
 
 
-def remove_unfinished(connection: Connection, blob: int) -> None:
-    connection.execute(delete(blobs).filter_by(key=blob, digest=None))
+def is_unfinished(connection: Connection, blob: int) -> bool:
+    return connection.scalar(select(blobs.c.key).filter_by(key=blob, digest=None)) is not None
+
+
+def shrink(connection: Connection, blob: int, most: int) -> bool:
+    """Delete some of a blob's chunks, and with the last of them the blob. Whether any is left."""
+    some = select(chunks.c.stop).filter_by(blob=blob).limit(most)
+    statement = delete(chunks).filter_by(blob=blob).where(chunks.c.stop.in_(some))
+    if connection.execute(statement).rowcount == most:
+        return True
+    connection.execute(delete(blobs).filter_by(key=blob))
+    return False
 
 
 def remove_abandoned(connection: Connection, before: float) -> None:

@@ -1,12 +1,11 @@
 import random
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 import zstandard
 
 from ctxd.errors import CtxdError
+from ctxd.store.schema import whole_schema
 from tests.histories import text_of
 
 
@@ -50,9 +49,9 @@ def traces(daemon, secret):
         found += data.count(secret.encode())
         for frame in re.finditer(re.escape(zstandard.FRAME_HEADER), data):
             found += secret.encode() in _unpacked(data[frame.start() : frame.start() + 4096])
-    with closing(sqlite3.connect(daemon.home.database)) as database:
-        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
-            cells = (cell for row in database.execute(f'SELECT * FROM "{table}"') for cell in row)
+    with daemon.database() as database, database.reading() as connection:
+        for table in whole_schema().tables.values():
+            cells = (cell for row in connection.execute(table.select()) for cell in row)
             found += sum(secret.encode() in _unpacked(c) for c in cells if isinstance(c, bytes))
     return found
 

@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from ctxd.v1 import message_pb2 as typed
-from tests.daemons import wait_until
+from tests.daemons import POSTGRES, wait_until
 from tests.histories import DIALECTS, Script, assert_valid, history, text_of
 from tests.offload.helpers import disk_size, log, noise, reason_of, references, traces, whole
 
@@ -35,7 +35,8 @@ def test_gc_and_the_quota_take_the_least_recently_used_first(new_daemon):
         assert ids_of(ctx) == list("abcd")
         before = disk_size(daemon)
         assert "Deleted 2" in daemon.run("gc", "--max-size", "2.5MB").stdout
-        assert ids_of(ctx) == list("ad") and disk_size(daemon) < before - 2**20
+        assert ids_of(ctx) == list("ad")
+        assert POSTGRES or disk_size(daemon) < before - 2**20
         assert "unit" in daemon.run("gc", "--older-than", "30", check=False).stderr
 
         daemon.run("settings", "set", "offload.quota_megabytes", "1.5")

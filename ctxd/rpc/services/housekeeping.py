@@ -65,7 +65,7 @@ class HousekeepingService:
         def chosen_id(own: str) -> str:
             return checked_id(wanted or own, "conversation_id")
 
-        async with steps_or(self._core, importing.abandon) as steps:
+        async with steps_or(self._core, importing.clean_up) as steps:
             async for request in until_last(requests):
                 wanted = wanted or request.conversation_id
                 await steps.run(importing.add, request.piece.path, request.piece.data)
