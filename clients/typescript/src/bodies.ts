@@ -1,0 +1,90 @@
+/** Puts a request on the wire, and makes the fitted one from the reply. */
+
+import { create, isMessage } from "@bufbuild/protobuf";
+import type { Options } from "./channel.js";
+import { InvalidArgument } from "./errors.js";
+import * as pb from "./gen/ctxd/v1/message_pb.js";
+import * as reports from "./gen/ctxd/v1/report_pb.js";
+import { type BodyEncoder, parseJson, toJson } from "./json.js";
+
+const DIALECTS = {
+  anthropic: pb.Dialect.ANTHROPIC,
+  "openai-chat": pb.Dialect.OPENAI_CHAT,
+  "openai-responses": pb.Dialect.OPENAI_RESPONSES,
+  gemini: pb.Dialect.GEMINI,
+};
+
+export type Dialect = keyof typeof DIALECTS;
+
+/** A provider's request as an object or as the bytes of its JSON, or a typed `Prompt`. */
+export type Body = object;
+
+export interface BodyOptions {
+  /** Default: the one that the body names. */
+  model?: string;
+  /** Default: recognised from the body and the model. */
+  dialect?: Dialect;
+}
+
+export interface FitOptions
+  extends
+    BodyOptions,
+    Options<
+      reports.FitOptions,
+      "window" | "budget" | "shortenUserText" | `${"exempt" | "read" | "write" | "edit"}Tools`
+    > {
+  /** The tokens to hold back for the reply. Default: the request's own maximum. */
+  maxOutput?: number;
+}
+
+export interface Fitted<B> {
+  /** What to send. It shares unchanged messages with the original, which is never modified. */
+  body: B;
+  tokens: number;
+  report: reports.Report;
+  /** The turn's id, and the revision to append to. Zero without a conversation. */
+  revision: number;
+}
+
+export function dialectNumber(dialect: Dialect | undefined): pb.Dialect {
+  if (dialect === undefined) return pb.Dialect.UNSPECIFIED;
+  if (Object.hasOwn(DIALECTS, dialect)) return DIALECTS[dialect];
+  const problem = `The dialect must be one of ${Object.keys(DIALECTS).join(", ")}.`;
+  throw new InvalidArgument("UNKNOWN_DIALECT", problem);
+}
+
+export function modelRequest(body: Body, options: BodyOptions, encoder?: BodyEncoder) {
+  const { model, dialect } = options;
+  if (isMessage(body, pb.PromptSchema)) {
+    return { model, form: { case: "prompt", value: body } } as const;
+  }
+  if (typeof body !== "object" || !body) {
+    throw new InvalidArgument("MALFORMED_REQUEST", "The body must be an object, or bytes.");
+  }
+  const value = body instanceof Uint8Array ? body : (encoder?.encode(body) ?? toJson(body));
+  return { model, dialect: dialectNumber(dialect), form: { case: "body", value } } as const;
+}
+
+export function fitOptions(body: Body, options: FitOptions): reports.FitOptions {
+  const acceptSplice = !(body instanceof Uint8Array || isMessage(body));
+  const maxOutputTokens = options.maxOutput;
+  return create(reports.FitOptionsSchema, { ...options, maxOutputTokens, acceptSplice });
+}
+
+export function fitted<B extends Body>(
+  sent: B,
+  reply: { fitted?: pb.FittedRequest; report?: reports.Report; revision?: number },
+): Fitted<B> {
+  const [body, report] = [fittedBody(sent, reply.fitted!) as B, reply.report!];
+  return { body, tokens: report.tokensAfter, report, revision: reply.revision ?? 0 };
+}
+
+function fittedBody(sent: Body, { form }: pb.FittedRequest): unknown {
+  if (form.case === "body") return sent instanceof Uint8Array ? form.value : parseJson(form.value);
+  if (form.case !== "splice") return form.value;
+  const { unchanged, historyKey, order, entries } = form.value;
+  if (unchanged) return { ...sent };
+  const own = (sent as Record<string, unknown[]>)[historyKey]!;
+  const others = (parseJson(entries) as unknown[]).values();
+  return { ...sent, [historyKey]: order.map((at) => (at < 0 ? others.next().value : own[at])) };
+}

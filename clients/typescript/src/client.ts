@@ -1,0 +1,169 @@
+import type { DescService } from "@bufbuild/protobuf";
+import type { Client as ServiceClient } from "@connectrpc/connect";
+import * as bodies from "./bodies.js";
+import { type CallOptions, Channel, type Dial, type Options } from "./channel.js";
+import { type AnswerOptions, type CondenseOptions, condenseOptions, events } from "./condense.js";
+import { Conversation } from "./conversation.js";
+import { InvalidArgument } from "./errors.js";
+import { textAndStatus } from "./failures.js";
+import { type CondenseEvent, CondenseService } from "./gen/ctxd/v1/condense_pb.js";
+import {
+  ConversationService,
+  type ListConversationsRequest,
+} from "./gen/ctxd/v1/conversation_pb.js";
+import { DaemonService } from "./gen/ctxd/v1/daemon_pb.js";
+import { ModelService } from "./gen/ctxd/v1/model_pb.js";
+import { OffloadService } from "./gen/ctxd/v1/offload_pb.js";
+import { TextService, type TruncateTextRequest } from "./gen/ctxd/v1/text_pb.js";
+import { TokenService } from "./gen/ctxd/v1/token_pb.js";
+import { type TruncateRequest, TruncationService } from "./gen/ctxd/v1/truncation_pb.js";
+import { parseJson, utf8 } from "./json.js";
+import type { ContextTool } from "./tools.js";
+import { WorkspaceCalls } from "./workspace.js";
+
+type ForModel = CallOptions & { model?: string };
+
+export interface TruncateOptions extends bodies.FitOptions {
+  /** The share of the messages after the task to hide, from 0 to 1, even if they fit. */
+  dropFraction?: number;
+  /** How many of the newest messages to keep, whether or not more would fit. */
+  keepLast?: number;
+}
+
+/** A client over any Connect transport. It uses nothing of Node's. */
+export class CoreClient extends WorkspaceCalls {
+  constructor(dial: Dial, timeoutMs?: number) {
+    super(new Channel(dial, timeoutMs));
+  }
+
+  /** `workspace` is the folder that the conversation's file paths are relative to. */
+  conversation(id: string, options: { workspace?: string } = {}): Conversation {
+    return new Conversation(this.channel, id, this.root(options.workspace));
+  }
+
+  /** The generated client of any service, with this one's errors, retries and cancellation. */
+  service<S extends DescService>(service: S): ServiceClient<S> {
+    return this.channel.service(service);
+  }
+
+  /** Count a text with no message framing. With no model, the count is an estimate. */
+  countText(text: string, options?: ForModel) {
+    return this.channel.unary(TokenService.method.countText, { ...options, text }, options);
+  }
+
+  /** Count many texts in one call. */
+  countBatch(texts: Iterable<string>, options?: ForModel) {
+    const request = { ...options, texts: [...texts] };
+    return this.channel.unary(TokenService.method.countBatch, request, options);
+  }
+
+  /** Count a whole request as its provider does. */
+  async count(body: bodies.Body, options: bodies.BodyOptions & CallOptions = {}) {
+    const request = bodies.modelRequest(body, options);
+    return this.channel.unary(TokenService.method.count, { request }, options);
+  }
+
+  /** A model's limits, however a host spells it. See `isGuess` for an unknown one. */
+  limits(model: string, options?: CallOptions) {
+    return this.channel.unary(ModelService.method.getLimits, { model }, options);
+  }
+
+  /** Whether a provider's error is an overflow. Takes what its SDK threw, a body or a text. */
+  classifyError(error: unknown, options?: CallOptions & { status?: number }) {
+    const request = textAndStatus(error, options?.status);
+    return this.channel.unary(ModelService.method.classifyError, request, options);
+  }
+
+  /**
+   * Repair a request and cut as little as will make it fit. Nothing is stored.
+   *
+   * For an agent's loop use `conversation(id).prepare`, which keeps the prompt cache warm and lets
+   * what was cut be read back.
+   */
+  async fit<B extends bodies.Body>(
+    body: B,
+    options: TruncateOptions = {},
+  ): Promise<bodies.Fitted<B>> {
+    const request = {
+      request: bodies.modelRequest(body, options),
+      options: bodies.fitOptions(body, options),
+      strategy: strategy(options),
+    };
+    const reply = await this.channel.unary(TruncationService.method.truncate, request, options);
+    return bodies.fitted(body, reply);
+  }
+
+  /** Keep the newest lines that fit: by default, 500 lines and 4,000 tokens in all. */
+  truncateText(
+    text: string,
+    options?: CallOptions & Partial<Omit<TruncateTextRequest, "text" | `$${string}`>>,
+  ) {
+    return this.channel.unary(TextService.method.truncateText, { ...options, text }, options);
+  }
+
+  /**
+   * Condense a request, and store nothing. Leaving the loop cancels it.
+   *
+   * The last event has the request to send as `body`, and a `checkpoint` that spares the next call
+   * from reading it all again.
+   */
+  async *condense<B extends bodies.Body>(
+    body: B,
+    options: bodies.FitOptions & CondenseOptions & { checkpoint?: Uint8Array } = {},
+  ): AsyncGenerator<CondenseEvent & { body?: B }, void> {
+    const request = {
+      request: bodies.modelRequest(body, options),
+      fitOptions: bodies.fitOptions(body, options),
+      options: condenseOptions(options),
+      checkpoint: options.checkpoint,
+    };
+    const replies = this.channel.stream(CondenseService.method.condenseStateless, request, options);
+    for await (const event of events(replies)) {
+      yield event.fitted ? { ...event, body: bodies.fitted(body, event).body } : event;
+    }
+  }
+
+  /** As on a conversation, for an event of this client's own `condense`. */
+  answerPrompt(event: CondenseEvent, text: string, options?: AnswerOptions): Promise<void> {
+    return this.conversation("").answerPrompt(event, text, options);
+  }
+
+  /** What to append to a request's `tools`. */
+  async contextTools<D extends bodies.Dialect>(dialect: D, options?: CallOptions) {
+    const request = { dialect: bodies.dialectNumber(dialect) };
+    const reply = await this.channel.unary(OffloadService.method.getContextTools, request, options);
+    return parseJson(utf8(reply.toolsJson)) as ContextTool[D][];
+  }
+
+  /** Text for the system prompt, which tells the model when to use the context tools. */
+  async contextGuidance(options?: CallOptions): Promise<string> {
+    return (await this.channel.unary(OffloadService.method.getContextTools, {}, options)).guidance;
+  }
+
+  /** A page of the stored conversations, in the order of their ids. */
+  conversations(options: Options<ListConversationsRequest, "pageSize" | "pageToken"> = {}) {
+    return this.channel.unary(ConversationService.method.listConversations, options, options);
+  }
+
+  /** The daemon's version and limits. */
+  status(options?: CallOptions) {
+    return this.channel.unary(DaemonService.method.getStatus, {}, options);
+  }
+
+  /** Ask the daemon to stop once its calls have ended. The next call starts it again. */
+  async stop(options?: CallOptions): Promise<void> {
+    await this.channel.unary(DaemonService.method.stop, {}, options);
+  }
+
+  /** End the connection, and abort the calls on it. The daemon goes on. */
+  close(): void {
+    this.channel.close();
+  }
+}
+
+function strategy(options: TruncateOptions): TruncateRequest["strategy"] {
+  const { dropFraction, keepLast } = options;
+  if (keepLast === undefined) return { case: "dropFraction", value: dropFraction ?? 0 };
+  if (dropFraction === undefined) return { case: "keepLast", value: keepLast };
+  throw new InvalidArgument("INVALID_NUMBER", "Give dropFraction or keepLast, not both.");
+}

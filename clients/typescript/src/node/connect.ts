@@ -1,0 +1,50 @@
+/** gRPC over a Unix socket, TCP or TLS. */
+
+import { readFileSync } from "node:fs";
+import type { SecureClientSessionOptions } from "node:http2";
+import { createConnection } from "node:net";
+import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import type { Connection } from "../channel.js";
+import { FailedPrecondition, InvalidArgument } from "../errors.js";
+import { MAX_REQUEST_BYTES } from "../status.js";
+import type { Endpoint } from "./launch.js";
+
+/** The paths of PEM files. With no `ca`, the usual public roots are trusted. */
+export interface Tls {
+  ca?: string;
+  key?: string;
+  certificate?: string;
+}
+
+export function connect({ address, token }: Endpoint, tls?: Tls): Connection {
+  const socket = /^unix:(?:\/\/)?(.+)/.exec(address)?.[1];
+  const scheme = tls || address.startsWith("https://") ? "https" : "http";
+  const baseUrl = socket
+    ? "http://localhost"
+    : `${scheme}://${address.replace(/^https?:\/\//, "")}`;
+  if (!URL.canParse(baseUrl)) {
+    const problem = "The address must be HOST:PORT, https://HOST:PORT or unix:PATH.";
+    throw new InvalidArgument("INVALID_ADDRESS", problem);
+  }
+  const options: SecureClientSessionOptions = socket
+    ? { createConnection: () => createConnection(socket) }
+    : { ca: pem(tls?.ca), key: pem(tls?.key), cert: pem(tls?.certificate) };
+  // Node's default, 10 MB, would refuse other calls while a large request is being sent.
+  options.maxSessionMemory = 1024;
+  const sessionManager = new Http2SessionManager(baseUrl, {}, options);
+  return {
+    transport: createGrpcTransport({ baseUrl, sessionManager, writeMaxBytes: MAX_REQUEST_BYTES }),
+    headers: token ? { authorization: `Bearer ${token.trim()}` } : undefined,
+    isLost: () => ["closed", "error"].includes(sessionManager.state()),
+    close: () => sessionManager.abort(),
+  };
+}
+
+function pem(path: string | undefined): Buffer | undefined {
+  try {
+    return path ? readFileSync(path) : undefined;
+  } catch (error) {
+    const problem = `Cannot read ${path}: ${(error as NodeJS.ErrnoException).code}. Give a PEM file.`;
+    throw new FailedPrecondition("FILE_UNUSABLE", problem);
+  }
+}

@@ -1,0 +1,122 @@
+/** A conversation's turns, usage, pins and history. */
+
+import {
+  type Body,
+  type FitOptions,
+  fitOptions,
+  type Fitted,
+  fitted,
+  modelRequest,
+} from "./bodies.js";
+import { type CallOptions, type Channel, newRequestId, type Options } from "./channel.js";
+import { textAndStatus } from "./failures.js";
+import * as pb from "./gen/ctxd/v1/conversation_pb.js";
+import { BodyEncoder, toJson } from "./json.js";
+
+const rpc = pb.ConversationService.method;
+
+export interface PrepareOptions
+  extends FitOptions, Options<pb.PrepareRequest, "appendSince" | "endpoint"> {
+  /** Whether to show the result and store nothing. */
+  dryRun?: boolean;
+}
+
+/** A message, by its id or by its index. A negative index counts from the end. */
+export function messageNamed(message: string | number) {
+  return typeof message === "string"
+    ? ({ case: "messageId", value: message } as const)
+    : ({ case: "messageIndex", value: message } as const);
+}
+
+export class Turns {
+  readonly #encoder = new BodyEncoder();
+  /** The last turn that this handle prepared. */
+  #turn = 0;
+
+  constructor(
+    protected readonly channel: Channel,
+    readonly id: string,
+  ) {}
+
+  /**
+   * The request to send for this turn. Throws `CannotFit` if what must stay is too large.
+   *
+   * `body` holds the whole history; or, with `appendSince: fitted.revision`, only the messages that
+   * came after that turn's.
+   */
+  async prepare<B extends Body>(body: B, options: PrepareOptions = {}): Promise<Fitted<B>> {
+    const request = {
+      conversationId: this.id,
+      request: modelRequest(body, options, this.#encoder),
+      options: fitOptions(body, options),
+      appendSince: options.appendSince,
+      validateOnly: options.dryRun,
+      requestId: options.appendSince ? newRequestId() : "",
+      endpoint: options.endpoint,
+    };
+    const reply = await this.channel.unary(rpc.prepare, request, options);
+    if (!options.dryRun) this.#turn = reply.revision;
+    return fitted(body, reply);
+  }
+
+  /**
+   * Give the provider's count of the last prepared request, to anchor later counts: its whole
+   * response, its usage object, or the number of input tokens with cached ones included.
+   */
+  async recordUsage(usage: object | number, options: Options<pb.RecordUsageRequest, "turn"> = {}) {
+    const count: pb.RecordUsageRequest["usage"] =
+      typeof usage === "number"
+        ? { case: "inputTokens", value: usage }
+        : { case: "usageJson", value: usage instanceof Uint8Array ? usage : toJson(usage) };
+    const request = { conversationId: this.id, turn: options.turn ?? this.#turn, usage: count };
+    return this.channel.unary(rpc.recordUsage, request, options);
+  }
+
+  /**
+   * Give the provider's error for the last prepared request: what its SDK threw, a body or a text.
+   * If the reply says `retry`, prepare again: the request will be smaller.
+   */
+  reportError(error: unknown, options: Options<pb.ReportErrorRequest, "status" | "turn"> = {}) {
+    const turn = options.turn ?? this.#turn;
+    const request = { conversationId: this.id, turn, ...textAndStatus(error, options.status) };
+    return this.channel.unary(rpc.reportError, request, options);
+  }
+
+  /** Keep a text, or a message by id or index, in every request. Returns the pin's id. */
+  async pin(what: string | { message: string | number }, options?: CallOptions): Promise<string> {
+    const subject =
+      typeof what === "string"
+        ? ({ case: "text", value: what } as const)
+        : messageNamed(what.message);
+    return (await this.channel.unary(rpc.pin, { conversationId: this.id, subject }, options)).id;
+  }
+
+  /** Remove a pin, by its id or its text. Returns whether there was one. */
+  async unpin(pin: string, options?: CallOptions): Promise<boolean> {
+    return (await this.channel.unary(rpc.unpin, { conversationId: this.id, pin }, options)).removed;
+  }
+
+  /** Go back to the plan before the last cut or condensation. */
+  undo(options?: CallOptions) {
+    const request = { conversationId: this.id, requestId: newRequestId() };
+    return this.channel.unary(rpc.undo, request, options);
+  }
+
+  /** The window as it is now, and the pins. */
+  describe(options?: CallOptions) {
+    return this.channel.unary(rpc.getConversation, { conversationId: this.id }, options);
+  }
+
+  /** A page of the full history, or with `window` of what the model sees. */
+  history(
+    options?: Options<pb.GetHistoryRequest, "window" | "offset" | "limit" | "maxCharacters">,
+  ) {
+    return this.channel.unary(rpc.getHistory, { ...options, conversationId: this.id }, options);
+  }
+
+  /** Erase the conversation. Returns whether there was one. */
+  async delete(options?: CallOptions): Promise<boolean> {
+    const request = { conversationId: this.id };
+    return (await this.channel.unary(rpc.deleteConversation, request, options)).deleted;
+  }
+}

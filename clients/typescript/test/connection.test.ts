@@ -1,0 +1,149 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http2";
+import { type AddressInfo, createConnection, createServer as createNetServer } from "node:net";
+import { join } from "node:path";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CondenseService } from "../src/gen/ctxd/v1/condense_pb.js";
+import { SettingsService } from "../src/gen/ctxd/v1/settings_pb.js";
+import { Client, DeadlineExceeded } from "../src/node/index.js";
+import { endpointOf, history, newDaemon, newFolder } from "./daemons.js";
+
+const { ctx, home } = newDaemon();
+
+/** A client whose `ctxd` is this script. */
+function scripted(script: string) {
+  return new Client({ home: newFolder(), command: [process.execPath, "-e", script] });
+}
+
+test("a ctxd that is missing, broken, foreign or old is named", async () => {
+  const missing = new Client({ home, command: [join(home, "ctxd")] });
+  await assert.rejects(missing.status(), { reason: "CTXD_NOT_FOUND", message: /Install ctxd/ });
+  const broken = scripted("console.error('ctxd: No room.'); process.exit(1)");
+  await assert.rejects(broken.status(), { reason: "START_FAILED", message: /failed: No room\.$/ });
+  await assert.rejects(scripted("console.log('Hi')").status(), { message: /another program/ });
+  const endpoint = JSON.stringify({ address: `unix:${home}/none`, version: "0.0.9" });
+  await assert.rejects(scripted(`console.log('${endpoint}')`).status(), {
+    reason: "DAEMON_TOO_OLD",
+  });
+});
+
+test("a call that the daemon lacks says that it is too old", async () => {
+  const newer = { ...SettingsService.method.getSettings, name: "FromTheFuture" };
+  const service = ctx.service({ ...SettingsService, methods: [newer] });
+  await assert.rejects(service.getSettings({}), { reason: "DAEMON_TOO_OLD" });
+});
+
+test("a deadline and a signal end the wait for a start, and for a reply", async () => {
+  const slow = scripted("setTimeout(() => {}, 1000)");
+  await assert.rejects(slow.status({ timeoutMs: 20 }), DeadlineExceeded);
+  await assert.rejects(slow.status({ signal: AbortSignal.timeout(20) }), { name: "TimeoutError" });
+
+  const chat = ctx.conversation("deadline");
+  await chat.prepare(history(12));
+  for await (const event of chat.condense({ summariser: "host" })) if (event.prompt) break;
+  await assert.rejects(chat.waitForCondensation({ timeoutMs: 50 }), DeadlineExceeded);
+  await assert.rejects(chat.waitForCondensation({ signal: AbortSignal.timeout(50) }), {
+    name: "TimeoutError",
+  });
+});
+
+test(
+  "leaving a loop, a signal and close() each cancel a stream",
+  { timeout: 20_000 },
+  async (t) => {
+    // It sends one empty message and then nothing, so only the client can end the stream.
+    const closed: Promise<unknown>[] = [];
+    const server = createServer().on("stream", (stream) => {
+      closed.push(new Promise((resolve) => stream.on("error", () => {}).on("close", resolve)));
+      stream.resume().respond({ "content-type": "application/grpc" });
+      stream.write(new Uint8Array(5));
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    t.after(() => server.close());
+    const client = new Client({ address: `127.0.0.1:${(server.address() as AddressInfo).port}` });
+
+    for await (const reply of client.service(CondenseService).watchConversation({}))
+      if (reply) break;
+    await closed[0];
+    const stopping = new AbortController();
+    for (const [at, cancel] of [() => stopping.abort(), () => client.close()].entries()) {
+      const replies = client.conversation("c").watch(at ? {} : { signal: stopping.signal });
+      await replies.next();
+      const next = replies.next();
+      cancel();
+      await assert.rejects(next, { name: "AbortError" });
+      await closed[at + 1];
+    }
+  },
+);
+
+test("an append whose reply is lost is applied once", async (t) => {
+  const chat = ctx.conversation("lost");
+  const { revision } = await chat.prepare(history(1));
+  // The first connection carries requests alone, and breaks once the turn is stored.
+  let connections = 0;
+  const relay = createNetServer((near) => {
+    const far = createConnection(endpointOf(home).address.replace("unix:", ""));
+    near.on("error", () => {}).pipe(far.on("error", () => {}));
+    if (connections++) return void far.pipe(near);
+    void (async () => {
+      while ((await chat.history()).total < 5) await sleep(5);
+      near.destroy();
+      far.destroy();
+    })();
+  });
+  const path = join(newFolder(), "relay.sock");
+  await once(relay.listen(path), "listening");
+  const client = new Client({ address: `unix:${path}` });
+  t.after(() => (client.close(), relay.close()));
+
+  const step = { messages: history(2).messages.slice(-2) };
+  const fitted = await client.conversation("lost").prepare(step, { appendSince: revision });
+  assert.deepEqual([connections, fitted.body.messages], [2, history(2).messages]);
+  assert.equal((await chat.history()).total, 5);
+});
+
+test("after kill -9 an open stream fails, and a new stream or upload restarts the daemon", async () => {
+  const chat = ctx.conversation("killed");
+  await chat.prepare(history(1));
+  const open = chat.watch();
+  while (!(await open.next()).value?.isNewest);
+  process.kill((await ctx.status()).pid, "SIGKILL");
+  assert.equal((await chat.watch({ replayOnly: true }).next()).value?.revision, 1);
+  await assert.rejects(open.next(), { reason: "UNREACHABLE" });
+  process.kill((await ctx.status()).pid, "SIGKILL");
+  assert.equal((await chat.offload("x".repeat(9e6))).size, 9e6);
+});
+
+test("a network daemon is reached with a token, over mutual TLS", async () => {
+  const [key, certificate] = [join(home, "tls.key"), join(home, "tls.pem")];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test";
+  const files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate];
+  execFileSync("openssl", [...request.split(" "), ...files], { stdio: "ignore" });
+  const daemon = newDaemon({
+    CTXD_LISTEN: "127.0.0.1:0",
+    CTXD_TLS_KEY: key,
+    CTXD_TLS_CERT: certificate,
+    CTXD_TLS_CLIENT_CA: certificate,
+  });
+  const env = { ...process.env, CTXD_HOME: daemon.home };
+  const token = execFileSync(process.env.CTXD_EXECUTABLE ?? "ctxd", ["tokens", "add", "acme"], {
+    env,
+  }).toString();
+  const address = (await daemon.ctx.status()).listenAddress;
+  const tls = { ca: certificate, key, certificate };
+
+  const count = (options: object) =>
+    new Client({ address, token, tls, ...options }).countText("hi", { model: "gpt-4o" });
+  assert.equal((await count({})).tokens, 1);
+  await assert.rejects(count({ token: "wrong" }), { code: "UNAUTHENTICATED", reason: "BAD_TOKEN" });
+  await assert.rejects(count({ tls: { key, certificate } }), {
+    reason: "UNREACHABLE",
+    message: /self-signed/,
+  });
+  await assert.rejects(count({ tls: { ca: join(home, "none") } }), { reason: "FILE_UNUSABLE" });
+  await assert.rejects(count({ address: "no port:" }), { reason: "INVALID_ADDRESS" });
+});
