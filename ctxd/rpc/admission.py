@@ -27,7 +27,7 @@ STORING = frozenset(
         "Condense",
         "Fork",
         "Grant",
-        "Import",
+        "ImportConversation",
         "ImportTaskMetadata",
         "Offload",
         "Pin",

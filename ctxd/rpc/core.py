@@ -55,11 +55,11 @@ class Core:
         self.configurations = Configurations(home)
         # Called with the conversations, once those have been built.
         self.extensions: list[Callable[[Conversations], None]] = []
-        self._workers = ThreadPoolExecutor(_WORKERS, "ctxd-worker")
+        self.workers = ThreadPoolExecutor(_WORKERS, "ctxd-worker")
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> "asyncio.Future[T]":
         """Run blocking work off the event loop."""
-        return self.loop.run_in_executor(self._workers, lambda: work(*args, **kwargs))
+        return self.loop.run_in_executor(self.workers, lambda: work(*args, **kwargs))
 
     @part
     def database(self) -> "Database":
@@ -85,6 +85,6 @@ class Core:
         return conversations
 
     def close(self) -> None:
-        self._workers.shutdown(cancel_futures=True)
+        self.workers.shutdown(cancel_futures=True)
         if "database" in vars(self):
             self.database.close()

@@ -10,7 +10,8 @@ import re
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from concurrent.futures import Future
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -75,7 +76,9 @@ class Router:
             elif inspect.iscoroutinefunction(handler):
                 reply = await handler(_parse(method, data), caller)
             else:
-                return await self.core.run(_call, handler, method, data, caller)
+                return await _outlasting(
+                    self.core.workers.submit(_call, handler, method, data, caller)
+                )
             return _serialise(reply)
 
     async def stream(
@@ -136,6 +139,17 @@ async def until_stopping(core: Core, waiting: "asyncio.Future[Any]", timeout: fl
         stopping.cancel()
     if core.stopping.is_set():
         raise Unavailable("STOPPING", "The daemon is stopping. Connect again.")
+
+
+async def _outlasting(work: Future[bytes]) -> bytes:
+    """A thread cannot be stopped, so a call that is given up keeps its place until it has ended."""
+    try:
+        return await asyncio.wrap_future(work)
+    except asyncio.CancelledError:
+        if not work.cancel():
+            with suppress(Exception):
+                await asyncio.wrap_future(work)
+        raise
 
 
 def _unexpected(method: MethodDescriptor, error: Exception) -> CtxdError:

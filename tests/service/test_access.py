@@ -5,6 +5,7 @@ import json
 import os
 import random
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import grpc
@@ -253,6 +254,18 @@ def test_calls_are_capped_for_each_tenant(service, new_tenant):
                 next(as_completed(pins)).result()
             assert other.count_text("hello", "gpt-4o").tokens == 1
         assert sum(not pin.exception() for pin in pins) == 2
+
+
+def test_giving_up_on_a_call_does_not_free_its_place(service, new_tenant):
+    capped = new_tenant({"quotas.max_calls": 1})
+    capped.conversation("c").pin("Stay.")
+    hasty = Client(service.listen_address(), token=service.token(capped.tenant), timeout=0.5)
+    with hasty, service.database() as database, database.writing():
+        with refused("DEADLINE_EXCEEDED"):
+            hasty.conversation("c").pin("Stay too.")
+        time.sleep(0.1)
+        with refused("TOO_MANY_CALLS"):
+            capped.status()
 
 
 def test_the_log_holds_no_text_and_no_token(service):

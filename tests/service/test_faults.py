@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from sqlalchemy import func, select
 
 from ctxd import Client
 from ctxd.client import transport
+from ctxd.store.artifacts import artifacts, chunks
 from ctxd.store.nodes import contents, nodes
 from tests.daemons import POSTGRES, ROOT, postgres_only, refused, sqlite_only, wait_until
 from tests.histories import Script, prose
@@ -48,6 +50,10 @@ class Writer:
         elif roll < 0.05 and id in self.scripts:
             chat.fork(new)
             self.scripts[new], self.pins[new] = self.scripts[id], self.pins.get(id, ())
+            self.outputs[new] = self.outputs.get(id, {})
+        elif roll > 0.85 and id in self.scripts:
+            output = prose(2000, self.random.choice([0, new])).encode()
+            self.outputs[id] = self.outputs.get(id, {}) | {chat.offload(output).id: output}
         elif roll < 0.15 and id in self.scripts:
             self.pins[id] = (*self.pins.get(id, ()), chat.pin(f"Remember {new}."))
         else:
@@ -66,6 +72,11 @@ class Writer:
             # A turn that was cut off is there whole, or not at all.
             assert stored[: len(entries)] == entries and len(stored) - len(entries) in (0, 2)
             self.scripts[id] = stored
+            for reference, output in self.outputs.get(id, {}).items():
+                assert chat.read(reference, limit=len(output)).data == output
+            window = b"".join(message.entry for message in chat.history(window=True).messages)
+            for reference in re.findall(r"\(context:(\w+)", window.decode()):
+                assert chat.read(reference).data
             assert {pin.id for pin in chat.describe().pins} >= set(self.pins.get(id, ()))
         assert not self.deleted & {each.id for each in ctx.conversations().conversations}
 
@@ -102,6 +113,9 @@ def test_kill_9_loses_no_acknowledged_write(new_daemon, monkeypatch):
     with daemon.database() as database, database.reading() as connection:
         unused = select(func.count()).where(contents.c.id.not_in(select(nodes.c.content)))
         assert connection.scalar(unused) == 0
+        assert set(connection.scalars(select(artifacts.c.blob))) == set(
+            connection.scalars(select(chunks.c.blob))
+        )
     print(f"{KILLS} kills, {acknowledged()} acknowledged writes")
 
 

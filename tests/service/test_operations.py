@@ -123,10 +123,11 @@ def test_a_backup_under_load_restores_whole(new_daemon, tmp_path):
         assert not admin.check_database().faults
 
 
-def test_the_doctor_passes_a_sound_daemon(daemon, ctx):
-    ctx.status()
+def test_the_doctor_passes_a_sound_daemon(new_daemon):
+    daemon = new_daemon()
+    version = daemon.start()["version"]
     report = daemon.run("doctor").stdout
-    assert f"daemon: ctxd {ctx.status().version}" in report and "SQL" in report
+    assert f"daemon: ctxd {version}" in report and "SQL" in report
 
 
 @sqlite_only
