@@ -1,0 +1,160 @@
+//! Puts a request on the wire, and makes the fitted one from the reply.
+
+use serde_json::{Map, Value};
+
+use crate::v1::fitted_request::Form as FittedForm;
+use crate::v1::model_request::Form;
+use crate::v1::{self, Dialect, FitOptions, FittedRequest, ModelRequest, Prompt, Report, Splice};
+use crate::{Call, Error, Result};
+
+/// A request that fits.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Fitted<B> {
+    /// What to send, in the form in which it was given.
+    pub body: B,
+    /// Its tokens.
+    pub tokens: i32,
+    /// What changed, and why.
+    pub report: Report,
+    /// The turn's id, and the revision to append to. Zero without a conversation.
+    pub revision: i32,
+}
+
+/// A request to a model: a provider's JSON as a [`Value`] or as bytes, or a typed [`Prompt`].
+pub trait Body: Sync + 'static {
+    /// The form in which it comes back.
+    type Fitted: Send + 'static;
+
+    #[doc(hidden)]
+    const ACCEPTS_SPLICE: bool = false;
+
+    #[doc(hidden)]
+    fn form(&self) -> Form;
+
+    #[doc(hidden)]
+    fn fitted(&self, form: FittedForm) -> Option<Self::Fitted>;
+}
+
+impl Body for Value {
+    type Fitted = Value;
+    const ACCEPTS_SPLICE: bool = true;
+
+    fn form(&self) -> Form {
+        Form::Body(serde_json::to_vec(self).expect("a Value has only text keys"))
+    }
+
+    fn fitted(&self, form: FittedForm) -> Option<Value> {
+        match form {
+            FittedForm::Body(json) => serde_json::from_slice(&json).ok(),
+            FittedForm::Splice(splice) if splice.unchanged => Some(self.clone()),
+            FittedForm::Splice(splice) => spliced(self.as_object()?, &splice).map(Value::Object),
+            FittedForm::Prompt(_) => None,
+        }
+    }
+}
+
+impl Body for [u8] {
+    type Fitted = Vec<u8>;
+
+    fn form(&self) -> Form {
+        Form::Body(self.to_vec())
+    }
+
+    fn fitted(&self, form: FittedForm) -> Option<Vec<u8>> {
+        let FittedForm::Body(json) = form else { return None };
+        Some(json)
+    }
+}
+
+impl Body for Prompt {
+    type Fitted = Prompt;
+
+    fn form(&self) -> Form {
+        Form::Prompt(self.clone())
+    }
+
+    fn fitted(&self, form: FittedForm) -> Option<Prompt> {
+        let FittedForm::Prompt(prompt) = form else { return None };
+        Some(prompt)
+    }
+}
+
+fn spliced(sent: &Map<String, Value>, splice: &Splice) -> Option<Map<String, Value>> {
+    let own = sent.get(&splice.history_key)?;
+    let mut others = serde_json::from_slice::<Vec<Value>>(&splice.entries).ok()?.into_iter();
+    let history = splice.order.iter().map(|&index| match usize::try_from(index) {
+        Ok(index) => own.get(index).cloned(),
+        Err(_) => others.next(),
+    });
+    let mut history = history.collect::<Option<Value>>()?;
+    let fields = sent.iter().map(|(key, value)| {
+        (key.clone(), if *key == splice.history_key { history.take() } else { value.clone() })
+    });
+    Some(fields.collect())
+}
+
+pub(crate) fn model_request(body: &(impl Body + ?Sized)) -> Option<ModelRequest> {
+    Some(ModelRequest { form: Some(body.form()), ..Default::default() })
+}
+
+pub(crate) fn fit_options<B: Body + ?Sized>() -> Option<FitOptions> {
+    Some(FitOptions { accept_splice: B::ACCEPTS_SPLICE, ..Default::default() })
+}
+
+pub(crate) fn fitted<B: Body + ?Sized>(
+    sent: &B,
+    reply: Option<FittedRequest>,
+    report: Option<Report>,
+    revision: i32,
+) -> Result<Fitted<B::Fitted>> {
+    let body = (reply.and_then(|reply| sent.fitted(reply.form?)))
+        .ok_or_else(|| Error::malformed_reply("it does not give a request of the kind sent"))?;
+    let report = report.unwrap_or_default();
+    Ok(Fitted { body, tokens: report.tokens_after, report, revision })
+}
+
+macro_rules! model_setters {
+    ($($request:ty),*) => {$(
+        impl<'a, T: 'a> Call<'a, $request, T> {
+            /// The model. Default: the one that the body names. It never changes the body.
+            pub fn model(self, model: &str) -> Self {
+                self.with(|call| call.request.get_or_insert_default().model = model.into())
+            }
+
+            /// The body's dialect. Default: it is recognised from the body and the model.
+            pub fn dialect(self, dialect: Dialect) -> Self {
+                self.with(|call| call.request.get_or_insert_default().set_dialect(dialect))
+            }
+        }
+    )*};
+}
+
+macro_rules! fit_setters {
+    ($($request:ty),*) => {$(
+        impl<'a, T: 'a> Call<'a, $request, T> {
+            /// The context window, in tokens. Default: the model's.
+            pub fn window(self, tokens: i32) -> Self {
+                self.options(|options| options.window = tokens)
+            }
+
+            /// The tokens to hold back for the reply. Default: the request's own maximum.
+            pub fn max_output(self, tokens: i32) -> Self {
+                self.options(|options| options.max_output_tokens = tokens)
+            }
+
+            /// The budget itself, in tokens. It overrides `window` and `max_output`.
+            pub fn budget(self, tokens: i32) -> Self {
+                self.options(|options| options.budget = tokens)
+            }
+
+            /// Sets any option of fitting.
+            pub fn options(self, change: impl FnOnce(&mut FitOptions)) -> Self {
+                self.with(|call| change(call.options.get_or_insert_default()))
+            }
+        }
+    )*};
+}
+
+model_setters!(v1::CountRequest, v1::PrepareRequest, v1::TruncateRequest);
+fit_setters!(v1::PrepareRequest, v1::TruncateRequest);

@@ -1,0 +1,9 @@
+//! The client against real daemons. `CTXD_EXECUTABLE` or `PATH` must give the `ctxd` program.
+#![cfg(unix)]
+
+mod bodies;
+mod connections;
+mod daemon;
+mod runner;
+mod scenarios;
+mod streams;

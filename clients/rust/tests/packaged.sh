@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Packages the crate, and runs its README's first program from an empty project.
+set -euo pipefail
+
+crate=$(cd "$(dirname "$0")/.." && pwd)
+ctxd=${CTXD_EXECUTABLE:-ctxd}
+scratch=$(mktemp -d)
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$crate/target} CARGO_PROFILE_DEV_DEBUG=false
+export CTXD_HOME=$scratch/home CTXD_LISTEN=127.0.0.1:0
+unset CTXD_ADDRESS
+trap '"$ctxd" stop >/dev/null || true; rm -rf "$scratch"' EXIT
+
+cd "$scratch"
+cargo package --quiet --manifest-path "$crate/Cargo.toml" --allow-dirty --no-verify --target-dir built
+tar -xzf built/package/ctxd-client-*.crate
+unpacked=$(echo "$scratch"/ctxd-client-*)
+cargo new --quiet --vcs none editor
+cd editor
+cargo add --quiet ctxd-client --path "$unpacked"
+cargo add --quiet serde_json tokio --features tokio/macros,tokio/rt
+awk '/^```$/ && found { exit } found; /^```rust/ { found = 1 }' "$unpacked/README.md" >src/main.rs
+
+cargo run --quiet | grep '^9 tokens'
+
+# With an address in the environment, it needs no ctxd program.
+token=$("$ctxd" tokens add editor)
+address=$("$ctxd" status --json | sed -n 's/.*"listen_address": *"\([^"]*\)".*/\1/p')
+CTXD_ADDRESS=$address CTXD_TOKEN=$token CTXD_EXECUTABLE=/no/ctxd cargo run --quiet | grep '^9 tokens'
