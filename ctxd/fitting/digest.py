@@ -9,6 +9,8 @@ class FileNote(Struct, frozen=True):
 
 
 class CommandNote(Struct, frozen=True):
+    """A shell command, or a call to a tool that touches no file."""
+
     command: str
     # The line that tells why it last failed, if it did.
     error: str = ""
@@ -41,6 +43,10 @@ class Digest(Struct, frozen=True):
     # Sentences in which the model explained, decided or concluded; and the last thing it said.
     findings: tuple[str, ...] = ()
     latest: str = ""
+    # How the model ended each of its turns.
+    replies: tuple[str, ...] = ()
+    # What it said about the subject that a condensation was asked to dwell on.
+    on_focus: tuple[str, ...] = ()
     todo: tuple[str, ...] = ()
     names: tuple[NameNote, ...] = ()
     words: tuple[Words, ...] = ()

@@ -1,6 +1,7 @@
 """Adds steps to a digest. The work is that of the new steps, whatever came before."""
 
 import re
+from collections import Counter
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 from ctxd.fitting.digest import CommandNote, Digest, FileNote, NameNote, Words
 from ctxd.fitting.exchanges import Exchange, Place
 from ctxd.fitting.file_use import Access
+from ctxd.fitting.history import History
 from ctxd.fitting.reading import Reading
 from ctxd.fitting.stubs import error_line
-from ctxd.messages.jsonio import well_formed
+from ctxd.messages import jsonio
 from ctxd.messages.model import Kind, Origin, Role
 from ctxd.messages.quoting import one_line
 from ctxd.tokens.tokenizer import Tokenizer
@@ -22,6 +24,8 @@ _MOST_FILES = 300
 _MOST_COMMANDS = 40
 _MOST_ERRORS = 12
 _MOST_FINDINGS = 30
+_MOST_REPLIES = 12
+_MOST_ON_FOCUS = 12
 _MOST_NAMES = 1500
 _MOST_TODO_ITEMS = 40
 # A name's weight halves in about this many steps, so older steps than five times that add none.
@@ -33,6 +37,12 @@ _IS_FINDING = re.compile(
     r"(?i)\b(because|instead of|root cause|the (issue|problem|bug|fix|error|cause) (is|was)"
     r"|decided|turns out|confirm(s|ed)|found (that|the)|means that|approach)\b"
 )
+# A search that finds nothing exits with 1, which is an answer and no error.
+_IS_SEARCH = re.compile(r"(?:[ef]?grep|rg|git grep) ")
+# A call that only looks is left out, so that those with an effect stay listed for longer.
+_ONLY_LOOKS = re.compile(r"(?i)(?:.*__)?(?:grep|glob|search|find|list|ls|get|read|view)(?![a-z])")
+_TAG = re.compile(r"</?\w+>")
+_TASK_NUMBER = re.compile(r"#(\d+)")
 _TODO_LISTS = ("todos", "plan", "todoList", "tasks")
 _TODO_TEXTS = ("content", "step", "title", "subject", "description")
 
@@ -44,6 +54,23 @@ def extended(digest: Digest, reading: Reading, steps: range, tokenizer: Tokenize
     return growing.digest(digest.steps + len(steps))
 
 
+def focused(digest: Digest, history: History, before: int, focus: str) -> Digest:
+    """With the model's sentences that say most about a subject. Its rarer words weigh more."""
+    sentences = [
+        _clean(sentence, 300)
+        for entry in history.entries[:before]
+        for block in entry.message.blocks
+        if block.kind is Kind.TEXT and block.origin is Origin.MODEL
+        for sentence in _SENTENCE_END.split(_prose(block.text))
+    ]
+    folded, scores = {each: each.casefold() for each in sentences}, Counter[str]()
+    for word in set(re.findall(r"\w{4,}|[^\W\x00-\u2e7f]{2}", focus.casefold())):
+        having = [each for each in reversed(folded) if word in folded[each]]
+        scores.update(dict.fromkeys(having, len(folded) // max(1, len(having))))
+    best = dict(scores.most_common(_MOST_ON_FOCUS))
+    return replace(digest, on_focus=tuple(each for each in folded if each in best))
+
+
 class _Growing:
     def __init__(self, digest: Digest, reading: Reading, tokenizer: Tokenizer, steps: int) -> None:
         self._reading = reading
@@ -52,6 +79,7 @@ class _Growing:
         self._commands = {note.command: note for note in digest.commands}
         self._findings = dict.fromkeys(digest.findings)
         self._latest, self._todo = digest.latest, digest.todo
+        self._replies, self._on_focus = list(digest.replies), digest.on_focus
         fading = 0.5 ** (steps / _HALF_LIFE)
         self._weights = {note.name: note.weight * fading for note in digest.names}
         self._homes = {note.name: note.path for note in digest.names}
@@ -60,8 +88,11 @@ class _Growing:
 
     def add(self, step: int, age: int) -> None:
         freshness = 0.5 ** (age / _HALF_LIFE) if age <= 5 * _HALF_LIFE else 0
+        said = self._latest
         for place in self._reading.places(step):
             self._add_block(place, freshness)
+        if self._latest != said and not self._reading.exchanges(step):
+            self._replies.append(self._latest)
         for exchange in self._reading.exchanges(step):
             self._add_exchange(exchange)
             path = _clean(exchange.files[0].path, 300) if len(exchange.files) == 1 else ""
@@ -78,6 +109,8 @@ class _Growing:
             self._kept_commands(),
             tuple(self._findings)[-_MOST_FINDINGS:],
             self._latest,
+            tuple(self._replies[-_MOST_REPLIES:]),
+            self._on_focus,
             self._todo,
             tuple(NameNote(name, weights[name], self._homes.get(name, "")) for name in names),
             tuple(self._words),
@@ -103,10 +136,12 @@ class _Growing:
             self._instructions.append(place.index)
         if block.kind is Kind.TEXT and block.origin is Origin.MODEL and block.text.strip():
             self._add_names(block.text, _USED * freshness, "")
-            prose = block.text.partition("```")[0][:4000]
+            prose = _prose(block.text)
             self._latest = _clean(prose, 600) or self._latest
             telling = (
-                s for s in _SENTENCE_END.split(prose) if len(s) > 30 and _IS_FINDING.search(s)
+                s
+                for s in _SENTENCE_END.split(prose)
+                if len(s) > 30 and s[-1] != "?" and _IS_FINDING.search(s)
             )
             for sentence in islice(telling, 2):
                 self._findings[_clean(sentence.lstrip("-*# "), 240)] = None
@@ -123,15 +158,18 @@ class _Growing:
             self._homes |= dict.fromkeys(names, path)
 
     def _add_exchange(self, exchange: Exchange) -> None:
-        self._todo = _todo_list(exchange) or self._todo
+        earlier_todo, self._todo = self._todo, _todo_list(exchange, self._todo) or self._todo
         for use in () if exchange.failed else exchange.files:
             path, changed = _clean(use.path, 300), use.access is not Access.READ
             earlier = self._files.pop(path, None)
             self._files[path] = FileNote(path, changed or bool(earlier and earlier.changed))
             if changed:
                 self._note_change(path)
-        if (exchange.command and not exchange.files) or exchange.failed:
-            self._add_command(exchange)
+        command = _command_line(exchange)
+        acts = exchange.command or (exchange.call and not _ONLY_LOOKS.match(exchange.tool))
+        is_news = acts and not exchange.files and self._todo is earlier_todo
+        if is_news or exchange.failed or command in self._commands:
+            self._add_command(exchange, command)
 
     def _note_change(self, path: str) -> None:
         for note in _newest(self._commands, _MOST_COMMANDS):
@@ -139,12 +177,13 @@ class _Growing:
                 since = (*note.changed_since, path)[-3:]
                 self._commands[note.command] = replace(note, changed_since=since)
 
-    def _add_command(self, exchange: Exchange) -> None:
-        paths = " ".join(use.path for use in exchange.files)
-        command = _clean(exchange.command or f"{exchange.tool} {paths}", 160)
+    def _add_command(self, exchange: Exchange, command: str) -> None:
         note = self._commands.pop(command, CommandNote(command))
-        if exchange.failed and exchange.output:
-            note = CommandNote(command, well_formed(error_line(exchange.output.block.text)) or "?")
+        if exchange.failed and exchange.output and not _IS_SEARCH.match(command):
+            text = exchange.output.block.text
+            # A command's verdict comes last, and a tool's complaint first.
+            line = error_line(text) if exchange.command else _TAG.sub("", text[:400])
+            note = CommandNote(command, _clean(line, 160) or "no message")
         elif note.error:
             note = replace(note, fixed=True)
         self._commands[command] = note
@@ -155,10 +194,21 @@ def _newest(notes: dict[str, V], most: int) -> tuple[V, ...]:
 
 
 def _clean(text: str, length: int) -> str:
-    return well_formed(one_line(text, length))
+    return jsonio.well_formed(one_line(text, length))
 
 
-def _todo_list(exchange: Exchange) -> tuple[str, ...]:
+def _prose(text: str) -> str:
+    return text.partition("```")[0][:4000]
+
+
+def _command_line(exchange: Exchange) -> str:
+    values = [use.path for use in exchange.files] or [
+        jsonio.to_text(value)[:160] for value in islice(exchange.arguments.values(), 8)
+    ]
+    return _clean(exchange.command or " ".join([exchange.tool, *values]), 160)
+
+
+def _todo_list(exchange: Exchange, earlier: tuple[str, ...]) -> tuple[str, ...]:
     if not re.search("todo|plan|task", exchange.tool.lower()):
         return ()
     items: Any = next(filter(None, map(exchange.arguments.get, _TODO_LISTS)), None)
@@ -166,8 +216,21 @@ def _todo_list(exchange: Exchange) -> tuple[str, ...]:
         lines = [line.strip("-* ") for line in items.splitlines() if "[" in line[:6]]
         return tuple(_clean(line, 160) for line in lines[:_MOST_TODO_ITEMS])
     if not isinstance(items, list):
-        return ()
+        return _with_task(exchange, earlier)[-_MOST_TODO_ITEMS:]
     return tuple(_todo_item(item) for item in items[:_MOST_TODO_ITEMS] if isinstance(item, dict))
+
+
+def _with_task(exchange: Exchange, todo: tuple[str, ...]) -> tuple[str, ...]:
+    """For tools that add one numbered item, or change one item's status."""
+    arguments, output = exchange.arguments, exchange.output.block.text if exchange.output else ""
+    if "taskId" in arguments and "status" in arguments:
+        mark, status = f"] #{arguments['taskId']} ", _clean(str(arguments["status"]), 20)
+        return tuple(
+            f"[{status}{item[item.find(mark) :]}" if mark in item else item for item in todo
+        )
+    if "subject" in arguments and (number := _TASK_NUMBER.search(output[:100])):
+        return (*todo, _todo_item({"subject": f"{number[0]} {arguments['subject']}"}))
+    return ()
 
 
 def _todo_item(item: dict[str, Any]) -> str:

@@ -13,13 +13,21 @@ from ctxd.fitting.plan import Summary
 from ctxd.fitting.references import history_reference
 from ctxd.fitting.stubs import Links
 from ctxd.messages import jsonio
-from ctxd.messages.quoting import fenced
+from ctxd.messages.quoting import fenced, one_line
 
 # Quoting one message costs this much besides its words.
 _QUOTE_TOKENS = 5
 _LONG_MESSAGE_TOKENS = 600
 _IS_STANDING_RULE = re.compile(r"(?i)\b(never|always|must|do not|don'?t|only|avoid|remember)\b")
-_DONE = ("[completed]", "[done]", "[x]", "[X]", "[cancelled]")
+# However small a record is, what was done comes before the names that came up.
+_LEAST_SECTION = 400
+_LEAST_ACCOUNT = 2400
+_ACCOUNT_SHARE = 0.55
+_MOST_YIELDED = 0.5
+# A closing tag, or a rule in a test runner's output.
+_IS_MARKUP = re.compile(r"/[a-z_-]+|_+")
+_REPLY_CHARACTERS = 300
+_DONE = ("[deleted]", "[completed]", "[done]", "[x]", "[X]", "[cancelled]")
 
 
 def words_to_keep(words: Iterable[Words], history: History, tokens: int) -> tuple[Words, ...]:
@@ -59,59 +67,75 @@ def write_record(
     if characters:
         sections.append("This is an automatic record of it, not a message from the user.")
     if summary:
-        sections.append(f"## Summary\n{fenced(jsonio.from_utf8(summary.text))}")
-    sections += _account(digest, characters, shown)
-    if quotes := [fenced(_text(history, each)) for each in words]:
+        # What it calls current or pending may have been overtaken by the later ones.
+        part = f" of the first {count - hidden + summary.before}" * (summary.before < hidden)
+        title = f"## A model's summary{part} (it may err; the other sections are copied)"
+        sections.append(f"{title}\n{fenced(jsonio.from_utf8(summary.text))}")
+    quotes = [fenced(_text(history, each)) for each in words]
+    # What stays whatever its size takes its room from the lists, up to a point.
+    characters -= min(int(_MOST_YIELDED * characters), sum(map(len, sections + quotes)))
+    account = list(_account(digest, characters))
+    left, listed = characters - sum(map(len, account)), "".join(sections + account + quotes)
+    sections += account
+    if names := list(_names(digest, left, shown, listed)):
+        sections.append("\n- ".join(["## Names that came up", *names]))
+    if quotes:
         sections.append("\n".join(["## What the user said, word for word", *quotes]))
     return "\n\n".join(sections)
 
 
-def _account(digest: Digest, characters: int, shown: Container[str]) -> Iterator[str]:
-    """Each section has a share of the room, and passes on what it does not use."""
+def _account(digest: Digest, characters: int) -> Iterator[str]:
+    """Each section may fill its share of the room. Those that matter most go first."""
     changed = [note.path for note in digest.files if note.changed]
     read = [note.path for note in digest.files if not note.changed]
     errors = [_error(note) for note in digest.commands if note.error]
     commands = [_code(note.command) for note in digest.commands if not note.error]
     open_items = [item for item in digest.todo if not item.startswith(_DONE)]
     done_items = [item for item in digest.todo if item.startswith(_DONE)]
-    room, listed = 0.0, ""
+    replies = [
+        one_line(reply, _REPLY_CHARACTERS) for reply in digest.replies if reply != digest.latest
+    ]
+    room = max(_ACCOUNT_SHARE * characters, min(characters, _LEAST_ACCOUNT))
     for title, lines, share in (
-        ("Files changed", changed, 0.14),
-        ("Files read", read, 0.1),
-        ("Latest to-do list", done_items + open_items, 0.06),
-        ("Errors", errors, 0.06),
-        ("Commands run", commands, 0.06),
-        ("What the assistant found and decided", digest.findings, 0.08),
-        ("What the assistant said last", [digest.latest] if digest.latest else [], 0.04),
+        ("Files changed", changed, 0.21),
+        ("What the assistant said on the subject in focus", digest.on_focus, 0.15),
+        ("Latest to-do list", done_items + open_items, 0.09),
+        ("What the assistant said last", [digest.latest] if digest.latest else [], 0.06),
+        ("Errors", errors, 0.09),
+        ("Commands and calls", commands, 0.09),
+        ("Files read", read, 0.15),
+        ("What the assistant found and decided", digest.findings, 0.12),
+        ("How the assistant ended earlier turns", replies, 0.06),
     ):
-        room += share * characters
+        own = min(room, max(share * characters, _LEAST_SECTION))
         kept: list[str] = []
         for line in reversed(lines):
-            if len(line) + 3 > min(room, 1.5 * share * characters - sum(map(len, kept))):
+            if not kept and own > 100:
+                line = one_line(line, int(own) - 4)
+            if len(line) + 3 > own:
                 break
-            room -= len(line) + 3
+            own -= len(line) + 3
             kept.append(line)
         if kept:
             more = f" (the last {len(kept)} of {len(lines)})" if len(kept) < len(lines) else ""
             section = "\n- ".join([f"## {title}{more}", *reversed(kept)])
-            listed += section
+            room -= len(section)
             yield section
-    if names := list(_names(digest, characters - len(listed), shown, listed)):
-        yield "\n- ".join(["## Names that came up", *names])
 
 
 def _names(digest: Digest, characters: int, shown: Container[str], listed: str) -> Iterator[str]:
     by_file: dict[str, list[str]] = {}
     for note in digest.names:
-        if note.name in shown or note.name in listed:
+        if note.name in shown or note.name in listed or _IS_MARKUP.fullmatch(note.name):
             continue
         home = "" if "/" in note.name else note.path.rpartition("/")[2]
-        characters -= len(note.name) + 2 + (0 if home in by_file else len(home) + 8)
+        characters -= len(note.name) + 1 + (0 if home in by_file else len(home) + 8)
         if characters < 0:
             break
         by_file.setdefault(home, []).append(note.name)
     for home, names in by_file.items():
-        yield f"in {home or 'commands and their output'}: {', '.join(names)}"
+        # A name has no space in it, and a comma would cost a token.
+        yield f"in {home or 'commands and their output'}: {' '.join(names)}"
 
 
 def _error(note: CommandNote) -> str:
