@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from ctxd.condense import layers, shrinking
 from ctxd.condense.runs import Runs
 from ctxd.condense.shrinking import Window
-from ctxd.condense.stored import expected_tokens
+from ctxd.condense.stored import expected_tokens, window_of
 from ctxd.condense.triggers import has_triggers, limits_for
 from ctxd.condense.values import Ask
-from ctxd.conversations import turns
 from ctxd.conversations.advisers import Advice, Adviser, CutAdvice
 from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session
@@ -47,11 +46,13 @@ class CondenseAdviser(Adviser):
     def before_turn(self, session: Session, target: Target, plan: Plan) -> Advice | None:
         if not has_triggers(target.configuration.settings.condense) or not target.budget.enforced:
             return None
-        window = Window(session.viewer(target), plan, turns.goal_of(session, target)[1])
+        window = window_of(session, target, plan)
         if not (before := _triggered(session, target, window)):
             return None
+        ready = _ready(session, target, plan)
+        summary = ready if ready and ready.before <= before else None
         try:
-            record = shrinking.condensed(window, before, None).record
+            record = shrinking.condensed(window, before, summary).record
         except (FailedPrecondition, CannotFit):
             return None
         tenant, tokens = session.tenant, window.viewer.note(record).tokens
@@ -62,9 +63,7 @@ class CondenseAdviser(Adviser):
         )
 
     def before_cut(self, session: Session, target: Target, plan: Plan) -> CutAdvice | None:
-        if not target.configuration.settings.condense.summarisers:
-            return None
-        return CutAdvice(summary=_ready(session, plan))
+        return CutAdvice(summary=_ready(session, target, plan))
 
     def after_turn(self, session: Session, outcome: Outcome) -> None:
         target, epoch = session.target(), session.state.epoch
@@ -87,11 +86,15 @@ class CondenseAdviser(Adviser):
         condensations.erase(connection, key)
 
 
-def _ready(session: Session, plan: Plan) -> Summary | None:
+def _ready(session: Session, target: Target, plan: Plan) -> Summary | None:
+    """A model's summary that reaches further than the one in the window."""
+    if not target.configuration.settings.condense.summarisers:
+        return None
     shown = plan.summary.before if plan.summary else 0
-    return shrinking.summary_of(
-        layers.furthest(session, lambda each: each.ready and each.reach > shown)
-    )
+    layer = layers.furthest(session, lambda each: each.ready and each.reach > shown)
+    summary = shrinking.summary_of(layer)
+    is_usable = summary and shrinking.leaves_room(window_of(session, target, plan), summary)
+    return summary if is_usable else None
 
 
 def _triggered(session: Session, target: Target, window: Window) -> int:

@@ -8,17 +8,17 @@ INSTRUCTIONS = """\
 You write handover notes. An assistant has been working for a user, and the older part of its \
 conversation is about to be removed. It will carry on with your notes in the place of that part.
 
-Use these six headings, in this order, with short bullet points under each:
-1. Previous conversation: what was asked for, and how that changed.
-2. Current work: what was being done when the transcript ends.
-3. Key technical concepts: the tools, conventions and facts that the work rests on.
-4. Relevant files and code: which matter, and what was changed or learned in each.
-5. Problem solving: each error, its cause and its fix; what was tried and failed; decisions and why.
-6. Pending tasks and next steps: what is asked for and not yet done.
+Use these six headings, and answer each one's question in a few short bullet points:
+1. Previous conversation. What was asked for, and how did that change?
+2. Current work. What was the last thing that happened?
+3. Key technical concepts. What tools, conventions and facts does the work rest on?
+4. Relevant files and code. What was changed or learned in each?
+5. Problem solving. What failed, why, and what fixed it? What was decided, and why?
+6. Pending tasks and next steps. What is asked for and not yet done?
 
-Give paths, names, commands and numbers exactly. Say only what the transcript shows, and call \
-nothing done or passing unless it shows that. Keep what still matters from the earlier notes, and \
-drop what the transcript has overtaken. Write in the user's language."""
+Give paths, names, commands and numbers exactly. Say only what the transcript shows. Keep what \
+still matters from the earlier notes, and drop what the transcript has overtaken. Write in the \
+user's language."""
 
 # It follows the user's own instructions too.
 _DATA_RULE = """\
@@ -45,8 +45,11 @@ class Brief(Struct, frozen=True):
             task and f"# How the conversation began\n{task}",
             notes and f"# Earlier notes\n{fenced(notes)}",
             f"# Transcript\n{transcript}",
-            "# Your job\nThe transcript is over: do not continue it. Write the handover notes"
-            f"{form}, in at most {self.words} words."
+            "# Your job\nThe transcript stops here, with the work unfinished. Do not continue it,"
+            " and do not guess what came next: whatever was asked for or planned, and is not shown"
+            f" being done, is still pending. Write the handover notes{form}, in at most"
+            f" {self.words} words of your own. Copy nothing: the assistant still has all that the"
+            " user said. Tell what the assistant did and found."
             + (" They replace the earlier notes, so cover those too." if notes else ""),
             self.focus and f"Give most room to this:\n{fenced(self.focus)}",
         )

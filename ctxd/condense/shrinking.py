@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ctxd.condense.values import Layer, Snapshot
 from ctxd.errors import FailedPrecondition
+from ctxd.fitting.digesting import focused
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan, Summary
@@ -16,6 +17,8 @@ from ctxd.fitting.planner import replan
 from ctxd.fitting.view import Viewer
 from ctxd.messages import jsonio
 from ctxd.settings.condense import ALWAYS_KEPT
+
+_MOST_OF_BUDGET = 0.25
 
 
 class Window(Struct, frozen=True):
@@ -73,13 +76,26 @@ def summary_of(layer: Layer | None) -> Summary | None:
     return Summary(jsonio.utf8(layer.text), layer.before) if layer else None
 
 
-def condensed(window: Window, before: int, summary: Summary | None) -> Plan:
+def leaves_room(window: Window, summary: Summary) -> bool:
+    """A larger summary would push out the recent steps, which matter more."""
+    tokens = window.viewer.counter.tokenizer.count(jsonio.from_utf8(summary.text))
+    return tokens <= _MOST_OF_BUDGET * window.goal.budget
+
+
+def too_large() -> FailedPrecondition:
+    problem = "The summary is too large for the budget. Lower the summariser's max_output_tokens."
+    return FailedPrecondition("SUMMARY_TOO_LARGE", problem)
+
+
+def condensed(window: Window, before: int, summary: Summary | None, focus: str = "") -> Plan:
     """The plan that hides the steps before an entry. Raises unless it makes the window smaller."""
     goal = replace(window.goal, hide_before=before, summary=summary)
-    plan = replan(window.viewer, window.plan, goal)
-    if summary and summary.text not in plan.record:
-        problem = "The summary does not fit the budget. Lower the summariser's max_output_tokens."
-        raise FailedPrecondition("SUMMARY_TOO_LARGE", problem)
+    plan = window.plan
+    if focus and not summary:
+        plan = replace(plan, digest=focused(plan.digest, window.history, before, focus))
+    plan = replan(window.viewer, plan, goal)
+    if summary and not (leaves_room(window, summary) and summary.text in plan.record):
+        raise too_large()
     if window.viewer.view(plan).tokens >= window.tokens:
         problem = (
             "A summary would be no shorter than the messages that it replaces. Condense later."

@@ -52,7 +52,9 @@ class StatelessSubject(Subject):
 
     def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
         viewer, target = self._window.viewer, self._target
-        plan = shrinking.condensed(self._window, self.before, shrinking.summary_of(layer))
+        plan = shrinking.condensed(
+            self._window, self.before, shrinking.summary_of(layer), self.ask.focus
+        )
         outcome = outcome_of(viewer, Plan(), plan, viewer.view(Plan()), target.budget, target.model)
         self.outcome = replace(outcome, changes=[replace(c, reference="") for c in outcome.changes])
         self.checkpoint = msgpack.encode(layer) if layer else b""

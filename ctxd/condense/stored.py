@@ -18,6 +18,7 @@ from ctxd.conversations.session import Session, Write
 from ctxd.conversations.state import Event
 from ctxd.conversations.target import Target
 from ctxd.errors import Aborted
+from ctxd.fitting.plan import Plan
 from ctxd.fitting.references import history_reference
 from ctxd.messages import jsonio
 from ctxd.store import condensations as stored
@@ -25,6 +26,10 @@ from ctxd.store import statistics
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
+
+
+def window_of(session: Session, target: Target, plan: Plan) -> Window:
+    return Window(session.viewer(target), plan, turns.goal_of(session, target)[1])
 
 
 def expected_tokens(session: Session, target: Target, counted: int, epoch: int) -> int:
@@ -64,7 +69,7 @@ class StoredSubject(Subject):
         settings = target.configuration.settings.condense
         self._lease = settings.lease
         self._allowance = Allowance(session.database, session.clock, session.tenant, settings)
-        named, window = ask.before_message, _window(session)
+        named, window = ask.before_message, window_of(session, session.target(), session.plan)
         wanted = None if named is None else pins.message_index(session, named)
         super().__init__(ask, target, window, wanted, self._allowance)
         self.started = self.started.noting(
@@ -118,11 +123,18 @@ class StoredSubject(Subject):
     ) -> Snapshot:
         if not shrinking.resumes_after(session.history, self.before, self.anchor):
             return leases.commit_end(session, row, snapshot.stopped(leases.history_changed()))
-        window, target, epoch = _window(session), session.target(), session.state.epoch
+        window, target, epoch = (
+            window_of(session, session.target(), session.plan),
+            session.target(),
+            session.state.epoch,
+        )
         before = expected_tokens(session, target, window.tokens, epoch)
         snapshot = snapshot.noting(tokens_before=before)
         # Cuts look for a summary only if the settings name a model.
         is_awaited = target.configuration.settings.condense.summarisers and not self.ask.preview
+        summary = shrinking.summary_of(layer)
+        if summary and not shrinking.leaves_room(window, summary):
+            raise shrinking.too_large()
         if layer and (self.ask.automatic or (is_awaited and session.plan.hidden >= self.before)):
             tokens = target.counter.tokenizer.count(layer.text)
             snapshot = snapshot.noting(state=State.READY, summary_tokens=tokens)
@@ -130,7 +142,7 @@ class StoredSubject(Subject):
             writes = [self._storing(layer, ready=True), _counting(session, 0, tokens)]
             ready = snapshot.showing(summary=layer.text)
             return leases.commit_end(session, row, ready, writes=writes)
-        plan = shrinking.condensed(window, self.before, shrinking.summary_of(layer))
+        plan = shrinking.condensed(window, self.before, summary, self.ask.focus)
         after = expected_tokens(session, target, window.viewer.view(plan).tokens, epoch + 1)
         snapshot = shrinking.with_record(snapshot, window.viewer, plan).noting(
             state=State.PREVIEWED if self.ask.preview else State.APPLIED,
@@ -161,10 +173,6 @@ class StoredSubject(Subject):
         return partial(
             stored.add_summary, key=self.key, header=header, text=jsonio.utf8(layer.text)
         )
-
-
-def _window(session: Session) -> Window:
-    return Window(session.viewer(), session.plan, turns.goal_of(session, session.target())[1])
 
 
 def _counting(session: Session, saved: int, summary_tokens: int) -> Write:

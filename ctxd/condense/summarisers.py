@@ -34,8 +34,8 @@ class Summariser(ABC):
     window: int
     max_output_tokens: int
     retries = 0
-    # Whether its use counts against the tenant's cap.
-    is_capped = False
+    # Whether ctxd sends the request, so that it counts against the tenant's cap.
+    is_remote = False
 
     @abstractmethod
     def tokenizer(self) -> Tokenizer: ...
@@ -84,7 +84,7 @@ class _Host(Summariser):
 
 
 class _Remote(Summariser):
-    is_capped = True
+    is_remote = True
 
     def __init__(self, name: str, endpoint: Endpoint, configuration: Configuration) -> None:
         profile = configuration.profile(endpoint.model)

@@ -17,6 +17,7 @@ from ctxd.tokens.tokenizer import Tokenizer
 
 # Each with the most characters that are shown.
 _USER = ("User said", 8000)
+_TASK = ("User said", 800)
 _CALL = ("Assistant called a tool", 800)
 _FAILURE = ("Tool failed", 1500)
 _BY_ORIGIN = {
@@ -47,9 +48,9 @@ def steps_between(history: History, start: int, before: int) -> list[Step]:
 
 
 def opening(task: Iterable[Entry], tokenizer: Tokenizer, room: int) -> str:
-    """What the user asked for."""
+    """What the user asked for, in short: the task stays, and a small model copies a long one."""
     words = "\n\n".join(b.words for entry in task for b in entry.message.blocks if b.words)
-    return words and _quoted(*_USER, words, tokenizer, room)[0]
+    return words and _quoted(*_TASK, words, tokenizer, room)[0]
 
 
 def parts(steps: Iterable[Step], tokenizer: Tokenizer, room: int) -> Iterator[Part]:

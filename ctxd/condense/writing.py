@@ -23,6 +23,7 @@ from ctxd.errors import CtxdError, FailedPrecondition, Unavailable
 from ctxd.fitting.stubs import preview
 from ctxd.messages.jsonio import well_formed
 from ctxd.messages.model import Entry
+from ctxd.settings.condense import MIN_WINDOW
 from ctxd.tokens.tokenizer import BUILT_IN
 
 # The summariser's tokenizer may be a guess, and its chat template is not counted.
@@ -148,10 +149,12 @@ class Writer:
         audience.publish(audience.snapshot.noting(usage=_plus(earlier, reply)))
         if reply.input_tokens:
             await self._spend(reply.input_tokens + reply.output_tokens - set_aside)
-        return await asyncio.to_thread(_checked, reply, prompt)
+        if self._summariser.is_remote:
+            await asyncio.to_thread(_check_all_was_read, prompt, reply.input_tokens)
+        return _checked(reply)
 
     async def _spend(self, tokens: int, *, must_fit: bool = False) -> None:
-        if self._summariser.is_capped:
+        if self._summariser.is_remote:
             await asyncio.to_thread(self._job.allowance.spend, tokens, must_fit=must_fit)
 
 
@@ -172,7 +175,7 @@ def _plus(usage: Usage, reply: Piece) -> Usage:
     )
 
 
-def _checked(reply: Piece, prompt: Prompt) -> str:
+def _checked(reply: Piece) -> str:
     if not reply.finish:
         problem = "The summariser's stream broke off before its end. Try again."
         raise Unavailable("SUMMARISER_UNAVAILABLE", problem)
@@ -181,14 +184,6 @@ def _checked(reply: Piece, prompt: Prompt) -> str:
     if reply.finish in _REFUSED:
         problem = "The summariser declined to summarise these messages. Use another."
         raise FailedPrecondition("SUMMARISER_REFUSED", problem)
-    # Ollama drops what does not fit its context length, and answers as if it had not.
-    sent = _THRIFTIEST.count(prompt.system + prompt.user) if reply.input_tokens else 0
-    if reply.input_tokens < _LEAST_READ * sent:
-        problem = (
-            f"The summariser read {reply.input_tokens:,} of about {sent:,} tokens. Lower its"
-            " window in the settings, or raise its server's context length."
-        )
-        raise FailedPrecondition("PROMPT_TRUNCATED", problem)
     if not (text := _THOUGHT.sub("", reply.text).strip()):
         raise FailedPrecondition("SUMMARY_EMPTY", "The summariser wrote nothing. Use another.")
     return text
@@ -197,3 +192,15 @@ def _checked(reply: Piece, prompt: Prompt) -> str:
 def _cut_short() -> CtxdError:
     problem = "The summariser stopped at its output limit. Raise its max_output_tokens or window."
     return FailedPrecondition("SUMMARY_CUT_SHORT", problem)
+
+
+def _check_all_was_read(prompt: Prompt, read: int) -> None:
+    """Ollama drops what does not fit its context length, and answers as if it had not."""
+    sent = _THRIFTIEST.count(prompt.system + prompt.user)
+    # A smaller figure than any context length is a proxy's placeholder.
+    if MIN_WINDOW <= read < _LEAST_READ * sent:
+        problem = (
+            f"The summariser read {read:,} of about {sent:,} tokens. Lower its window in the"
+            " settings, or raise its server's context length."
+        )
+        raise FailedPrecondition("PROMPT_TRUNCATED", problem)

@@ -33,7 +33,7 @@ def configurable(tmp_path_factory, ambient_server):
     env |= dict.fromkeys(urls, ambient_server.url) | {"SUMMARY_KEY": "named-key"}
     running = Daemon(tmp_path_factory.mktemp("home"), env=env)
     yield running
-    running.kill()
+    running.discard()
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ FAULTS = {
     "broken": ({"ending": "drop"}, "SUMMARISER_UNAVAILABLE"),
     "ended early": ({"ending": "eof"}, "SUMMARISER_UNAVAILABLE"),
     "cut short": ({"ending": "length"}, "SUMMARY_CUT_SHORT"),
-    "silently truncated": ({"input_tokens": 500}, "PROMPT_TRUNCATED"),
+    "silently truncated": ({"input_tokens": 1024}, "PROMPT_TRUNCATED"),
 }
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ctxd.errors import InvalidArgument
 from tests.condensing import long_script, state_of
-from tests.histories import Script, extends, history, text_of
+from tests.histories import Script, extends, history, prose, text_of
 from tests.model_server import SUMMARY
 
 WINDOW = {"window": 20_000, "max_output": 1000}
@@ -84,6 +84,15 @@ def test_a_host_that_waits_has_a_summary_at_every_cut(configured, server, trigge
             assert f"notes{seen};" in text_of(fitted.body) and len(server.requests) == seen + 1
             seen += 1
         chat.wait_for_condensation()
+
+
+def test_a_summary_that_would_crowd_out_the_recent_steps_is_not_used(configured, server):
+    chat, script = configured('summariser = "ollama"'), long_script(60)
+    server.queue("HUGE " + prose(5000))
+    chat.prepare(script.body(), **WINDOW)
+    assert chat.wait_for_condensation().reason == "SUMMARY_TOO_LARGE"
+    _, cut = next(cuts(chat, script, 20, 900, **WINDOW))
+    assert "HUGE" not in text_of(cut.body)
 
 
 def test_a_loop_cannot_spend_without_end(new_daemon, server):

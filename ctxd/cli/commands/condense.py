@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Iterable
 from typing import IO
@@ -12,6 +13,8 @@ from ctxd.client.condense import CondenseOptions
 from ctxd.contract import enum_words
 from ctxd.v1 import condense_pb2 as pb
 
+# A summary quotes tools and models, whose text must not steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STAGES = {
     "reading": "Reading the messages",
     "writing": "Writing the summary",
@@ -100,8 +103,7 @@ def _show(events: Iterable[pb.CondenseEvent], as_json: bool) -> pb.CondenseEvent
         if as_json:
             print_json(event)
         elif event.text:
-            # What a model writes may hold a terminal's control codes.
-            click.echo("".join(c for c in event.text if c.isprintable() or c.isspace()), nl=False)
+            click.echo(_CONTROL.sub("", event.text), nl=False)
             is_in_line = True
         elif note := _note(event):
             click.echo("\n" * is_in_line, nl=False)
