@@ -158,10 +158,14 @@ def _marks(entry):
     calls = [call["id"] for call in entry.get("tool_calls") or []]
     calls += [p["id"] for p in parts if p.get("type") == "tool_use"]
     calls += [p["functionCall"]["id"] for p in parts if "functionCall" in p]
-    calls += [entry["call_id"]] if entry.get("type", "").endswith("_call") else []
+    calls += (
+        [entry["call_id"]] if entry.get("type", "").endswith("_call") and "call_id" in entry else []
+    )
     results = [entry["tool_call_id"]] if "tool_call_id" in entry else []
     results += [p["tool_use_id"] for p in parts if p.get("type") == "tool_result"]
     results += [p["functionResponse"]["id"] for p in parts if "functionResponse" in p]
     results += [entry["call_id"]] if entry.get("type", "").endswith("_output") else []
-    is_model = entry.get("role") in ("assistant", "model") or entry.get("type") == "reasoning"
+    is_model = entry.get("role") in ("assistant", "model") or entry.get("type", "").endswith(
+        ("reasoning", "_call")
+    )
     return is_model or bool(calls), calls, results

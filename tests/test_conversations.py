@@ -133,6 +133,27 @@ def test_an_older_fitted_body_still_maps_to_its_originals(chat, dialect):
     assert [json.loads(m.entry) for m in chat.history().messages] == script.entries
 
 
+@every_dialect
+def test_a_fitted_body_with_an_edited_task_maps_to_its_originals(chat, dialect):
+    script, fitted = after_a_cut(chat, dialect)
+    edited = json.loads(json.dumps(fitted.body).replace("Fix the failing", "Speed up the"))
+    text = text_of(chat.prepare(edited, budget=BUDGET).body)
+    assert text.count("Earlier history") == 1 and "Speed up the" in text
+    assert chat.history().total == len(script.entries)
+    assert reason_of(chat.pin, message=3) == "AMBIGUOUS_INDEX"
+
+
+def test_a_shortened_reminder_does_not_outlive_its_turn(chat):
+    script = Script("anthropic").step("ok")
+    for mode in ("plan", "act"):
+        reminder = {
+            "type": "text",
+            "text": f"<system-reminder>{mode} {prose(9000)}</system-reminder>",
+        }
+        script.entries[-1]["content"][1:] = [reminder]
+        assert f">{mode} " in text_of(prepare(chat, script).body)
+
+
 def test_a_larger_window_restores_what_a_fallback_took(chat):
     script = Script("openai-chat").steps(60)
     small = prepare(chat, script, budget=2000)
@@ -174,7 +195,9 @@ def test_a_pin_keeps_the_cache_warm_and_outlives_cuts(chat, dialect):
     before = prepare(chat, script)
     pin = chat.pin("Never push to main.")
     assert chat.pin("Never push to main.") == pin
-    assert extends(prepare(chat, script.steps(1)).body, before.body)
+    pinned = prepare(chat, script.steps(1))
+    assert extends(pinned.body, before.body)
+    assert extends(prepare(chat, script.user("And quickly.")).body, pinned.body)
     for _ in range(3):
         assert text_of(prepare(chat, script.steps(40)).body).count("Never push to main.") == 1
     assert [each.id for each in chat.describe().pins] == [pin]

@@ -307,6 +307,50 @@ def test_manual_thinking_still_opens_the_turn(chat):
     assert fitted.report.hidden_messages and first == script.entries[1]
 
 
+def test_a_providers_own_item_keeps_the_reasoning_that_it_needs(chat):
+    script = Script("openai-responses", model="gpt-5")
+    for step in range(30):
+        reasoning = {"type": "reasoning", "id": f"rs_{step}", "summary": []}
+        script.entries += [reasoning, {"type": "web_search_call", "id": f"ws_{step}"}]
+        script.say(prose(300, step)).user("More.")
+    ids = [entry["id"] for entry in history(check(chat, script, 8000).body) if "id" in entry]
+    assert len(ids) > 10 and ids[1::2] == [id.replace("rs", "ws") for id in ids[::2]]
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [
+            {"type": "mcp_call", "id": "m", "output": prose(9000)},
+            {"role": "user", "content": "So?"},
+        ],
+        [
+            {"type": "shell_call", "call_id": "1", "action": {"commands": ["ls"]}},
+            {"type": "shell_call_output", "call_id": "1", "output": [{"stdout": prose(9000)}]},
+        ],
+    ],
+)
+def test_structured_output_is_shortened_in_place(chat, items):
+    script = Script("openai-responses")
+    script.entries += items
+    fitted = check(chat, script, 3000)
+    assert [list(entry) for entry in history(fitted.body)[1:]] == [list(item) for item in items]
+
+
+def test_a_plain_chat_beside_a_huge_system_prompt_is_not_cut_every_turn(chat):
+    script, cuts = Script("openai-chat", system=prose(6500)), []
+    for turn in range(80):
+        script.say(prose(100, turn)).user(prose(100, -turn))
+        cuts.append(bool(check(chat, script, 12_000).report.changes))
+    assert 0 < sum(cuts[-20:]) <= 5
+
+
+def test_the_users_own_tags_are_the_users_words(chat):
+    script = Script("openai-chat").say("?").user("<bug_report>Never touch auth.</bug_report>")
+    fitted = check(chat, script.say("?").user("Go.").steps(90), 3000)
+    assert "Never touch auth." in text_of(fitted.body)
+
+
 def test_a_later_system_message_outlives_its_step(chat):
     script = Script("openai-chat").steps(2)
     script.entries.append({"role": "developer", "content": "Network access is off."})

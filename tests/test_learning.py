@@ -76,6 +76,24 @@ def test_tries_are_bounded_and_each_is_strictly_smaller(ctx, chat):
     assert len(sizes) == 4 and sizes == sorted(set(sizes), reverse=True)
 
 
+def test_an_overflow_that_the_output_caused_does_not_shrink_later_turns(chat):
+    script = Script("openai-chat").steps(55)
+    sent = chat.prepare(script.body()).tokens
+    error = (
+        f"maximum context length is 128000 tokens. However, you requested {sent + 125_000} tokens"
+    )
+    assert chat.report_error(f"{error} ({sent} in the messages, 125000 in the completion)").retry
+    assert chat.prepare(script.body()).tokens < sent
+    assert chat.prepare(script.steps(1).body()).report.budget.tokens > 100_000
+
+
+def test_an_odd_report_does_not_block_later_turns(chat):
+    script = Script("openai-chat").steps(5)
+    chat.prepare(script.body(), budget=12_000)
+    chat.record_usage(input_tokens=100_000)
+    assert chat.prepare(script.steps(1).body(), budget=12_000).tokens <= 12_000
+
+
 def test_a_rate_limit_teaches_nothing(chat):
     body = Script("openai-chat").steps(20).body()
     chat.prepare(body)

@@ -105,6 +105,36 @@ def test_a_prefill_stays_unless_the_model_refuses_one(ctx):
     check(ctx, script, "MISSING_USER_TURN")
 
 
+@pytest.mark.parametrize(
+    "history",
+    [
+        {
+            "input": [
+                {"type": "item_reference", "id": "fc_1"},
+                {"type": "function_call_output", "call_id": "1", "output": "ok"},
+            ]
+        },
+        {
+            "input": [
+                {"type": "local_shell_call", "call_id": "1", "action": {}},
+                {"type": "local_shell_call_output", "id": "1", "output": "ok"},
+            ]
+        },
+        {"messages": [{"role": "assistant", "audio": {"id": "audio_1"}}]},
+        {
+            "messages": [
+                {"role": "assistant", "content": [{"type": "server_tool_use", "id": "s"}]}
+            ],
+            "model": "claude-opus-4-6",
+        },
+    ],
+)
+def test_unusual_but_valid_histories_stay_as_they_are(ctx, history):
+    key = next(iter(history))
+    body = history | {key: [{"role": "user", "content": "Go."}, *history[key]]}
+    assert ctx.fit(body).body == body
+
+
 def test_ollamas_calls_pair_without_ids(ctx):
     calls = [{"function": {"name": name, "arguments": {"x": 1}}} for name in "ab"]
     messages = [

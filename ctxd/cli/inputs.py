@@ -54,7 +54,7 @@ def read_body_or_text(file: IO[bytes]) -> bytes | str:
     except ValueError as error:
         raise InvalidArgument("MALFORMED_JSON", f"{file.name}: {error}.") from None
     if len(values) == 1 and isinstance(values[0], dict) and _HISTORY_KEYS & values[0].keys():
-        return jsonio.dumps(values[0])
+        return text.strip().encode()
     messages = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     if not any(isinstance(m, dict) and {"role", "parts", "call_id"} & m.keys() for m in messages):
         problem = (
@@ -77,7 +77,7 @@ def read_body(file: IO[bytes]) -> bytes:
 
 def _json_values(text: str) -> list[Any]:
     """One JSON value, or several in a row."""
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(parse_constant=jsonio.refuse_constant)
     values: list[Any] = []
     skip = json.decoder.WHITESPACE.match  # type: ignore[attr-defined]
     position = skip(text).end()

@@ -1,5 +1,8 @@
 """What a conversation learns from the provider: its counts, and its real limits."""
 
+from bisect import bisect_right
+from functools import partial
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -8,6 +11,7 @@ from ctxd.conversations.state import Attachments, Event, Learned, Turn, learned_
 from ctxd.conversations.target import Target
 from ctxd.fitting.goal import Goal
 from ctxd.models.budget import Budget
+from ctxd.models.family import Vendor, family_of
 from ctxd.models.overflow import ProviderError
 from ctxd.tokens.calibration import Calibration, Observation
 
@@ -36,21 +40,27 @@ def learned_for(session: Session, model: str, endpoint: str) -> Learned:
     return known or Learned(Calibration.for_model(model))
 
 
-def goal_for(target: Target, learned: Learned) -> tuple[Budget, Goal]:
+def goal_for(target: Target, learned: Learned, *, retrying: bool) -> tuple[Budget, Goal]:
     """The budget under the limits that overflows have shown, and the goal that meets it."""
-    budget, calibration = target.budget, learned.calibration
+    budget, calibration, ceiling = target.budget, learned.calibration, 0
+    predicted = partial(calibration.predict, extends=False, new_turn=False)
     # A host that names another window knows something that those overflows did not.
-    limited = learned.ceiling and learned.assumed_window == budget.window
-    if limited:
+    if learned.assumed_window == budget.window:
         if 0 < learned.window < budget.window:
             budget = target.budget_under(learned.window)
-        ceiling = calibration.predict(learned.ceiling, extends=False, new_turn=False)
-        tokens = min(budget.tokens, learned.input_limit or budget.tokens, ceiling)
-        budget = replace(budget, tokens=tokens)
+        ceiling = learned.ceiling if retrying or learned.unexplained else 0
+        limits = (
+            budget.tokens,
+            int(_MOST_LEFT * learned.input_limit),
+            ceiling and predicted(ceiling),
+        )
+        budget = replace(budget, tokens=min(filter(None, limits)))
     goal = target.goal(budget, stored=True)
     allowance = calibration.allowance(goal.budget)
-    if limited and budget.enforced:
-        allowance = min(allowance, learned.ceiling)
+    if calibration.anchored and predicted(allowance) > goal.budget:
+        allowance = bisect_right(range(allowance), goal.budget, key=predicted) - 1
+    if ceiling and budget.enforced:
+        allowance = min(allowance, ceiling)
     return budget, replace(goal, allowance=allowance, cautious=not calibration.anchored)
 
 
@@ -68,7 +78,8 @@ def record_usage(session: Session, turn_id: int, reported: int) -> Usage:
     usage = Usage(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
     if turn_id > learned.usage_turn:
         learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
-        attachments = _with(session, turn, replace(learned, usage_turn=turn_id))
+        ceiling = learned.ceiling and max(learned.ceiling, turn.counted)
+        attachments = _with(session, turn, replace(learned, usage_turn=turn_id, ceiling=ceiling))
         state = replace(session.state, overflows=0)
         session.commit(Event.USAGE, detail=usage, state=state, attachments=attachments)
     return usage
@@ -83,7 +94,8 @@ def report_overflow(session: Session, turn_id: int, error: ProviderError) -> Rec
         state = replace(session.state, overflows=session.state.overflows + 1)
         session.commit(Event.OVERFLOW, state=state, attachments=_with(session, turn, learned))
     left = MAX_OVERFLOW_RETRIES - session.state.overflows
-    return Recovery(error.overflow and left >= 0, max(0, left))
+    output_fills_it = bool(error.limit and (error.output_tokens or 0) >= error.limit)
+    return Recovery(error.overflow and left >= 0 and not output_fills_it, max(0, left))
 
 
 def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
@@ -91,7 +103,8 @@ def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
         learned = replace(learned, window=0, input_limit=0, ceiling=0, assumed_window=turn.window)
     left = _LEFT_WITHOUT_FIGURES
     sent = error.input_tokens or (None if error.output_tokens else error.requested)
-    if error.limit and error.limit_is_window:
+    # Claude compares the input alone, but its reply still has to fit in the same window.
+    if error.limit and (error.limit_is_window or family_of(turn.model).vendor is Vendor.ANTHROPIC):
         learned = replace(learned, window=error.limit)
     elif error.limit:
         learned = replace(learned, input_limit=error.limit)
@@ -101,8 +114,9 @@ def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
             learned = _calibrated(learned, turn, observed)
         room = error.limit - (error.output_tokens or 0)
         left = _MOST_LEFT * min(1, room / sent) if room > 0 else left
-    ceiling = max(1, int(left * turn.counted))
-    return replace(learned, ceiling=min(ceiling, learned.ceiling or ceiling))
+    size = 0 if error.is_lower_bound else sent or 0
+    explained = error.limit and max(size, turn.tokens) + (error.output_tokens or 0) > error.limit
+    return replace(learned, ceiling=max(1, int(left * turn.counted)), unexplained=not explained)
 
 
 def _observation(learned: Learned, turn: Turn, reported: int) -> Observation:

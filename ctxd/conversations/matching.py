@@ -5,16 +5,20 @@ whose bytes are new get parsed.
 """
 
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 
 from msgspec import Struct, msgpack
 
+from ctxd.conversations.pins import is_pin_note
 from ctxd.conversations.session import Session
 from ctxd.conversations.state import State, Turn
+from ctxd.fitting.references import record_reference
 from ctxd.fitting.view import View
 from ctxd.messages.entries import digest, lasting, read_entry
 from ctxd.messages.model import Entry
 from ctxd.messages.request import Request
 from ctxd.store import conversations as stored
+from ctxd.store import nodes
 
 
 class Match(Struct, frozen=True):
@@ -26,6 +30,8 @@ class Match(Struct, frozen=True):
     swaps: dict[int, Entry]
     # Whether the request's history is the new history, entry for entry.
     is_whole: bool = False
+    # Whether it was a fitted one.
+    is_echo: bool = False
     # The host's bytes for entries that ctxd had written, by their identity and source.
     echoes: dict[tuple[bytes, int], bytes] = {}
 
@@ -49,7 +55,8 @@ def match_whole(session: Session, request: Request, last: View | None) -> Match:
                 return partly
     new = request.entries(agreed)
     earlier = _from_earlier_view(session, agreed, new) if agreed < len(history) else None
-    return earlier or partly or Match(agreed, new, swaps, is_whole=True)
+    earlier = earlier or partly or _from_record(session, agreed, new)
+    return earlier or Match(agreed, new, swaps, is_whole=True)
 
 
 def _agreement(request: Request, known: Sequence[Entry]) -> tuple[int, dict[int, Entry]]:
@@ -81,7 +88,7 @@ def _from_view(
     entries = session.history.entries
     kept = len(entries) if echoed == len(view.items) else kept
     swaps = {i: entry for i, entry in swaps.items() if i < kept and entry is not entries[i]}
-    return Match(kept, request.entries(echoed), swaps, echoes=echoes)
+    return Match(kept, request.entries(echoed), swaps, is_echo=True, echoes=echoes)
 
 
 def _from_earlier_view(session: Session, agreed: int, new: list[Entry]) -> Match | None:
@@ -95,8 +102,37 @@ def _from_earlier_view(session: Session, agreed: int, new: list[Entry]) -> Match
                 state = msgpack.decode(revision.state, type=State)
                 kept, others = session.branch(connection, state.head, state.length)
                 swaps = {i: entry for i, entry in _unmarked(session).items() if i < kept}
-                return Match(kept, others + new[length - agreed :], swaps)
+                return Match(kept, others + new[length - agreed :], swaps, is_echo=True)
     return None
+
+
+def _from_record(session: Session, agreed: int, new: list[Entry]) -> Match | None:
+    """A fitted body that was edited or rewound: its record gives way to what it stood for."""
+    opening = list(takewhile(lambda entry: not entry.message.from_model, new))
+    records = (
+        (i, record_reference(e.message.blocks[0].text))
+        for i, e in enumerate(opening)
+        if e.message.blocks
+    )
+    at, reference = next((pair for pair in records if pair[1]), (0, None))
+    if not reference or agreed > session.history.span(0).stop:
+        return None
+    with session.database.reading() as connection:
+        last = nodes.find(connection, session.key, reference.node)
+        if not last:
+            return None
+        kept, others = session.branch(connection, last.id, last.position + 1)
+    originals = session.history.entries[:kept] + others
+    hidden = list(dropwhile(lambda entry: not entry.message.from_model, originals))
+    known = {entry.identity for entry in hidden}
+    task, rest = ([e for e in part if not is_pin_note(e)] for part in (new[:at], new[at + 1 :]))
+    # Spared entries stand between the record and the first step that was not hidden.
+    resumes = (i for i, e in enumerate(rest) if e.message.from_model and e.identity not in known)
+    first = next(resumes, None)
+    rest = [e for e in rest if e.identity not in known] if first is None else rest[first:]
+    entries = task + hidden + rest
+    swaps = {index: entry for index, entry in _unmarked(session).items() if index < agreed}
+    return Match(agreed, entries, swaps, is_echo=True)
 
 
 def _unmarked(session: Session) -> dict[int, Entry]:

@@ -12,6 +12,7 @@ from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.references import message_reference, parse_reference
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
+from ctxd.messages.model import Entry, Message, Origin
 from ctxd.messages.quoting import fenced
 
 MAX_PINS = 1000
@@ -45,6 +46,11 @@ def message_index(session: Session, message: str | int) -> int:
     """Where a message is in the history, from its id or its index in the host's request."""
     history = session.history
     if isinstance(message, int):
+        if message >= 0 and session.last_turn and session.last_turn.echoed:
+            problem = (
+                "A fitted body's indexes are not the history's. Use an id or a negative index."
+            )
+            raise InvalidArgument("AMBIGUOUS_INDEX", problem)
         setup = session.attachments.setup
         index = (
             message + len(history) if message < 0 else message - len(setup.leading if setup else ())
@@ -85,10 +91,25 @@ def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
     return replace(plan, notes=(*kept, *new))
 
 
+def is_pin_note(entry: Entry) -> bool:
+    blocks = entry.message.blocks
+    return (
+        entry.message.opens_turn
+        and len(blocks) == 1
+        and blocks[0].text.startswith(_HEADING.decode())
+    )
+
+
 def end_of(history: History) -> int:
     """Where a note goes so as to come last, but before a reply that the host has begun."""
-    step = history.newest_answered
-    return history.starts[step] if step > 0 else -1
+    span = history.span(history.newest_answered)
+    # Hosts take their own notes off the end again, so those are no anchor.
+    lasting = (i for i in reversed(span) if not _is_injected(history.entries[i].message))
+    return next(lasting, span.stop - 1)
+
+
+def _is_injected(message: Message) -> bool:
+    return all(block.origin is Origin.INJECTED for block in message.blocks)
 
 
 def _add(session: Session, pin: Pin) -> Pin:

@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
+from ctxd.conversations.matching import Match
 from ctxd.conversations.session import Session
 from ctxd.conversations.state import Event
 from ctxd.errors import FailedPrecondition
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
+from ctxd.messages.model import Entry
 from ctxd.store import conversations as stored
 
 
@@ -23,6 +25,29 @@ def plan_for_branch(session: Session, unchanged: int) -> tuple[Plan, int | None]
                 if _resumes_at_a_step(earlier, history):
                     return earlier, parent
     return plan.restored().within(unchanged), None
+
+
+def changed_reminders(session: Session, match: Match) -> set[tuple[int, int]]:
+    """The edited blocks that the host has since replaced. Only an ephemeral one can be."""
+    return {
+        (index, position)
+        for index, entry in match.swaps.items()
+        for position in session.plan.edits.get(index, ())
+        if _text_at(entry, position) != _text_at(session.history.entries[index], position)
+    }
+
+
+def _text_at(entry: Entry, position: int) -> list[str]:
+    return [block.text for block in entry.message.blocks[position : position + 1]]
+
+
+def without_edits(plan: Plan, stale: set[tuple[int, int]]) -> Plan:
+    if not stale:
+        return plan
+    edits = {
+        i: {at: e for at, e in own.items() if (i, at) not in stale} for i, own in plan.edits.items()
+    }
+    return replace(plan, edits={index: own for index, own in edits.items() if own})
 
 
 def undo(session: Session, request_id: str) -> None:

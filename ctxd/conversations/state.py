@@ -62,6 +62,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     epoch: int = 0
     # How many user turns had opened.
     user_turns: int = 0
+    # Whether the host sent a fitted body back, so that its indexes are not the history's.
+    echoed: bool = False
     view_id: bytes = b""
     view_length: int = 0
 
@@ -98,6 +100,8 @@ class Learned(Struct, frozen=True):
     # A count of ctxd's below that of the request that overflowed, and the window then assumed.
     ceiling: int = 0
     assumed_window: int = 0
+    # Whether the figures do not account for the overflow, so that the ceiling outlasts the retry.
+    unexplained: bool = False
 
 
 class Attachments(Struct, frozen=True):

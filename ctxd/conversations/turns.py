@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from ctxd.conversations import learning, pins
 from ctxd.conversations.advisers import Advice, Adviser
 from ctxd.conversations.matching import Match, match_appended, match_whole
-from ctxd.conversations.plans import plan_for_branch
+from ctxd.conversations.plans import changed_reminders, plan_for_branch, without_edits
 from ctxd.conversations.session import Session, Write
-from ctxd.conversations.state import Event, Setup, Turn
+from ctxd.conversations.state import Event, Learned, Setup, Turn
 from ctxd.conversations.target import Options, Target, model_name
-from ctxd.errors import Aborted, InvalidArgument, ResourceExhausted
+from ctxd.errors import Aborted, CannotFit, InvalidArgument, ResourceExhausted
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
@@ -26,11 +26,11 @@ from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.request import Request, Splitter, assemble
 from ctxd.models.budget import Budget
-from ctxd.models.family import family_of
+from ctxd.models.family import Vendor, family_of
 from ctxd.store import conversations as stored
 from ctxd.store import statistics
 from ctxd.tokens.accuracy import Accuracy
-
+from ctxd.tokens.calibration import Calibration
 
 # Reads the request, given the dialect of the history that it is appended to, if it is.
 Read = Callable[[Splitter | None, Dialect | None], Request]
@@ -99,10 +99,12 @@ def prepare_appended(
     )
 
 
-def goal_of(session: Session, target: Target) -> tuple[Budget, Goal]:
+def goal_of(
+    session: Session, target: Target, learned: Learned | None = None
+) -> tuple[Budget, Goal]:
     """The budget and goal for the session's history, with its pins and all that it has learned."""
-    learned = learning.learned_for(session, target.model, target.options.endpoint)
-    budget, goal = learning.goal_for(target, learned)
+    learned = learned or learning.learned_for(session, target.model, target.options.endpoint)
+    budget, goal = learning.goal_for(target, learned, retrying=_is_retry(session))
     pinned = pins.pinned_entries(session.history, session.attachments.pins)
     return budget, replace(goal, pinned=frozenset(pinned.values())) if pinned else goal
 
@@ -112,11 +114,15 @@ def present_outcome(session: Session) -> Outcome:
     target = session.target()
     budget, _ = goal_of(session, target)
     outcome = outcome_of(session.viewer(), session.plan, session.plan, None, budget, target.model)
-    return _calibrated(session, outcome, target.options.endpoint, session.state.epoch)
+    learned = learning.learned_for(session, target.model, target.options.endpoint)
+    return _calibrated(session, outcome, learned, session.state.epoch)
 
 
-def _calibrated(session: Session, outcome: Outcome, endpoint: str, epoch: int) -> Outcome:
-    learned = learning.learned_for(session, outcome.model, endpoint)
+def _is_retry(session: Session) -> bool:
+    return bool(session.state.overflows) and session.history.head == session.state.head
+
+
+def _calibrated(session: Session, outcome: Outcome, learned: Learned, epoch: int) -> Outcome:
     if not learned.calibration.anchored:
         return outcome
     tokens = learning.predict(learned, outcome.tokens, epoch, len(session.history.turns))
@@ -150,24 +156,23 @@ class _Turn:
         session, target = self._session, self._target
         session.local_turn = self._ask.local
         old_length = len(session.history)
+        stale = changed_reminders(session, match)
         with self._on_branch(match) as unchanged:
             viewer = session.viewer(target)
             inherited, undone_by = plan_for_branch(session, unchanged)
-            budget, goal = goal_of(session, target)
-            plan, hide_before = self._annotated(viewer, inherited)
-            goal = replace(goal, hide_before=hide_before) if hide_before else goal
-            if cut := not holds(viewer, plan, goal):
-                plan = replan(viewer, plan, self._advised(goal, plan))
+            noted, hide_before = self._annotated(viewer, without_edits(inherited, stale))
+            learned, budget, plan = self._planned(viewer, noted, hide_before)
+            if cut := plan is not noted:
                 undone_by = session.state.plan
             last = self._last if self._last_model == target.model else None
             outcome = outcome_of(viewer, inherited, plan, last, budget, target.model)
             # Hosts drop a one-turn reminder from the last entry, which is no rewind.
             breaks = cut or inherited.edits is not session.plan.edits or unchanged < old_length - 1
             epoch = session.state.epoch + breaks
-            outcome = _calibrated(session, outcome, self._ask.options.endpoint, epoch)
+            outcome = _calibrated(session, outcome, learned, epoch)
             if not self._ask.dry_run:
                 moved = unchanged < max(old_length, len(session.history))
-                turn = self._turn(outcome, epoch, cut=cut)
+                turn = replace(self._turn(outcome, epoch), cut=cut, echoed=match.is_echo)
                 self._commit(outcome.view, turn, plan, undone_by, unchanged if moved else None)
                 for adviser in self._advisers:
                     adviser.after_turn(session, outcome)
@@ -204,7 +209,7 @@ class _Turn:
         """The plan with this turn's pins, notices and provider; and where advisers want a cut."""
         session, history, target = self._session, self._session.history, self._target
         was, now = family_of(self._last_model).vendor, target.family.vendor
-        if self._last_model and target.model and was is not now:
+        if was is not now and Vendor.OTHER not in (was, now):
             plan = replace(plan, foreign=len(history), reasoning_from=len(history))
         if session.attachments.pins or plan.notes:
             present = pins.pinned_entries(history, session.attachments.pins)
@@ -222,6 +227,30 @@ class _Turn:
                 plan = replace(plan, notes=(*plan.notes, note))
         return plan, hide_before
 
+    def _planned(
+        self, viewer: Viewer, plan: Plan, hide_before: int
+    ) -> tuple[Learned, Budget, Plan]:
+        """What was inferred from earlier replies gives way if it would refuse a new turn.
+
+        Otherwise one odd report would block the conversation, with no later one to correct it.
+        """
+        session, target = self._session, self._target
+
+        def under(learned: Learned) -> tuple[Learned, Budget, Plan]:
+            budget, goal = goal_of(session, target, learned)
+            goal = replace(goal, hide_before=hide_before) if hide_before else goal
+            if holds(viewer, plan, goal):
+                return learned, budget, plan
+            return learned, budget, replan(viewer, plan, self._advised(goal, plan))
+
+        learned = learning.learned_for(session, target.model, target.options.endpoint)
+        try:
+            return under(learned)
+        except CannotFit:
+            if _is_retry(session) or not (learned.unexplained or learned.calibration.anchored):
+                raise
+        return under(replace(learned, calibration=Calibration(), unexplained=False))
+
     def _advised(self, goal: Goal, plan: Plan) -> Goal:
         for adviser in self._advisers:
             if advice := adviser.before_cut(self._session, self._target, plan):
@@ -229,7 +258,7 @@ class _Turn:
                 goal = replace(goal, outdated=outdated, summary=advice.summary or goal.summary)
         return goal
 
-    def _turn(self, outcome: Outcome, epoch: int, *, cut: bool) -> Turn:
+    def _turn(self, outcome: Outcome, epoch: int) -> Turn:
         return Turn(
             model=outcome.model,
             endpoint=self._ask.options.endpoint,
@@ -240,7 +269,6 @@ class _Turn:
             budget=outcome.budget.tokens,
             window=self._target.budget.window,
             tokens_saved=sum(change.tokens_saved for change in outcome.changes),
-            cut=cut,
             meter=outcome.meter,
             epoch=epoch,
             user_turns=len(self._session.history.turns),

@@ -16,13 +16,14 @@ from ctxd.fitting.view import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import OPENAI_CHAT
 from ctxd.messages.model import Kind, Origin, Role
+from ctxd.models.family import Vendor
 from ctxd.tokens.counter import lapsed_doubt
 
 RECENT_STEPS = 5
 # Shares of the room, which is the allowance less all that can never be cut.
 # A cut goes down to the low-water mark, but keeps the recent steps whole up to the high one.
 _LOW_WATER = 0.5
-_HIGH_WATER = 0.85
+_HIGH_WATER = 0.75
 # What stays of the older steps, however large the recent ones are.
 _OLD_STEPS = 0.08
 _RECORD = 0.15
@@ -32,6 +33,9 @@ _MOST_RECORD_TOKENS = 8000
 # A record takes at most this share of the tokens that it stands for.
 _RECORD_OF_HIDDEN = 0.08
 _SMALLEST_RECORD = 50
+# For the user's words in hidden steps: shares of the budget, and of what protected text leaves.
+_WORDS = 1 / 3
+_WORDS_OF_FREE = 0.55
 
 
 def first_visible(viewer: Viewer, plan: Plan) -> int:
@@ -56,12 +60,16 @@ class Cut:
         self._viewer, self._history, self._goal = viewer, viewer.history, goal
         self._plan = plan
         self._reading = Reading(self._history, goal.policy.file_tools)
-        self._hider = Hider(viewer, self._reading, goal)
         self._newest = self._history.newest_answered
         self._tail = list(range(max(1, self._newest), self._history.newest_step + 1))
         frame = viewer.counter.frame_cost
         pins = sum(viewer.note(note.text).tokens for note in plan.notes if note.pin)
         self._fixed = frame.tokens + frame.doubt + pins + self._weight(0, plan)
+        # Beside a huge system prompt, a third of the budget in quotes would force a cut every turn.
+        free = (goal.allowance - self._fixed) * (_WORDS_OF_FREE if goal.deep else 1)
+        self._hider = Hider(
+            viewer, self._reading, goal, int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
+        )
         self._room = max(0, goal.allowance - self._fixed - self._hider.standing_tokens(plan))
         self._record_tokens = min(_MOST_RECORD_TOKENS, int(_RECORD * self._room))
         self._thinner = Thinner(self._reading, goal, _characters(_OVERSIZED * self._room))
@@ -124,13 +132,18 @@ class Cut:
         older = (self._record_tokens + _OLD_STEPS * room) * (recent.start > 1)
         weights = {step: self._weight(step, plan) for step in recent}
         whole = recent
-        while whole.start < self._newest and sum(weights[step] for step in whole) > high - older:
+        while (
+            whole.start < self._newest and sum(weights[step] for step in whole) > high - older / 2
+        ):
             whole = whole[1:]
         self._thinner.keep(0)
         for step in reversed(whole):
             self._thinner.keep(step)
         used = sum(weights[step] for step in whole)
-        limit = max(low, min(room, used + older)) - self._record_tokens * bool(plan.hidden)
+        # Where the recent steps are large, the record gives way so that the cut stays deep.
+        self._record_tokens = int(min(self._record_tokens, max(high - used, older / 2)))
+        limit = max(low, min(max(high, used + older / 2), used + older, room))
+        limit -= self._record_tokens * bool(plan.hidden)
         summarised = step_at(self._viewer, goal.summary.before) if goal.summary else 0
         thinned: dict[int, Edits] = {}
         for step in reversed(range(first, whole.start)):
@@ -196,7 +209,10 @@ class Cut:
 
     def _drop_all_reasoning(self) -> None:
         if not self._viewer.frame.manual_thinking:
-            self._plan = replace(self._plan, reasoning_from=len(self._history))
+            length = len(self._history)
+            # Gemini wants stand-ins for the signatures of the turn in progress.
+            foreign = length if self._viewer.family.vendor is Vendor.GOOGLE else self._plan.foreign
+            self._plan = replace(self._plan, reasoning_from=length, foreign=foreign)
 
     def _drop_user_words(self) -> None:
         """The words are in the stored history; a refusal would help nobody."""
@@ -234,7 +250,7 @@ class Cut:
 
     def _can_shorten(self, place: Place, unprotected: bool) -> bool:
         block = place.block
-        if block.kind is Kind.REASONING or (block.kind is Kind.OPAQUE and not block.media):
+        if block.kind is Kind.REASONING:
             return False
         if self._history.entries[place.index].message.role is Role.SYSTEM:
             return False

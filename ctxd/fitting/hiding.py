@@ -14,14 +14,14 @@ from ctxd.fitting.view import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind
 
-# Shares of the budget for the user's words and for system messages in hidden steps.
-WORDS_SHARE = 1 / 3
+# Shares of the budget for the system messages and the tool loaders in hidden steps.
 _INSTRUCTIONS_SHARE = 1 / 6
 _LOADERS_SHARE = 1 / 6
 
 
 class Hider:
-    def __init__(self, viewer: Viewer, reading: Reading, goal: Goal) -> None:
+    def __init__(self, viewer: Viewer, reading: Reading, goal: Goal, words_room: int) -> None:
+        self._words_room = words_room
         self._viewer = viewer
         self._history = viewer.history
         self._reading = reading
@@ -45,7 +45,7 @@ class Hider:
         digest = extended(plan.digest, self._reading, steps, self._viewer.counter.tokenizer)
         digest = replace(
             digest,
-            words=words_to_keep(digest.words, history, int(WORDS_SHARE * goal.budget)),
+            words=words_to_keep(digest.words, history, self._words_room),
             instructions=self._instructions(digest, plan, int(_INSTRUCTIONS_SHARE * goal.budget)),
         )
         spared, spared_steps = self._spared(digest, plan, hidden)

@@ -35,7 +35,7 @@ Edits = dict[int, dict[int, Edit]]
 class Note(Struct, frozen=True):
     """Text of ctxd's own in the user role. It stays where it was first sent, for the cache."""
 
-    # The entry whose step it follows. -1 is the task.
+    # The entry that it follows.
     after: int
     text: bytes
     # The pin that it shows. Other notes go when their step is hidden.

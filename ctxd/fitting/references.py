@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _PREFIX_BYTES = 6
 _REFERENCE = re.compile(r"(?P<kind>[mh])(?P<node>\d{1,15})(?:\.(?P<block>\d{1,6}))?")
+_RECORD = re.compile(r"\[Earlier history saved to context file\]\(context:(h\d+)\)")
 
 
 class Reference(NamedTuple):
@@ -28,6 +29,12 @@ def block_reference(node: bytes, block: int) -> str:
 
 def history_reference(last_node: bytes) -> str:
     return f"h{int.from_bytes(last_node[:_PREFIX_BYTES])}"
+
+
+def record_reference(text: str) -> Reference | None:
+    """What the text stands for, if it is a record of hidden steps."""
+    match = _RECORD.match(text)
+    return parse_reference(match[1]) if match else None
 
 
 def parse_reference(text: str) -> Reference | None:

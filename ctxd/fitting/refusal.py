@@ -22,7 +22,10 @@ def cannot_fit(view: View, goal: Goal) -> CannotFit:
     else:
         details["message_index"] = index = source + len(view.frame.leading)
         largest = f"{view.frame.dialect.history_key}[{index}], with {tokens:,}"
-        advice += "" if goal.policy.shorten_user_text else ", or set shorten_user_text"
+        is_users = any(
+            item.source == source and item.entry.message.from_user for item in view.items
+        )
+        advice += ", or set shorten_user_text" * (is_users and not goal.policy.shorten_user_text)
     problem = (
         f"What must stay takes {needed:,} tokens, {needed - goal.budget:,} over the budget of"
         f" {goal.budget:,}. Its largest part is {largest}. {advice}."

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ctxd.errors import InvalidArgument
 from ctxd.fitting.exchanges import Exchange, arguments_of
 from ctxd.messages import jsonio
 from ctxd.messages.model import Block, Kind
@@ -19,6 +20,7 @@ _ERROR_LINES = (
     re.compile(r"(?i)(error|exception|fatal|panic)\b[^:]{0,20}: "),
     re.compile(r"(?i)(error|exception|fail(ed|ure)?|fatal|panic(ked)?|denied)\b"),
 )
+_SPACE = re.compile(r"\s")
 _MARKUP_LINE = re.compile(r"</?\w+>(\d*</\w+>)?|\W*")
 
 
@@ -79,6 +81,10 @@ def shortened(
     if block.kind is Kind.TOOL_CALL:
         pointer = links.pointer("Full arguments", reference, size_of(block)) + _mentions(names)
         return _shortened_arguments(block, pointer, characters)
+    if block.kind is Kind.OPAQUE and not block.media:
+        return _shortened_structure(
+            block, links.pointer("Full text", reference, size_of(block)), characters
+        )
     if block.media:
         noun = "Image" if block.kind is Kind.IMAGE else "Attachment"
         return links.pointer(noun, reference, size_of(block))
@@ -116,6 +122,22 @@ def error_line(text: str) -> str:
 def _last_line(text: str) -> str:
     lines = reversed(text[-600:].splitlines())
     return one_line(next((line for line in lines if not _MARKUP_LINE.fullmatch(line)), ""), 100)
+
+
+def _shortened_structure(block: Block, pointer: str, characters: int) -> str:
+    """The block's JSON with its long texts cut. Signatures and encoded data have no spaces."""
+
+    def shorten(value: Any) -> Any:
+        if isinstance(value, str) and len(value) > characters + 200 and _SPACE.search(value):
+            return f"{preview(value, characters)}\n{pointer}"
+        if isinstance(value, dict):
+            return {key: shorten(item) for key, item in value.items()}
+        return [shorten(item) for item in value] if isinstance(value, list) else value
+
+    try:
+        return jsonio.to_text(shorten(jsonio.loads(block.text)))
+    except InvalidArgument:
+        return f"{preview(block.text, characters)}\n{pointer}"
 
 
 def _shortened_arguments(call: Block, pointer: str, characters: int) -> str:

@@ -225,19 +225,17 @@ class Viewer:
 
     def _with_notes(self, step: int, plan: Plan) -> list[Segment]:
         span, segment = self.history.span(step), self.segment(step, plan)
-        notes = [self.note(note.text) for note in plan.notes if _follows(note, step, span)]
+        own = [note for note in plan.notes if _follows(note, step, span)]
+        added = [(_place_after(segment, note.after), self.note(note.text)) for note in own]
         if step == 0 and plan.hidden:
-            notes += self._stand_ins(plan)
-        if not notes:
-            return [segment]
-        # Claude takes a system message only directly before its own turn.
-        cut = len(segment.items)
-        while step and cut and segment.items[cut - 1].entry.message.role is Role.SYSTEM:
-            cut -= 1
-        if cut == len(segment.items):
-            return [segment, *notes]
-        items = list(segment.items)
-        return [self._counted(items[:cut]), *notes, self._counted(items[cut:])]
+            added += [(_place_after(segment, span.stop), each) for each in self._stand_ins(plan)]
+        if all(place == len(segment.items) for place, _ in added):
+            return [segment, *(each for _, each in added)]
+        pieces, start = [], 0
+        for place, each in sorted(added, key=lambda pair: pair[0]):
+            pieces += [self._counted(list(segment.items[start:place]), segment.repairs), each]
+            start = place
+        return [*pieces, self._counted(list(segment.items[start:]))]
 
     def _stand_ins(self, plan: Plan) -> Iterator[Segment]:
         """What the model gets in the place of the hidden steps."""
@@ -259,6 +257,9 @@ class Viewer:
         last = self._plain[self.history.newest_step].items[-1:]
         if not (self.family.rejects_prefill and last and last[0].entry.message.from_model):
             return []
+        # A turn that paused in one of the provider's own tools is sent back as it is.
+        if last[0].entry.message.blocks[-1].kind is Kind.OPAQUE:
+            return []
         problem = "Added a user message, since this model refuses a history that ends with its own."
         repair = Repair(RepairKind.MISSING_USER_TURN, len(self.history) - 1, problem)
         return [self._counted([Item(note_entry(self._dialect, _CONTINUE), ADDED)], [repair])]
@@ -269,6 +270,10 @@ class Viewer:
         if unreasoned and not foreign:
             blocks = (block for index in span for block in entries[index].message.blocks)
             unreasoned = any(block.kind is Kind.REASONING or block.signature for block in blocks)
+            model = (entries[index] for index in span if entries[index].message.from_model)
+            unreasoned = unreasoned and all(
+                self._dialect.can_disown(jsonio.loads(e.raw)) for e in model
+            )
         items = []
         for index in span:
             entry: Entry | None = entries[index]
@@ -347,6 +352,20 @@ def _total(segments: list[Segment], field: str) -> int:
 
 def _follows(note: Note, step: int, span: range) -> bool:
     return note.after in span if step else note.after < span.stop
+
+
+def _place_after(segment: Segment, index: int) -> int:
+    """Where text goes to follow an entry: never before a result, nor after a system message.
+
+    Claude takes a system message only directly before its own turn.
+    """
+    for place in range(len(segment.items), 0, -1):
+        item = segment.items[place - 1]
+        message = item.entry.message
+        is_later = item.source > index and not (message.from_model or message.results)
+        if not is_later and message.role is not Role.SYSTEM:
+            return place
+    return 0
 
 
 def _texts(edits: Mapping[int, Edit]) -> dict[int, str | None]:

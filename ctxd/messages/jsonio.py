@@ -18,11 +18,15 @@ def loads(data: bytes | str) -> Any:
         try:
             return msgspec.json.decode(data)
         except ValueError:
-            return json.loads(data)
+            return json.loads(data, parse_constant=refuse_constant)
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
         raise InvalidArgument("MALFORMED_JSON", f"Not valid JSON: {error}.") from None
+
+
+def refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -66,6 +66,8 @@ class Block(Struct, frozen=True):
     attachments: tuple["Block", ...] = ()
     # Tools that this block makes available to later calls.
     loads: tuple[str, ...] = ()
+    # Whether it names an item that only the provider holds, which may be a call.
+    is_reference: bool = False
     # Left out of the entry's identity, because hosts add it for one turn.
     ephemeral: bool = False
 

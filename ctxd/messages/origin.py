@@ -11,17 +11,21 @@ from ctxd.messages.model import Origin
 _COMMAND_OUTPUT = re.compile(
     r"<(returncode|tool_response|tool_result|tool_output|function_results|observation)\b"
     r"|<(bash|local-command)-std(out|err)>"
-    r"|OBSERVATION:|Observation:|EXECUTION RESULT of |The last command <command>"
-    r"|\[\w+( for [^\n]{1,500})?\] Result:"
+    r"|(OBSERVATION|Observation):\r?\n|EXECUTION RESULT of |The last command <command>"
+    # The results of these two tools are the user's answers.
+    r"|\[(?!ask_followup_question|attempt_completion)\w+( for [^\n]{1,500})?\] Result:"
 )
 _INJECTED = re.compile(
     r"Base directory for this skill: |# AGENTS\.md instructions for "
     r"|This session is being continued from a previous conversation"
 )
 _REMINDER = re.compile(r"<(system-reminder|environment_details)>")
-# Hosts name their tags with a hyphen or an underscore; markup that people paste seldom does.
-_HOST_ELEMENT = re.compile(r"\s*<([a-z]+(?:[-_][a-z]+)+|reminder)(?: [^<>\n]{0,300})?>")
-_WRAPS_USER_TEXT = re.compile(r"user|query|request|task$|description|args|feedback|instruction")
+_HOST_ELEMENT = re.compile(
+    r"\s*<((?:system|task|subagent|todo)[-_](?:reminder|notification|info|list)|reminder"
+    r"|(?:environment|skill|session|editor|workspace)[-_](?:context|details|info)|ide_[a-z_]+"
+    r"|command-(?:name|message)|local-command-caveat|current_datetime|turn_aborted|git_status"
+    r"|(?:uploaded|attached)_files|additional_data|project_layout)(?: [^<>\n]{0,300})?>"
+)
 # How hosts relay what the user typed in answer to a tool call.
 _RELAYED = re.compile(
     r"(?:the following reason for the rejection:|To tell you how to proceed, the user said:"
@@ -57,7 +61,7 @@ def relayed_words(output: str) -> str:
 
 def _after_host_elements(text: str) -> str:
     start = 0
-    while (tag := _HOST_ELEMENT.match(text, start)) and not _WRAPS_USER_TEXT.search(tag[1]):
+    while tag := _HOST_ELEMENT.match(text, start):
         closing = f"</{tag[1]}>"
         end = text.find(closing, tag.end())
         if end < 0:

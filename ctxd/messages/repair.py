@@ -12,8 +12,9 @@ from msgspec import Struct
 
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import ANTHROPIC, GEMINI, TYPED, Dialect
+from ctxd.messages.dialects.base import locate
 from ctxd.messages.entries import changed, edited, make_entry, merged, note_entry
-from ctxd.messages.model import Block, Entry, Kind, Role
+from ctxd.messages.model import Block, Entry, Json, Kind, Role
 from ctxd.messages.quoting import fenced, one_line
 
 ADDED = -1
@@ -86,6 +87,7 @@ class _Step:
         self._rules = rules
         self._dialect = rules.dialect
         self._used_before = used_before
+        self._parsed: dict[int, Json] = {}
         self.repairs: list[Repair] = []
 
     def note(self, kind: RepairKind, index: int, description: str) -> None:
@@ -120,7 +122,8 @@ class _Step:
     def pair_up(self, items: list[Item], *, first: bool) -> list[Item]:
         model = [item for item in items if item.entry.message.from_model]
         rest = items[len(model) :]
-        if first and self._rules.continues:
+        has_reference = any(item.entry.message.blocks[0].is_reference for item in model)
+        if has_reference or (first and self._rules.continues):
             return items
         pairs, orphans = _match(_parts(model, Kind.TOOL_CALL), _parts(rest, Kind.TOOL_RESULT))
         renames = dict(self._renames(pairs))
@@ -203,9 +206,15 @@ class _Step:
             return [self._merge(model), self._merge(results)]
         return [each for item in model for each in (item, *answers[item.source])]
 
-    def _alone(self, result: _Part) -> Item | None:
-        others = [i for i in range(len(result.item.entry.message.blocks)) if i != result.index]
-        return self._edit(result.item, dict.fromkeys(others)) if others else result.item
+    def _alone(self, result: _Part) -> Item:
+        entry, source = result.item.entry, result.item.source
+        if len(entry.message.blocks) == 1:
+            return result.item
+        if source not in self._parsed:
+            self._parsed[source] = jsonio.loads(entry.raw)
+        value = self._parsed[source]
+        alone = value | {self._dialect.content_key: [locate(value, result.block.path)]}
+        return Item(make_entry(self._dialect, alone), source)
 
     def _missing(self, call: _Part) -> Item | None:
         caller = jsonio.loads(call.item.entry.raw)

@@ -311,7 +311,9 @@ class ReportErrorResponse(_message.Message):
     RETRIES_LEFT_FIELD_NUMBER: _builtins.int
     OVERFLOW_FIELD_NUMBER: _builtins.int
     retry: _builtins.bool
-    """Whether to prepare the turn again and resend it: the error is an overflow, and tries are left."""
+    """Whether to prepare the turn again and resend it: the error is an overflow, and tries are left.
+    False too if the maximum output alone fills the window: lower that.
+    """
     retries_left: _builtins.int
     """How many more overflows of this turn will still say to retry."""
     overflow: _builtins.bool
@@ -348,7 +350,9 @@ class PinRequest(_message.Message):
     message_id: _builtins.str
     """A message, by the id that GetHistory gives."""
     message_index: _builtins.int
-    """A message, by its index in the whole history. Negative counts from the end."""
+    """A message, by its index in the whole history. Negative counts from the end, and is the only
+    kind of index for a host that sends fitted bodies back.
+    """
     def __init__(
         self,
         *,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from ctxd.errors import InvalidArgument
-from ctxd.messages.jsonio import to_text
+from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
 T = TypeVar("T")
@@ -60,6 +60,10 @@ class Dialect(ABC):
     def disown(self, entry: Json) -> None:  # noqa: B027
         """Drop what ties the entry to reasoning that is no longer sent."""
 
+    def can_disown(self, entry: Json) -> bool:
+        """Whether the model's entry is still accepted without the reasoning that led to it."""
+        return True
+
     def adopt(self, entry: Json) -> None:  # noqa: B027
         """Make an entry that another provider's model wrote acceptable to this one."""
 
@@ -68,7 +72,10 @@ class Dialect(ABC):
         raise NotImplementedError
 
     def replace_part(self, entry: Json, block: Block, text: str) -> None:
-        """Replace text, or put text in the place of media, keeping the part's cache marker."""
+        """Replace text or an opaque part's JSON, or put text in the place of media."""
+        if block.kind is Kind.OPAQUE and not block.media:
+            locate(entry, block.path).update(loads(text))
+            return
         parent, key = locate(entry, block.path[:-1]), block.path[-1]
         if isinstance(parent[key], str):
             parent[key] = text

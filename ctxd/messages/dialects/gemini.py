@@ -18,7 +18,7 @@ _CALL = ("functionCall", "function_call")
 _RESPONSE = ("functionResponse", "function_response")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 # Gemini 3 wants a signature on the calls of the turn in progress, and documents this stand-in.
-_NO_SIGNATURE = "skip_thought_signature_validator"
+NO_SIGNATURE = "skip_thought_signature_validator"
 
 
 class Gemini(Dialect):
@@ -46,7 +46,7 @@ class Gemini(Dialect):
         else:
             self.replace_part(entry, block, text)
         if _unsign(part) and block.kind is Kind.TOOL_CALL:
-            part[_SIGNATURE[0]] = _NO_SIGNATURE
+            part[_SIGNATURE[0]] = NO_SIGNATURE
 
     def result_entry(self, caller: Json, call: Block, text: str) -> Json:
         call_id = {"id": call.call_id} if call.call_id else {}
@@ -65,7 +65,7 @@ class Gemini(Dialect):
 
     def adopt(self, entry: Json) -> None:
         for part in [part for part in self.parts(entry) if _key(part, _CALL)][:1]:
-            part[_SIGNATURE[0]] = _NO_SIGNATURE
+            part[_SIGNATURE[0]] = NO_SIGNATURE
 
 
 def _key(part: Json, spellings: tuple[str, ...]) -> str:

@@ -13,6 +13,7 @@ from ctxd.messages.dialects.base import (
     read_role,
     result_block,
 )
+from ctxd.messages.dialects.gemini import NO_SIGNATURE
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
@@ -80,6 +81,10 @@ class OpenAIChat(Dialect):
         for call in objects(entry, "tool_calls"):
             call.pop("extra_content", None)
 
+    def adopt(self, entry: Json) -> None:
+        for call in objects(entry, "tool_calls")[:1]:
+            call["extra_content"] = {"google": {"thought_signature": NO_SIGNATURE}}
+
 
 def _content(entry: Json) -> Iterator[Block]:
     if isinstance(entry.get("content"), str):
@@ -89,6 +94,8 @@ def _content(entry: Json) -> Iterator[Block]:
             yield _part(part, ("content", index))
     for index, image in enumerate(field(entry, "images", list)):
         yield media_block(("images", index), Media(data=to_text(image)), image=True)
+    if audio := field(entry, "audio", dict):
+        yield opaque(audio, ("audio",))
     if refusal := field(entry, "refusal", str):
         yield Block(Kind.TEXT, ("refusal",), refusal)
 

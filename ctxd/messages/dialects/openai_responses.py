@@ -24,7 +24,9 @@ _ROLES = {
 }
 _ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
 # Items that the host writes; any other unknown item is taken for the model's.
-_HOST_ITEMS = {"mcp_approval_response", "item_reference", "compaction"}
+_HOST_ITEMS = {"mcp_approval_response", "compaction"}
+# Items that a request may hold without their server id.
+_SELF_CONTAINED = ("message", "function_call", "custom_tool_call")
 _FREE_OUTPUTS = {"function_call_output", "custom_tool_call_output"}
 
 
@@ -36,6 +38,8 @@ class OpenAIResponses(Dialect):
     def read(self, entry: Json) -> Message:
         kind = field(entry, "type", str) or ("message" if "role" in entry else "")
         call_id = field(entry, "call_id", str)
+        if kind == "local_shell_call_output":
+            call_id = call_id or field(entry, "id", str)
         if not kind and (call_id or "id" not in entry):
             raise malformed('an item needs a "type" or a "role"')
         if kind == "message":
@@ -56,7 +60,11 @@ class OpenAIResponses(Dialect):
             )
             call = Block(Kind.TOOL_CALL, (), arguments, call_id=call_id, name=name or kind)
             return Message(Role.ASSISTANT, (call,))
-        role = Role.USER if not kind or kind in _HOST_ITEMS else Role.ASSISTANT
+        if kind in ("", "item_reference"):
+            return Message(
+                Role.ASSISTANT, (Block(Kind.OPAQUE, (), to_text(entry), is_reference=True),)
+            )
+        role = Role.USER if kind in _HOST_ITEMS else Role.ASSISTANT
         return Message(role, (opaque(entry, (), _tool_names(entry)),))
 
     def replace(self, entry: Json, block: Block, text: str) -> None:
@@ -64,10 +72,12 @@ class OpenAIResponses(Dialect):
             # Other outputs have a fixed structure with no place for a stub.
             if entry["type"] in _FREE_OUTPUTS or isinstance(entry.get("output"), str):
                 entry["output"] = text
+            elif entry["type"] == "shell_call_output":
+                entry["output"] = [p | {"stdout": text, "stderr": ""} for p in entry["output"][-1:]]
         elif block.kind is Kind.TOOL_CALL:
             key = _arguments_key(entry)
             entry[key] = loads(text) if isinstance(entry.get(key), dict) else text
-        elif block.path:
+        else:
             self.replace_part(entry, block, text)
 
     def result_entry(self, caller: Json, call: Block, text: str) -> Json | None:
@@ -79,9 +89,15 @@ class OpenAIResponses(Dialect):
     def text_part(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
 
+    def can_disown(self, entry: Json) -> bool:
+        return entry.get("type", "message" if "role" in entry else "") in (
+            *_SELF_CONTAINED,
+            "reasoning",
+        )
+
     def disown(self, entry: Json) -> None:
         # An item that keeps its server id is refused without the reasoning that led to it.
-        if entry.get("type", "message") in ("message", "function_call", "custom_tool_call"):
+        if self.can_disown(entry):
             entry.pop("id", None)
 
 
@@ -112,6 +128,9 @@ def _part(part: Json, path: JsonPath) -> Block:
         case "input_image" | "computer_screenshot":
             media = media_at(field(part, "image_url", str), field(part, "detail", str))
             return media_block(path, media, image=True)
+        case None if "stdout" in part:
+            streams = (field(part, name, str) for name in ("stdout", "stderr"))
+            return Block(Kind.TEXT, path, "\n".join(filter(None, streams)))
         case "input_file":
             url = field(part, "file_data", str) or field(part, "file_url", str)
             return media_block(path, media_at(url), image=False)

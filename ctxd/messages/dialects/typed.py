@@ -3,6 +3,8 @@
 It has Anthropic's blocks, and rules that suit whichever provider the host converts it for.
 """
 
+from msgspec.structs import replace
+
 from ctxd.messages.dialects.anthropic import Anthropic
 from ctxd.messages.dialects.base import field, read_role
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
@@ -20,6 +22,12 @@ class Typed(Anthropic):
     def result_entry(self, caller: Json, call: Block, text: str) -> Json:
         (result,) = super().result_entry(caller, call, text)["content"]
         return {"role": "tool", "content": [result | {"name": call.name}]}
+
+    def replace_part(self, entry: Json, block: Block, text: str) -> None:
+        if block.kind is Kind.OPAQUE and not block.media:
+            # Only the host knows how its bytes relate to the text, so the block becomes text.
+            block = replace(block, kind=Kind.IMAGE)
+        super().replace_part(entry, block, text)
 
     def disown(self, entry: Json) -> None:
         for part in self.parts(entry):
