@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -42,6 +43,7 @@ _SPAN_EXPORTERS: dict[str, Callable[[], Any]] = {
     "otlp": OTLPSpanExporter,
     "console": ConsoleSpanExporter,
 }
+_FLUSH_SECONDS = 2
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
@@ -105,8 +107,13 @@ class Telemetry(Observer, Adviser):
         self._tokens.add(outcome.cached_tokens, tenant | {"ctxd.kind": "cached"})
 
     def close(self) -> None:
-        self._tracers.shutdown()
-        self._meters.shutdown()
+        # Exporters retry a dead collector for far longer, and the next daemon is waiting.
+        providers = (self._tracers, self._meters)
+        flushes = [Thread(target=provider.shutdown, daemon=True) for provider in providers]
+        for flush in flushes:
+            flush.start()
+        for flush in flushes:
+            flush.join(_FLUSH_SECONDS)
 
     def _follow(self, conversations: Conversations) -> None:
         conversations.advisers.append(self)

@@ -19,6 +19,7 @@ from sqlalchemy import select
 
 from ctxd import Client, CtxdError
 from ctxd.access import TokenFile
+from ctxd.client import transport
 from ctxd.client.admin import Admin
 from ctxd.client.api import Tls
 from ctxd.contract import method_path
@@ -114,7 +115,8 @@ def _certificate(folder, name):
 
 
 @pytest.mark.parametrize("mutual", [False, True])
-def test_tls(new_daemon, tmp_path, mutual):
+def test_tls(new_daemon, tmp_path, monkeypatch, mutual):
+    monkeypatch.setattr(transport, "_RETRY_DELAYS", ())
     server, client, stranger = (_certificate(tmp_path, n) for n in ("server", "client", "stranger"))
     with refused("INVALID_TLS"):
         Listener("127.0.0.1:0", server[1], client[0]).check()
@@ -176,6 +178,15 @@ def test_a_network_caller_cannot_run_the_daemon(service, tmp_path):
             with refused("LOCAL_ONLY"):
                 attempt()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_network_caller_cannot_have_files_read(new_tenant, tmp_path):
+    (tmp_path / "AGENTS.md").write_text("On the daemon's disk.")
+    ctx = new_tenant()
+    assert not ctx.list_rules(tmp_path).rules
+    chat = ctx.conversation("c", workspace=tmp_path)
+    chat.record_file("AGENTS.md", content="What the caller has.")
+    assert chat.file_states() == {"AGENTS.md": "current"}
 
 
 def _rows(daemon):

@@ -226,3 +226,13 @@ def test_metrics_and_traces_follow_the_standard_variables(new_daemon, collector)
     batches = ExportTraceServiceRequest.FromString(b"".join(traced)).resource_spans
     spans = {s.name: s for batch in batches for scope in batch.scope_spans for s in scope.spans}
     assert spans["ctxd.v1.DaemonService/GetStatus"].trace_id.hex() == trace
+
+
+def test_telemetry_that_cannot_be_honoured_is_a_warning(new_daemon, collector):
+    endpoint = f"http://127.0.0.1:{collector.server_port}"
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
+    daemon = new_daemon(env=env)
+    with daemon.client() as ctx:
+        assert ctx.status().version
+    daemon.kill(signal.SIGTERM)
+    assert "http/protobuf" in daemon.home.log.read_text() and not collector.received

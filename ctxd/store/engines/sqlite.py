@@ -12,6 +12,7 @@ from sqlalchemy import URL, Connection, Table, create_engine, event
 from ctxd.errors import CtxdError, Unavailable
 from ctxd.store.engines import corrupt, disk_full
 
+_READERS = 20
 _PRAGMAS = (
     "busy_timeout = 10000",
     "foreign_keys = ON",
@@ -31,7 +32,9 @@ class Sqlite:
         self._engine = create_engine(
             URL.create("sqlite", database=path),
             hide_parameters=True,
+            pool_size=_READERS,
             max_overflow=-1,
+            pool_use_lifo=True,
             connect_args={"isolation_level": None},
         )
         event.listen(self._engine, "connect", _configure)
