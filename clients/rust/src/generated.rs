@@ -739,6 +739,7 @@ pub struct ReportErrorRequest {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ReportErrorResponse {
     /// Whether to prepare the turn again and resend it: the error is an overflow, and tries are left.
+    /// False too if the maximum output alone fills the window: lower that.
     #[prost(bool, tag = "1")]
     pub retry: bool,
     /// How many more overflows of this turn will still say to retry.
@@ -769,7 +770,8 @@ pub mod pin_request {
         /// A message, by the id that GetHistory gives.
         #[prost(string, tag = "3")]
         MessageId(::prost::alloc::string::String),
-        /// A message, by its index in the whole history. Negative counts from the end.
+        /// A message, by its index in the whole history. Negative counts from the end, and is the only
+        /// kind of index for a host that sends fitted bodies back.
         #[prost(int32, tag = "4")]
         MessageIndex(i32),
     }
@@ -1159,7 +1161,8 @@ impl crate::rpc::Rpc for ReportErrorRequest {
 }
 /// Keeps a text or a message in every later request, word for word. Idempotent.
 ///
-/// INVALID_ARGUMENT (EMPTY_PIN). NOT_FOUND (MESSAGE_NOT_FOUND). RESOURCE_EXHAUSTED (TOO_MANY_PINS).
+/// INVALID_ARGUMENT (EMPTY_PIN, AMBIGUOUS_INDEX).
+/// NOT_FOUND (MESSAGE_NOT_FOUND). RESOURCE_EXHAUSTED (TOO_MANY_PINS).
 impl crate::rpc::Unary for PinRequest {}
 impl crate::rpc::Rpc for PinRequest {
     type Reply = PinResponse;

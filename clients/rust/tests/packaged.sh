@@ -20,9 +20,9 @@ cargo add --quiet ctxd-client --path "$unpacked"
 cargo add --quiet serde_json tokio --features tokio/macros,tokio/rt
 awk '/^```$/ && found { exit } found; /^```rust/ { found = 1 }' "$unpacked/README.md" >src/main.rs
 
+token=$("$ctxd" tokens add editor)
 cargo run --quiet | grep '^9 tokens'
 
 # With an address in the environment, it needs no ctxd program.
-token=$("$ctxd" tokens add editor)
 address=$("$ctxd" status --json | sed -n 's/.*"listen_address": *"\([^"]*\)".*/\1/p')
 CTXD_ADDRESS=$address CTXD_TOKEN=$token CTXD_EXECUTABLE=/no/ctxd cargo run --quiet | grep '^9 tokens'
