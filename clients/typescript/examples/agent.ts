@@ -7,7 +7,7 @@
 import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { createInterface } from "node:readline";
-import { Client, FailedPrecondition } from "ctxd-client";
+import { Client, CtxdError } from "ctxd-client";
 import OpenAI from "openai";
 
 const openai = new OpenAI();
@@ -62,7 +62,7 @@ async function condense(): Promise<void> {
     for await (const event of chat.condense()) process.stdout.write(event.text);
     console.log();
   } catch (error) {
-    if (!(error instanceof FailedPrecondition)) throw error;
+    if (!(error instanceof CtxdError)) throw error;
     console.log(error.message);
   }
 }

@@ -31,8 +31,17 @@ export interface CallOptions {
 export type Options<Request, Field extends keyof Request> = Partial<Pick<Request, Field>> &
   CallOptions;
 
+export type Unary = <I extends DescMessage, O extends DescMessage>(
+  method: DescMethodUnary<I, O>,
+  request: MessageInitShape<I>,
+  signal: AbortSignal | undefined,
+  timeoutMs: number | undefined,
+) => Promise<MessageShape<O>>;
+
 export interface Connection {
   transport: Transport;
+  /** A faster way than the transport's to make a call with one reply. */
+  unary?: Unary;
   /** Sent with every call. */
   headers?: Record<string, string>;
   isLost?(): boolean;
@@ -59,10 +68,11 @@ export class Channel {
     request: MessageInitShape<I>,
     { signal, timeoutMs = this.#timeoutMs }: CallOptions = {},
   ): Promise<MessageShape<O>> {
-    const reply = await this.#retrying(signal, timeoutMs, ({ transport, headers }, left) =>
-      transport.unary(method, signal, left, headers, request),
+    return this.#retrying(signal, timeoutMs, async ({ unary, transport, headers }, left) =>
+      unary
+        ? unary(method, request, signal, left)
+        : (await transport.unary(method, signal, left, headers, request)).message,
     );
-    return reply.message;
   }
 
   /** It starts when the first reply is asked for. Leaving the loop cancels it. */
@@ -190,7 +200,7 @@ export function newRequestId(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
+export function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = timeoutMs ? setTimeout(() => reject(tooSlow()), timeoutMs) : undefined;
     const abort = () => {

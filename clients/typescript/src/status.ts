@@ -32,15 +32,19 @@ export function translate(thrown: unknown): errors.CtxdError {
   // The daemon's own errors all have a reason. The rest come from gRPC or from the connection.
   if (code === Code.DeadlineExceeded) return tooSlow();
   if (code === Code.Unimplemented && !message.startsWith("protocol error")) return tooOld();
-  if (code === Code.ResourceExhausted && message.includes("writeMaxBytes")) {
-    const problem = `The request is over the limit of ${MAX_REQUEST_BYTES >> 20} MiB. Send less.`;
-    const limit = String(MAX_REQUEST_BYTES);
-    return new errors.ResourceExhausted("REQUEST_TOO_LARGE", problem, { limit });
-  }
-  if (message.startsWith("serialize binary")) {
-    return new errors.InvalidArgument("MALFORMED_REQUEST", `A field is wrong: ${message}.`);
-  }
+  if (code === Code.ResourceExhausted && message.includes("writeMaxBytes")) return tooLarge();
+  if (message.startsWith("serialize binary")) return malformed(message);
   return new errors.Unavailable("UNREACHABLE", `Cannot reach the daemon: ${message}`);
+}
+
+export function malformed(cause: string): errors.CtxdError {
+  return new errors.InvalidArgument("MALFORMED_REQUEST", `A field is wrong: ${cause}.`);
+}
+
+export function tooLarge(): errors.CtxdError {
+  const problem = `The request is over the limit of ${MAX_REQUEST_BYTES >> 20} MiB. Send less.`;
+  const limit = String(MAX_REQUEST_BYTES);
+  return new errors.ResourceExhausted("REQUEST_TOO_LARGE", problem, { limit });
 }
 
 export function tooSlow(): errors.CtxdError {

@@ -8,6 +8,7 @@ import type { Connection } from "../channel.js";
 import { FailedPrecondition, InvalidArgument } from "../errors.js";
 import { MAX_REQUEST_BYTES } from "../status.js";
 import type { Endpoint } from "./launch.js";
+import { unaryOn } from "./unary.js";
 
 /** The paths of PEM files. With no `ca`, the usual public roots are trusted. */
 export interface Tls {
@@ -32,9 +33,11 @@ export function connect({ address, token }: Endpoint, tls?: Tls): Connection {
   // Node's default, 10 MB, would refuse other calls while a large request is being sent.
   options.maxSessionMemory = 1024;
   const sessionManager = new Http2SessionManager(baseUrl, {}, options);
+  const headers = token ? { authorization: `Bearer ${token.trim()}` } : undefined;
   return {
     transport: createGrpcTransport({ baseUrl, sessionManager, writeMaxBytes: MAX_REQUEST_BYTES }),
-    headers: token ? { authorization: `Bearer ${token.trim()}` } : undefined,
+    unary: unaryOn(sessionManager, headers),
+    headers,
     isLost: () => ["closed", "error"].includes(sessionManager.state()),
     close: () => sessionManager.abort(),
   };

@@ -254,6 +254,7 @@ export const ReportErrorRequestSchema: GenMessage<ReportErrorRequest> = /*@__PUR
 export type ReportErrorResponse = Message<"ctxd.v1.ReportErrorResponse"> & {
   /**
    * Whether to prepare the turn again and resend it: the error is an overflow, and tries are left.
+   * False too if the maximum output alone fills the window: lower that.
    *
    * @generated from field: bool retry = 1;
    */
@@ -317,7 +318,8 @@ export type PinRequest = Message<"ctxd.v1.PinRequest"> & {
     case: "messageId";
   } | {
     /**
-     * A message, by its index in the whole history. Negative counts from the end.
+     * A message, by its index in the whole history. Negative counts from the end, and is the only
+     * kind of index for a host that sends fitted bodies back.
      *
      * @generated from field: int32 message_index = 4;
      */
@@ -1191,7 +1193,8 @@ export const ConversationService: GenService<{
   /**
    * Keeps a text or a message in every later request, word for word. Idempotent.
    *
-   * INVALID_ARGUMENT (EMPTY_PIN). NOT_FOUND (MESSAGE_NOT_FOUND). RESOURCE_EXHAUSTED (TOO_MANY_PINS).
+   * INVALID_ARGUMENT (EMPTY_PIN, AMBIGUOUS_INDEX).
+   * NOT_FOUND (MESSAGE_NOT_FOUND). RESOURCE_EXHAUSTED (TOO_MANY_PINS).
    *
    * @generated from rpc ctxd.v1.ConversationService.Pin
    */

@@ -1,0 +1,69 @@
+"""A whole agent loop. Each line of input is a message, and "/condense" condenses the history.
+
+OPENAI_BASE_URL=http://localhost:11434/v1 OPENAI_API_KEY=none python agent.py MODEL
+"""
+
+import sys
+import uuid
+from pathlib import Path
+
+import openai
+
+from ctxd import Client, CtxdError
+
+LIST_FILES = {"name": "list_files", "description": "Lists the project's files."}
+
+provider = openai.OpenAI()
+ctx = Client()
+chat = ctx.conversation(uuid.uuid4().hex)
+messages = []
+request = {
+    "model": sys.argv[1] if sys.argv[1:] else "gpt-5",
+    "messages": messages,
+    "tools": [{"type": "function", "function": LIST_FILES}, *ctx.context_tools("openai-chat")],
+}
+
+
+def ask_model():
+    while True:
+        fitted = chat.prepare(request)
+        try:
+            reply = provider.chat.completions.create(**fitted.body)
+        except openai.APIStatusError as error:
+            if not chat.report_error(error).retry:
+                raise
+        else:
+            chat.record_usage(reply)
+            return reply.choices[0].message
+
+
+def run_tool(call):
+    if chat.is_context_tool(call.name):
+        return chat.call_tool(call.name, call.arguments)
+    output = "\n".join(sorted(map(str, Path().rglob("*"))))
+    return chat.offload(output, tool=call.name).text
+
+
+def answer(text):
+    messages.append({"role": "user", "content": text})
+    while True:
+        messages.append(message := ask_model())
+        if not message.tool_calls:
+            print(message.content)
+            return
+        for call in message.tool_calls:
+            content = run_tool(call.function)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+
+
+def condense():
+    try:
+        for event in chat.condense():
+            print(event.text, end="", flush=True)
+        print()
+    except CtxdError as error:
+        print(error.message)
+
+
+for line in map(str.strip, sys.stdin):
+    condense() if line == "/condense" else answer(line)
