@@ -26,7 +26,8 @@ from ctxd.messages.entries import digest
 # The words that a model is asked for, for each token of: the messages, the budget, its own limit.
 _WORDS_BY_SOURCE = 0.025
 _WORDS_BY_BUDGET = 0.04
-_WORDS_BY_LIMIT = 0.3
+# Small models write twice what they are asked for, and a summary that is cut short is lost.
+_WORDS_BY_LIMIT = 0.2
 _FEWEST_WORDS = 120
 
 
