@@ -2,9 +2,11 @@
 
 import functools
 import json
+import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -20,7 +22,7 @@ RUST = ["--quiet", "--release", "--manifest-path", "clients/rust/Cargo.toml", "-
 # How to build each client's program, and how to run it on a file of bodies.
 CLIENTS = {
     "TypeScript": (
-        ["make", "--silent", "build-typescript"],
+        ["make", "--file", "clients/typescript/typescript.mk", "build-typescript"],
         ["node", "clients/typescript/build/examples/bench.js"],
     ),
     "Rust": (["cargo", "build", *RUST], ["cargo", "run", *RUST, "--"]),
@@ -28,7 +30,7 @@ CLIENTS = {
 MODELS = {"openai-chat": "gpt-4o", "anthropic": "claude-sonnet-4-5"}
 ROUNDS = 3
 # A program holds all its bodies in memory.
-MAX_FILE_BYTES = 200 * 2**20
+MAX_FILE_BYTES = 100 * 2**20
 
 
 def run() -> Iterator[Row]:
@@ -71,5 +73,6 @@ def _python(ctx: Client, file: Path) -> list[float]:
 
 
 def _other(name: str, file: Path) -> list[float]:
-    printed = subprocess.check_output([*CLIENTS[name][1], file], cwd=ROOT)
+    env = os.environ | {"CTXD_EXECUTABLE": str(Path(sys.executable).with_name("ctxd"))}
+    printed = subprocess.check_output([*CLIENTS[name][1], file], cwd=ROOT, env=env)
     return list(json.loads(printed))

@@ -26,7 +26,7 @@ RUST = ["--quiet", "--manifest-path", ROOT / "clients/rust/Cargo.toml", "--examp
 EXAMPLES = {
     "python": (None, [sys.executable, ROOT / "examples/agent.py"]),
     "typescript": (
-        ["make", "build-typescript"],
+        ["make", "--file", "clients/typescript/typescript.mk", "build-typescript"],
         ["node", ROOT / "clients/typescript/build/examples/agent.js"],
     ),
     "rust": (["cargo", "build", *RUST], ["cargo", "run", *RUST, "--"]),

@@ -150,7 +150,7 @@ export class CoreClient extends WorkspaceCalls {
     return this.channel.unary(DaemonService.method.getStatus, {}, options);
   }
 
-  /** Ask the daemon to stop once its calls have ended. The next call starts it again. */
+  /** Ask the daemon to stop once its calls have ended. A call after that starts it again. */
   async stop(options?: CallOptions): Promise<void> {
     await this.channel.unary(DaemonService.method.stop, {}, options);
   }

@@ -29,6 +29,8 @@ export type EditContextOptions = CallOptions &
   Partial<Omit<edits.GetEditContextRequest, `$${string}`>>;
 
 export class WorkspaceCalls {
+  #lastEdit: Promise<unknown> = Promise.resolve();
+
   constructor(protected readonly channel: Channel) {}
 
   /** The workspace as the daemon needs it, which has another working folder than its caller. */
@@ -40,25 +42,36 @@ export class WorkspaceCalls {
     return { ...options, workspace: this.root(options?.workspace) };
   }
 
+  /** An editor's events do not wait for one another, and calls in flight together lose their order. */
+  #inOrder<T>(send: () => Promise<T>): Promise<T> {
+    const sent = this.#lastEdit.then(send);
+    this.#lastEdit = sent.catch(() => {});
+    return sent;
+  }
+
   /**
    * Record a change to a document. `before`, the whole text until now, is needed once for each;
    * alone, it opens it. The result is false if the file is left out, as those with secrets are.
+   * Edits are applied in the order of the calls, whether or not each is awaited.
    */
   async recordEdit(path: string, edit: Edit): Promise<boolean> {
     const changes = [...(edit.changes ?? [])];
     if (edit.after !== undefined) changes.push({ text: edit.after });
     const request = { ...this.#placed(edit), path, changes, requestId: newRequestId() };
-    return (await this.channel.unary(editRpc.recordEdit, request, edit)).recorded;
+    return (await this.#inOrder(() => this.channel.unary(editRpc.recordEdit, request, edit)))
+      .recorded;
   }
 
   /** Forget a document's text, and keep its edits. */
   async closeDocument(path: string, options?: InWorkspace): Promise<void> {
-    await this.channel.unary(editRpc.closeDocument, { ...this.#placed(options), path }, options);
+    const request = { ...this.#placed(options), path };
+    await this.#inOrder(() => this.channel.unary(editRpc.closeDocument, request, options));
   }
 
   /** The edits that matter most at a cursor, whose `line` is from 0: `markdown` and `edits`. */
   editContext(options?: EditContextOptions) {
-    return this.channel.unary(editRpc.getEditContext, this.#placed(options), options);
+    const request = this.#placed(options);
+    return this.#inOrder(() => this.channel.unary(editRpc.getEditContext, request, options));
   }
 
   /** Synchronise with the folders, and list the rules and workflows. */

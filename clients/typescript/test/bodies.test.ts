@@ -171,3 +171,13 @@ test("a relative workspace, an unsaved buffer and ranges made of getters, as in 
   await ctx.recordEdit("a.ts", { workspace, before: "let a = 1\n", changes });
   assert.match((await ctx.editContext({ workspace })).markdown, /let total = 1/);
 });
+
+test("keystrokes that are not awaited stay in order", async () => {
+  const [workspace, typed] = [newFolder(), "the quick brown fox jumps over the lazy dog"];
+  void ctx.recordEdit("a.txt", { workspace, before: "" });
+  for (const [character, text] of [...typed].entries()) {
+    const at = { line: 0, character };
+    void ctx.recordEdit("a.txt", { workspace, changes: [{ range: { start: at, end: at }, text }] });
+  }
+  assert.match((await ctx.editContext({ workspace })).markdown, new RegExp(typed));
+});
