@@ -6,4 +6,5 @@ mod connections;
 mod daemon;
 mod runner;
 mod scenarios;
+mod services;
 mod streams;
