@@ -28,6 +28,7 @@ const CLOSE_BODY = utf8("}");
 const OPEN_LIST = utf8("[");
 const CLOSE_LIST = utf8("]");
 const COMMA = utf8(",");
+const ROOM_TO_GROW = 1.5;
 
 /**
  * Gives the bytes that `toJson` would for each body of a conversation, but encodes only the fields
@@ -36,6 +37,8 @@ const COMMA = utf8(",");
  */
 export class BodyEncoder {
   #last = new Map<string, Encoded[]>();
+  #lent: Uint8Array | undefined;
+  #spare: ArrayBufferLike | undefined;
 
   encode(body: object): Uint8Array {
     if (!isPlain(body)) return toJson(body);
@@ -54,7 +57,25 @@ export class BodyEncoder {
     }
     this.#last = fields;
     parts.push(CLOSE_BODY);
-    return concatenate(parts);
+    return this.#concatenate(parts);
+  }
+
+  /** Say that a result has been sent, so that the next may take its memory and spare the collector. */
+  recycle(bytes: unknown): void {
+    if (bytes === this.#lent) this.#spare = this.#lent?.buffer;
+  }
+
+  #concatenate(parts: Uint8Array[]): Uint8Array {
+    const size = parts.reduce((sum, part) => sum + part.length, 0);
+    const spare = this.#spare && this.#spare.byteLength >= size ? this.#spare : undefined;
+    const whole = new Uint8Array(spare ?? new ArrayBuffer(Math.ceil(size * ROOM_TO_GROW)), 0, size);
+    [this.#lent, this.#spare] = [whole, undefined];
+    let at = 0;
+    for (const part of parts) {
+      whole.set(part, at);
+      at += part.length;
+    }
+    return whole;
   }
 }
 
@@ -89,16 +110,6 @@ function collect(value: unknown, leaves: unknown[]): void {
 
 function isPlain(value: object): value is Record<string, unknown> {
   return Object.getPrototypeOf(value) === Object.prototype && !("toJSON" in value);
-}
-
-function concatenate(parts: Uint8Array[]): Uint8Array {
-  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
 }
 
 function refusingNonJson<T>(work: () => T): T {

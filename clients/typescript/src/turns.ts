@@ -55,6 +55,7 @@ export class Turns {
       endpoint: options.endpoint,
     };
     const reply = await this.channel.unary(rpc.prepare, request, options);
+    this.#encoder.recycle(request.request.form.value);
     if (!options.dryRun) this.#turn = reply.revision;
     return fitted(body, reply);
   }

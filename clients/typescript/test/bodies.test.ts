@@ -70,10 +70,18 @@ test("the encoder gives JSON.stringify's bytes after every edit in place", () =>
     () => (messages.length = 0),
   ];
   for (const edit of edits) {
-    encoder.encode(body);
+    encoder.recycle(encoder.encode(body));
     edit();
     assert.equal(text(encoder.encode(body)), JSON.stringify(body));
   }
+});
+
+test("turns in flight together do not share memory", async () => {
+  const chat = ctx.conversation("together");
+  await chat.prepare(history(9));
+  const turns = [3, 1, 2].map((steps) => chat.prepare(history(steps), { dryRun: true }));
+  const lengths = (await Promise.all(turns)).map(({ report }) => report.messagesBefore);
+  assert.deepEqual(lengths, [7, 3, 5]);
 });
 
 test("half an emoji survives a turn", async () => {
