@@ -5,7 +5,9 @@ import json
 import os
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import grpc
@@ -164,11 +166,14 @@ def test_a_30_mb_count_does_not_stall_others(daemon, ctx):
     assert len(text) > 30_000_000
     ctx.count_text("warm", "gpt-4o")
     with daemon.client() as other, ThreadPoolExecutor() as pool:
-        counting, answered = pool.submit(other.count_text, text, "gpt-4o"), 0
+        counting, answered = pool.submit(other.count_text, text, "gpt-4o"), [time.monotonic()]
         while not counting.done():
-            answered += ctx.count_text("hello", "gpt-4o").tokens
+            ctx.count_text("hello", "gpt-4o")
+            answered.append(time.monotonic())
     assert counting.result().tokens > 5_000_000
-    assert answered > 200
+    # A stalled call would wait for most of the count, however fast the machine is.
+    longest = max(later - earlier for earlier, later in pairwise(answered))
+    assert longest < (answered[-1] - answered[0]) / 2
 
 
 def test_counting_loads_no_database_and_no_telemetry(new_daemon):
