@@ -39,6 +39,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/buf lint protos
 	$(BIN)/python scripts/generate_protos.py --check
+	$(BIN)/python scripts/generate_api_docs.py --check
 
 lint-clients: lint-typescript lint-rust
 
@@ -46,11 +47,12 @@ protos: protos-python protos-typescript protos-rust
 
 protos-python: $(READY)
 	$(BIN)/python scripts/generate_protos.py
+	$(BIN)/python scripts/generate_api_docs.py
 
 # ONLY names benchmarks, as in `make bench ONLY="turns quality"`.
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# include clients/typescript/typescript.mk
-# include clients/rust/rust.mk
+include clients/typescript/typescript.mk
+include clients/rust/rust.mk
