@@ -5,7 +5,7 @@ was loaded, `commit` raises `Aborted` and stores nothing.
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw, msgpack
@@ -102,7 +102,7 @@ class Session:
         new_from: int | None = None,
         request_id: str = "",
         view_departs: int | None = None,
-        writes: Iterable[Write] = (),
+        writes: Sequence[Write] = (),
     ) -> None:
         """Store the next revision, with `writes` in the same transaction.
 
@@ -123,7 +123,7 @@ class Session:
         new = [] if new_from is None else [self._node(i) for i in range(new_from, len(history))]
         encoded = (msgpack.encode(state), msgpack.encode(detail), request_id, view_departs)
         try:
-            with self.database.writing() as connection:
+            with self.database.writing(concurrent=not writes) as connection:
                 self.key = self.key or stored.create(connection, self.tenant, self.id, now)
                 stored.add_revision(
                     connection, self.key, stored.Revision(number, event, now, *encoded)
