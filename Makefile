@@ -4,7 +4,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --quiet
 
 .PHONY: demo test lint protos bench
-.PHONY: test-clients test-install test-llm test-postgres test-replay test-web lint-clients
+.PHONY: test-clients test-faults test-install test-llm test-postgres test-replay test-web lint-clients
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -20,11 +20,15 @@ test: $(READY)
 test-replay: $(READY)
 	$(PYTEST) --numprocesses 2 -m replay
 
+test-faults: $(READY)
+	$(PYTEST) --numprocesses 2 -m faults
+
 test-install: $(READY)
 	$(PYTEST) -m install
 
 test-postgres: $(READY)
 	scripts/with-postgres $(PYTEST) --numprocesses 2
+	scripts/with-postgres $(PYTEST) -m faults
 
 test-llm: $(READY)
 	scripts/with-local-llm $(PYTEST) -m 'llm or hub'
