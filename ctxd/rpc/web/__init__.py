@@ -1,0 +1,1 @@
+"""Serves browsers. `page` is built from clients/inspector by `make build-web`."""
