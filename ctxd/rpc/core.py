@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from ctxd.home import Home
@@ -59,7 +60,8 @@ class Core:
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> "asyncio.Future[T]":
         """Run blocking work off the event loop."""
-        return self.loop.run_in_executor(self.workers, lambda: work(*args, **kwargs))
+        context = copy_context()
+        return self.loop.run_in_executor(self.workers, lambda: context.run(work, *args, **kwargs))
 
     @part
     def database(self) -> "Database":
