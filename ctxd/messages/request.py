@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from ctxd.caller import tenant_key
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
@@ -169,7 +170,7 @@ def _frame_bytes(frame: Frame) -> int:
     return 1000 + len(jsonio.dumps(frame.fields)) + sum(len(entry.raw) for entry in frame.leading)
 
 
-@cached(LRUCache(8 * 2**20, _frame_bytes), lock=threading.Lock())
+@cached(LRUCache(8 * 2**20, _frame_bytes), tenant_key, lock=threading.Lock())
 def _frame(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Frame:
     """The same bytes give the same object, so that what is derived from a frame can be kept."""
     values = {key: jsonio.loads(raw) for key, raw in fields if key != dialect.history_key}

@@ -21,7 +21,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from ctxd import v1
 from ctxd.access import Authenticate
-from ctxd.caller import Caller
+from ctxd.caller import Caller, current_tenant
 from ctxd.errors import CtxdError, InvalidArgument, ResourceExhausted, Unauthenticated, Unavailable
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.rpc.admission import MAX_CALLS, Admission
@@ -95,6 +95,7 @@ class Router:
         self, method: MethodDescriptor, caller: Caller, size: int, headers: Headers | None
     ) -> Iterator[None]:
         began, code, reason = time.perf_counter(), "CANCELLED", ""
+        current_tenant.set(caller.tenant)
         try:
             self._admission.enter(method, caller, size)
             try:
@@ -164,6 +165,7 @@ def _unexpected(method: MethodDescriptor, error: Exception) -> CtxdError:
 def _call(
     handler: Callable[..., Any], method: MethodDescriptor, data: bytes, caller: Caller
 ) -> bytes:
+    current_tenant.set(caller.tenant)
     return _serialise(handler(_parse(method, data), caller))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from cachetools import LRUCache, cached
 
+from ctxd.caller import tenant_key
 from ctxd.contract import enum_value, enum_words
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
@@ -48,7 +49,7 @@ def write_frame(fields: Json, prompt: pb.Prompt) -> None:
     prompt.max_output_tokens = fields.get("max_tokens", 0)
 
 
-@cached(LRUCache(_CACHE_BYTES, lambda data: 2 * len(data) + 200), lock=threading.Lock())
+@cached(LRUCache(_CACHE_BYTES, lambda data: 2 * len(data) + 200), tenant_key, lock=threading.Lock())
 def message_bytes(raw: bytes) -> bytes:
     """The serialised `Message` of a stored entry."""
     entry = jsonio.loads(raw)
@@ -57,7 +58,7 @@ def message_bytes(raw: bytes) -> bytes:
     return pb.Message(role=role, blocks=blocks, id=entry.get("id", "")).SerializeToString()
 
 
-@cached(LRUCache(_CACHE_BYTES, lambda raw: 2 * len(raw) + 200), lock=threading.Lock())
+@cached(LRUCache(_CACHE_BYTES, lambda raw: 2 * len(raw) + 200), tenant_key, lock=threading.Lock())
 def _entry(data: bytes) -> bytes:
     """Hosts send the same messages turn after turn, so the conversion is remembered."""
     message = pb.Message.FromString(data)

@@ -7,6 +7,7 @@ from threading import Lock
 from blake3 import blake3
 from cachetools import LRUCache
 
+from ctxd.caller import current_tenant
 from ctxd.messages.jsonio import utf8
 from ctxd.tokens.accuracy import Accuracy
 
@@ -16,7 +17,7 @@ _HASH_STEP = 1 << 18
 # A text no longer than a digest is its own key.
 _DIGEST_SIZE = 32
 
-_Key = tuple[object, str | bytes]
+_Key = tuple[object, str, str | bytes]
 _counts: LRUCache[_Key, int] = LRUCache(CACHED_COUNTS)
 _counts_lock = Lock()
 
@@ -58,11 +59,11 @@ class Tokenizer(ABC):
 
     def _key(self, text: str) -> _Key:
         if len(text) <= _DIGEST_SIZE:
-            return self._identity, text
+            return self._identity, current_tenant.get(), text
         hasher = blake3()
         for start in range(0, len(text), _HASH_STEP):
             hasher.update(utf8(text[start : start + _HASH_STEP]))
-        return self._identity, hasher.digest()
+        return self._identity, current_tenant.get(), hasher.digest()
 
 
 def forget_counts() -> None:
