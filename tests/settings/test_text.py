@@ -9,7 +9,6 @@ from ctxd.fitting.text import Header, Reason, fit_text
 from ctxd.models.budget import Budget
 from ctxd.settings.size import TextPolicy
 from ctxd.store import statistics
-from ctxd.store.database import Database
 from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.v1 import text_pb2 as pb
 
@@ -91,12 +90,10 @@ def test_any_text_ends_within_its_limits(text, max_tokens, min_lines, max_lines)
 
 def test_statistics_are_per_tenant_and_survive_a_crash(new_daemon):
     daemon = new_daemon()
-    database = Database(daemon.home.database)
-    with database.writing() as connection:
+    with daemon.database() as database, database.writing() as connection:
         statistics.record(connection, "a", "condensation", 900, summary_tokens=70)
         statistics.record(connection, "a", "condensation", 200, summary_tokens=30)
         statistics.record(connection, "a", "cut", 100)
-    database.close()
     with daemon.client() as ctx:
         ctx.truncate_text("short", "gpt-4o")
         saved = ctx.truncate_text(LOG, "gpt-4o").removed_tokens
