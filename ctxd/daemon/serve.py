@@ -27,6 +27,7 @@ from ctxd.rpc.admission import MAX_CALLS
 from ctxd.rpc.core import Core
 from ctxd.rpc.router import Router
 from ctxd.rpc.server import grpc_server
+from ctxd.rpc.web.listener import WebListener
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ async def _run(home: Home, options: Options) -> None:
         core.database.probe()
     observer = observer_for(core)
     router = Router(core, observer, options.max_calls)
+    core.web = WebListener(router)
     token = secrets.token_urlsafe(32) if options.loopback else ""
     servers = [grpc_server(router, owner(token), guarded=options.loopback)]
     if options.listener:
@@ -115,7 +117,7 @@ async def _run(home: Home, options: Options) -> None:
         await _until_stopped_or_idle(core)
     finally:
         home.withdraw()
-        await asyncio.gather(*(server.stop(DRAIN_SECONDS) for server in servers))
+        await asyncio.gather(core.web.close(), *(server.stop(DRAIN_SECONDS) for server in servers))
         await asyncio.to_thread(observer.close)
         await asyncio.to_thread(core.close)
         log.info("ctxd has stopped")

@@ -17,6 +17,7 @@ from ctxd.settings.configuration import Configurations
 
 if TYPE_CHECKING:
     from ctxd.conversations.registry import Conversations
+    from ctxd.rpc.web.listener import WebListener
     from ctxd.store.database import Database
 
 P = ParamSpec("P")
@@ -42,6 +43,9 @@ class part(Generic[T]):
 
 
 class Core:
+    # Set once there is a router.
+    web: "WebListener"
+
     def __init__(self, home: Home, idle_timeout: float, database_url: str = "") -> None:
         self.home = home
         self._database_url = database_url
