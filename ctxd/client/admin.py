@@ -1,11 +1,13 @@
 """A client with the operator's calls as well. They work for local callers only."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from ctxd.client.api import Client
 from ctxd.client.calls import Call, call, unary
 from ctxd.v1 import daemon_pb2 as pb
+from ctxd.v1 import inspector_pb2
 
 
 class Admin(Client):
@@ -33,3 +35,16 @@ class Admin(Client):
     def erase_tenant(self, tenant: str) -> Call[pb.EraseTenantResponse]:
         """Erase all that a tenant has in the database."""
         return call(pb.EraseTenantRequest(tenant=tenant), pb.EraseTenantResponse)
+
+    @unary
+    def open_inspector(
+        self, port: int = 0, allowed_origins: Iterable[str] = ()
+    ) -> Call[inspector_pb2.OpenInspectorResponse]:
+        """Start serving browsers on loopback. The reply has the link and its token."""
+        request = inspector_pb2.OpenInspectorRequest(port=port, allowed_origins=allowed_origins)
+        return call(request, inspector_pb2.OpenInspectorResponse)
+
+    @unary
+    def close_inspector(self) -> Call[inspector_pb2.CloseInspectorResponse]:
+        """Stop serving browsers."""
+        return call(inspector_pb2.CloseInspectorRequest(), inspector_pb2.CloseInspectorResponse)
