@@ -5,7 +5,7 @@ import type { Options } from "./channel.js";
 import { InvalidArgument } from "./errors.js";
 import * as pb from "./gen/ctxd/v1/message_pb.js";
 import * as reports from "./gen/ctxd/v1/report_pb.js";
-import { type BodyEncoder, parseJson, toJson } from "./json.js";
+import { type BodyEncoder, isPlain, parseJson, toJson } from "./json.js";
 
 const DIALECTS = {
   anthropic: pb.Dialect.ANTHROPIC,
@@ -53,6 +53,16 @@ export function dialectNumber(dialect: Dialect | undefined): pb.Dialect {
   throw new InvalidArgument("UNKNOWN_DIALECT", problem);
 }
 
+/**
+ * The body with lists of its own. A reply names messages by their places, and the host may change
+ * its history before the reply comes, or append both to it and to the fitted one.
+ */
+export function snapshot<B extends Body>(body: B): B {
+  if (!body || !isPlain(body)) return body;
+  const own = (value: unknown) => (Array.isArray(value) ? value.slice() : value);
+  return Object.fromEntries(Object.entries(body).map(([key, value]) => [key, own(value)])) as B;
+}
+
 export function modelRequest(body: Body, options: BodyOptions, encoder?: BodyEncoder) {
   const { model, dialect } = options;
   if (isMessage(body, pb.PromptSchema)) {
@@ -66,7 +76,7 @@ export function modelRequest(body: Body, options: BodyOptions, encoder?: BodyEnc
 }
 
 export function fitOptions(body: Body, options: FitOptions): reports.FitOptions {
-  const acceptSplice = !(body instanceof Uint8Array || isMessage(body));
+  const acceptSplice = isPlain(body) && !isMessage(body);
   const maxOutputTokens = options.maxOutput;
   return create(reports.FitOptionsSchema, { ...options, maxOutputTokens, acceptSplice });
 }
@@ -83,7 +93,7 @@ function fittedBody(sent: Body, { form }: pb.FittedRequest): unknown {
   if (form.case === "body") return sent instanceof Uint8Array ? form.value : parseJson(form.value);
   if (form.case !== "splice") return form.value;
   const { unchanged, historyKey, order, entries } = form.value;
-  if (unchanged) return { ...sent };
+  if (unchanged) return sent;
   const own = (sent as Record<string, unknown[]>)[historyKey]!;
   const others = (parseJson(entries) as unknown[]).values();
   return { ...sent, [historyKey]: order.map((at) => (at < 0 ? others.next().value : own[at])) };

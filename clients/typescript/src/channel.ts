@@ -57,6 +57,7 @@ export class Channel {
   #dialling: Promise<Connection> | undefined;
   #connection: Connection | undefined;
   #closing = new AbortController();
+  #queue: Promise<unknown> = Promise.resolve();
 
   constructor(dial: Dial, timeoutMs = 120_000) {
     this.#dial = dial;
@@ -75,6 +76,27 @@ export class Channel {
     );
   }
 
+  /** As `unary`, once every earlier `inOrder` call has ended. The wait is part of its time. */
+  inOrder<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: MessageInitShape<I>,
+    { signal, timeoutMs = this.#timeoutMs }: CallOptions = {},
+  ): Promise<MessageShape<O>> {
+    const [earlier, closing, left] = [this.#queue, this.#closing.signal, countdown(timeoutMs)];
+    const sent = within(earlier, signal, left()).then(() => {
+      closing.throwIfAborted();
+      return this.unary(method, request, { signal, timeoutMs: left() ?? 0 });
+    });
+    this.#queue = sent.catch(() => earlier);
+    return sent;
+  }
+
+  /** Wait for the caller's own work, such as reading a source, for as long as a call may take. */
+  wait<T>(work: Promise<T>, { signal, timeoutMs = this.#timeoutMs }: CallOptions = {}): Promise<T> {
+    const closing = this.#closing.signal;
+    return within(work, AbortSignal.any([closing, signal ?? closing]), timeoutMs);
+  }
+
   /** It starts when the first reply is asked for. Leaving the loop cancels it. */
   async *stream<I extends DescMessage, O extends DescMessage>(
     method: DescMethodStreaming<I, O>,
@@ -83,16 +105,12 @@ export class Channel {
   ): AsyncGenerator<MessageShape<O>, void> {
     const leaving = new AbortController();
     const stop = AbortSignal.any([leaving.signal, this.#closing.signal, signal ?? leaving.signal]);
+    // The transport's own timer would outlive a loop that is left, and keep Node running.
+    const timer = timeoutMs ? setTimeout(() => leaving.abort(tooSlow()), timeoutMs) : undefined;
     try {
-      const [replies, first] = await this.#retrying(stop, timeoutMs, async (connection, left) => {
-        const { transport, headers } = connection;
-        const response = await transport.stream(
-          method,
-          stop,
-          left,
-          headers,
-          createAsyncIterable([request]),
-        );
+      const [replies, first] = await this.#retrying(stop, 0, async ({ transport, headers }) => {
+        const requests = createAsyncIterable([request]);
+        const response = await transport.stream(method, stop, undefined, headers, requests);
         const replies = response.message[Symbol.asyncIterator]();
         return [replies, await replies.next()] as const;
       });
@@ -101,6 +119,7 @@ export class Channel {
       stop.throwIfAborted();
       throw translate(error);
     } finally {
+      clearTimeout(timer);
       leaving.abort();
     }
   }
@@ -160,9 +179,7 @@ export class Channel {
     send: (connection: Connection, leftMs: number | undefined) => Promise<T>,
   ): Promise<T> {
     const closing = this.#closing.signal;
-    const deadline = performance.now() + timeoutMs;
-    const left = () =>
-      timeoutMs > 0 ? Math.max(1, Math.ceil(deadline - performance.now())) : undefined;
+    const left = countdown(timeoutMs);
     for (let tries = 0; ; tries++) {
       signal?.throwIfAborted();
       closing.throwIfAborted();
@@ -191,9 +208,14 @@ export class Channel {
       .then(this.#dial)
       .then((connection) => (this.#connection = connection))
       .finally(() => (this.#dialling = undefined));
-    const closing = this.#closing.signal;
-    return within(this.#dialling, AbortSignal.any([closing, signal ?? closing]), timeoutMs);
+    return this.wait(this.#dialling, { signal, timeoutMs: timeoutMs ?? 0 });
   }
+}
+
+/** Gives the milliseconds that are left, at least 1; or nothing if there is no time-out. */
+function countdown(timeoutMs: number): () => number | undefined {
+  const deadline = performance.now() + timeoutMs;
+  return () => (timeoutMs > 0 ? Math.max(1, Math.ceil(deadline - performance.now())) : undefined);
 }
 
 export function newRequestId(): string {

@@ -84,6 +84,7 @@ export class CoreClient extends WorkspaceCalls {
     body: B,
     options: TruncateOptions = {},
   ): Promise<bodies.Fitted<B>> {
+    body = bodies.snapshot(body);
     const request = {
       request: bodies.modelRequest(body, options),
       options: bodies.fitOptions(body, options),
@@ -111,6 +112,7 @@ export class CoreClient extends WorkspaceCalls {
     body: B,
     options: bodies.FitOptions & CondenseOptions & { checkpoint?: Uint8Array } = {},
   ): AsyncGenerator<CondenseEvent & { body?: B }, void> {
+    body = bodies.snapshot(body);
     const request = {
       request: bodies.modelRequest(body, options),
       fitOptions: bodies.fitOptions(body, options),

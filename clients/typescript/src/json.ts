@@ -108,7 +108,7 @@ function collect(value: unknown, leaves: unknown[]): void {
   }
 }
 
-function isPlain(value: object): value is Record<string, unknown> {
+export function isPlain(value: object): value is Record<string, unknown> {
   return Object.getPrototypeOf(value) === Object.prototype && !("toJSON" in value);
 }
 

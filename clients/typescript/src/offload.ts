@@ -28,15 +28,15 @@ export class Offloading extends Turns {
       return this.channel.unary(rpc.offload, { ...start, output: data }, options);
     }
     const source = pieces(data instanceof Uint8Array ? [data] : data);
-    // A Node stream that fails before it is read would throw where nobody can catch it.
-    const first = await source.next();
-    async function* requests() {
-      yield { start, data: first.value ?? undefined };
+    async function* requests(first: Uint8Array | undefined) {
+      yield { start, data: first };
       for await (const piece of source) yield { data: piece };
       yield { last: true };
     }
     try {
-      return (await this.channel.upload(rpc.upload, requests(), options)).result!;
+      // A Node stream that fails before it is read would throw where nobody can catch it.
+      const first = (await this.channel.wait(source.next(), options)).value ?? undefined;
+      return (await this.channel.upload(rpc.upload, requests(first), options)).result!;
     } finally {
       void source.return();
     }

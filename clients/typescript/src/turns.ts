@@ -7,6 +7,7 @@ import {
   type Fitted,
   fitted,
   modelRequest,
+  snapshot,
 } from "./bodies.js";
 import { type CallOptions, type Channel, newRequestId, type Options } from "./channel.js";
 import { textAndStatus } from "./failures.js";
@@ -45,6 +46,7 @@ export class Turns {
    * came after that turn's.
    */
   async prepare<B extends Body>(body: B, options: PrepareOptions = {}): Promise<Fitted<B>> {
+    body = snapshot(body);
     const request = {
       conversationId: this.id,
       request: modelRequest(body, options, this.#encoder),

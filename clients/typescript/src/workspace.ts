@@ -29,8 +29,6 @@ export type EditContextOptions = CallOptions &
   Partial<Omit<edits.GetEditContextRequest, `$${string}`>>;
 
 export class WorkspaceCalls {
-  #lastEdit: Promise<unknown> = Promise.resolve();
-
   constructor(protected readonly channel: Channel) {}
 
   /** The workspace as the daemon needs it, which has another working folder than its caller. */
@@ -42,13 +40,6 @@ export class WorkspaceCalls {
     return { ...options, workspace: this.root(options?.workspace) };
   }
 
-  /** An editor's events do not wait for one another, and calls in flight together lose their order. */
-  #inOrder<T>(send: () => Promise<T>): Promise<T> {
-    const sent = this.#lastEdit.then(send);
-    this.#lastEdit = sent.catch(() => {});
-    return sent;
-  }
-
   /**
    * Record a change to a document. `before`, the whole text until now, is needed once for each;
    * alone, it opens it. The result is false if the file is left out, as those with secrets are.
@@ -58,20 +49,18 @@ export class WorkspaceCalls {
     const changes = [...(edit.changes ?? [])];
     if (edit.after !== undefined) changes.push({ text: edit.after });
     const request = { ...this.#placed(edit), path, changes, requestId: newRequestId() };
-    return (await this.#inOrder(() => this.channel.unary(editRpc.recordEdit, request, edit)))
-      .recorded;
+    return (await this.channel.inOrder(editRpc.recordEdit, request, edit)).recorded;
   }
 
   /** Forget a document's text, and keep its edits. */
   async closeDocument(path: string, options?: InWorkspace): Promise<void> {
     const request = { ...this.#placed(options), path };
-    await this.#inOrder(() => this.channel.unary(editRpc.closeDocument, request, options));
+    await this.channel.inOrder(editRpc.closeDocument, request, options);
   }
 
   /** The edits that matter most at a cursor, whose `line` is from 0: `markdown` and `edits`. */
   editContext(options?: EditContextOptions) {
-    const request = this.#placed(options);
-    return this.#inOrder(() => this.channel.unary(editRpc.getEditContext, request, options));
+    return this.channel.inOrder(editRpc.getEditContext, this.#placed(options), options);
   }
 
   /** Synchronise with the folders, and list the rules and workflows. */

@@ -45,6 +45,24 @@ test("a cut body shares the host's messages, and the original is as it was", asy
   assert.deepEqual(JSON.parse(text(asBytes.body)), fitted.body);
 });
 
+test("a history that changes during a turn, or after it, leaves the fitted body alone", async () => {
+  for (const budget of [2000, 50_000]) {
+    const chat = ctx.conversation(`changing ${budget}`);
+    for (const send of [chat.prepare.bind(chat), ctx.fit.bind(ctx)]) {
+      const [body, wanted] = [history(20), await send(history(20), { budget })];
+      const turn = send(body, { budget });
+      body.messages.shift();
+      const fitted = await turn;
+      body.messages.push({ role: "assistant", content: "Done." });
+      assert.deepEqual(fitted.body, wanted.body);
+    }
+  }
+});
+
+test("a body with toJSON comes back as its JSON", async () => {
+  assert.deepEqual((await ctx.fit({ toJSON: () => history(1) })).body, history(1));
+});
+
 test("typed messages come back typed", async () => {
   const blocks = [{ kind: { case: "text", value: "Hello" } } as const];
   const prompt = create(PromptSchema, { messages: [{ role: Role.USER, blocks }] });

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http2";
 import { type AddressInfo, createConnection, createServer as createNetServer } from "node:net";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CondenseService } from "../src/gen/ctxd/v1/condense_pb.js";
@@ -79,6 +80,48 @@ test(
     }
   },
 );
+
+test("a deadline ends a stream, a wait behind other edits and a wait for a source", async () => {
+  const chat = ctx.conversation("waits");
+  await chat.prepare(history(1));
+  await assert.rejects(async () => {
+    for await (const { revision } of chat.watch({ timeoutMs: 200 })) assert(revision < 2);
+  }, DeadlineExceeded);
+
+  const slow = scripted("setTimeout(() => {}, 1000)");
+  const first = assert.rejects(slow.recordEdit("a.py", { before: "" }), { name: "AbortError" });
+  await assert.rejects(slow.editContext({ timeoutMs: 20 }), DeadlineExceeded);
+  slow.close();
+  await first;
+
+  await assert.rejects(chat.offload(new PassThrough(), { timeoutMs: 20 }), DeadlineExceeded);
+});
+
+test("close() aborts the edits that wait, so none is applied without the one before it", async () => {
+  const client = new Client({ home });
+  const edits = ["a", "b", "c"].map((before) => client.recordEdit("a.py", { before }));
+  client.close();
+  for (const { status } of await Promise.allSettled(edits)) assert.equal(status, "rejected");
+});
+
+test("Node exits after leaving a stream with a time-out, and after an upload that stalls", () => {
+  const program = `
+    import { PassThrough } from "node:stream";
+    import { Client } from "${new URL("../src/node/index.js", import.meta.url).href}";
+    const chat = new Client({ home: process.argv[1] }).conversation("exits");
+    await chat.pin("Stay.");
+    for await (const _ of chat.watch({ timeoutMs: 600_000 })) break;
+    const source = new PassThrough();
+    source.write("a");
+    await chat.offload(source, { timeoutMs: 100 }).catch((error) => console.log(error.reason));`;
+  const options = { encoding: "utf8", timeout: 20_000 } as const;
+  const printed = execFileSync(
+    process.execPath,
+    ["--input-type=module", "-e", program, home],
+    options,
+  );
+  assert.equal(printed, "DEADLINE_EXCEEDED\n");
+});
 
 test("an append whose reply is lost is applied once", async (t) => {
   const chat = ctx.conversation("lost");
