@@ -10,7 +10,6 @@ The rules:
 
 from msgspec.structs import replace
 
-from ctxd.fitting.cut import RECENT_STEPS as RECENT_STEPS
 from ctxd.fitting.cut import Cut, first_visible, loses_a_pin, step_at
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
