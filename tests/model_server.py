@@ -18,7 +18,7 @@ class Reply:
     pieces: tuple[str, ...] = SUMMARY
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
-    # "stop", "length", "drop" (the connection breaks) or "eof" (it ends early, but cleanly).
+    # A finish reason, "drop" (the connection breaks) or "eof" (it ends early, but cleanly).
     ending: str = "stop"
     # After so many pieces it waits until it is released, or its client hangs up.
     hold_after: int | None = None
@@ -97,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(reply.pause)
             reply.sent_at.append(time.perf_counter())
             self._send(piece(text))
-        for event in end if reply.ending in ("stop", "length") else ():
+        for event in end if reply.ending not in ("drop", "eof") else ():
             self._send(event)
 
     def _hold(self, reply):

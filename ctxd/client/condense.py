@@ -54,7 +54,10 @@ class CondenseCalls(OnConversation):
 
     @unary
     def wait_for_condensation(self, timeout: float = 0) -> Call[pb.Condensation | None]:
-        """Wait until none is running, by default for up to 100 seconds. Returns the newest."""
+        """Wait until none is running, by default for up to 100 seconds. Returns the newest.
+
+        A longer wait needs a client whose own `timeout` is longer still.
+        """
         request = pb.WaitForCondensationRequest(conversation_id=self.id, timeout_seconds=timeout)
         return call(request, pb.WaitForCondensationResponse).then(
             lambda reply: reply.condensation if reply.HasField("condensation") else None

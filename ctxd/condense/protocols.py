@@ -24,6 +24,8 @@ _PLAIN_HEADERS = {
     *("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent"),
     "anthropic-version",
 }
+# What is meant for this machine must not leave it through the environment's proxy.
+_NO_PROXY = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "0.0.0.0", "[::1]")}
 
 
 async def _openai(endpoint: Endpoint, key: str, prompt: Prompt) -> AsyncGenerator[Piece]:
@@ -124,7 +126,7 @@ def _http(header: str, credential: str) -> dict[str, Any]:
             request.headers[header] = credential
 
     hooks: list[Callable[[Any], Coroutine[None, None, None]]] = [sign]
-    return {"follow_redirects": False, "event_hooks": {"request": hooks}}
+    return {"follow_redirects": False, "mounts": _NO_PROXY, "event_hooks": {"request": hooks}}
 
 
 def _messages(prompt: Prompt) -> list[Any]:

@@ -65,7 +65,8 @@ class Subject(ABC):
             _WORDS_BY_LIMIT * output_limit(summariser),
         )
         brief = Brief(ask.prompt or settings.prompt, ask.focus, int(words))
-        self.recipe = digest(jsonio.dumps([summariser.identity, brief.system, brief.focus]))
+        recipe = [summariser.identity, output_limit(summariser), brief.system, brief.focus]
+        self.recipe = digest(jsonio.dumps(recipe))
         base = self._base(window)
         first = history.span(0).stop
         steps = steps_between(history, base.before if base else first, self.before)

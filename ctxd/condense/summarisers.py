@@ -1,6 +1,7 @@
 """The models that can write a summary: one behind an endpoint, or the host's own."""
 
 import asyncio
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -8,7 +9,8 @@ from contextlib import aclosing
 from importlib import import_module
 from importlib.util import find_spec
 
-from msgspec.structs import replace
+from msgspec import convert
+from msgspec.structs import asdict, replace
 
 from ctxd.condense.protocols import STREAMS
 from ctxd.condense.values import Ask, Piece, Prompt
@@ -120,6 +122,8 @@ class _Remote(Summariser):
         protocol = self._endpoint.protocol
         # Loading an SDK takes seconds, which are not the server's silence.
         await asyncio.to_thread(import_module, protocol)
+        # Under its own debug variable, an SDK would log the whole prompt.
+        logging.getLogger(protocol.value).setLevel(logging.WARNING)
         pieces = STREAMS[protocol](self._endpoint, self._key(), prompt)
         deadline = now() + _PATIENCE * silence
         async with aclosing(pieces):
@@ -127,6 +131,8 @@ class _Remote(Summariser):
                 try:
                     async with asyncio.timeout_at(min(deadline, now() + silence)):
                         piece = await anext(pieces, None)
+                    # The SDKs pass on values of whatever type the server sent.
+                    piece = piece and convert(asdict(piece), Piece, strict=False)
                 except Exception as error:
                     raise self._failure(error) from None
                 if not piece:

@@ -36,7 +36,9 @@ _MAX_CHARACTERS_PER_TOKEN = 20
 _MAX_COUNT = 2**31 - 1
 _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 30.0
-_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded")
+# Finish reasons, with those of vLLM, Mistral, OpenRouter and DeepSeek.
+_BROKEN_OFF = ("", "abort", "aborted", "error", "insufficient_system_resource")
+_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded", "model_length")
 _REFUSED = ("content_filter", "refusal")
 # Some servers leave a model's reasoning in its text.
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
@@ -176,7 +178,7 @@ def _plus(usage: Usage, reply: Piece) -> Usage:
 
 
 def _checked(reply: Piece) -> str:
-    if not reply.finish:
+    if reply.finish in _BROKEN_OFF:
         problem = "The summariser's stream broke off before its end. Try again."
         raise Unavailable("SUMMARISER_UNAVAILABLE", problem)
     if reply.finish in _CUT_SHORT:

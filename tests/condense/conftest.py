@@ -29,7 +29,10 @@ def ambient_server():
 def configurable(tmp_path_factory, ambient_server):
     env = dict.fromkeys((*_AMBIENT, "OLLAMA_API_KEY"), "ambient")
     env |= {f"{sdk}_CUSTOM_HEADERS": "X-Secret: ambient" for sdk in ("OPENAI", "ANTHROPIC")}
+    env |= {"OPENAI_LOG": "debug", "ANTHROPIC_LOG": "debug"}
     urls = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST")
+    urls += ("HTTP_PROXY", "http_proxy")
+    env |= {"NO_PROXY": "", "no_proxy": ""}
     env |= dict.fromkeys(urls, ambient_server.url) | {"SUMMARY_KEY": "named-key"}
     running = Daemon(tmp_path_factory.mktemp("home"), env=env)
     yield running

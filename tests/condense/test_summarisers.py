@@ -7,7 +7,7 @@ import pytest
 from ctxd.errors import CtxdError, FailedPrecondition
 from tests.condensing import long_script, prepared, result_of, shown_text, stages, state_of
 from tests.histories import Script, prose, text_of
-from tests.model_server import PROTOCOLS, SUMMARY
+from tests.model_server import PROTOCOLS, SUMMARY, Reply
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
@@ -232,3 +232,50 @@ def test_a_host_whose_model_fails_gets_the_built_in_summary(configured):
         if event.HasField("prompt"):
             chat.answer_prompt(event, "HALF", cut_short=True)
     assert event.result.fell_back and "HALF" not in event.result.summary
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("abort", "SUMMARISER_UNAVAILABLE"),
+        ("error", "SUMMARISER_UNAVAILABLE"),
+        ("insufficient_system_resource", "SUMMARISER_UNAVAILABLE"),
+        ("model_length", "SUMMARY_CUT_SHORT"),
+    ],
+)
+def test_other_servers_words_for_half_a_summary(configured, server, ending, reason):
+    chat = configured(retries=0)
+    prepared(chat, steps=8)
+    server.queue("HALF a summary", ending=ending)
+    result = result_of(chat.condense(summariser="openai"))
+    assert result.fell_back and result.reason == reason and "HALF" not in result.summary
+
+
+@pytest.mark.parametrize("reply", [{"pieces": ([{"type": "text"}],)}, {"input_tokens": "many"}])
+def test_a_reply_of_another_shape_is_a_failure_of_the_server(configured, server, reply):
+    chat = configured(retries=0)
+    prepared(chat, steps=8)
+    server.replies.append(Reply(**reply))
+    result = result_of(chat.condense(summariser="openai"))
+    assert result.fell_back and result.reason == "SUMMARISER_UNAVAILABLE"
+
+
+def test_a_lower_output_limit_replaces_a_summary_that_was_too_large(configured, server):
+    chat = configured()
+    chat.prepare(long_script(30).body(), 16_000, 1000)
+    server.queue(prose(5000))
+    with pytest.raises(FailedPrecondition, match="max_output_tokens"):
+        list(chat.condense(summariser="ollama", no_fallback=True))
+    configured(max_output_tokens=500)
+    assert shown_text(chat.condense(summariser="ollama", no_fallback=True)) == "".join(SUMMARY)
+
+
+@each_protocol
+def test_the_log_holds_no_message_whatever_the_sdks_are_told(
+    configured, configurable, server, protocol
+):
+    chat = configured(key_variable="SUMMARY_KEY")
+    chat.prepare(Script("anthropic", task="Fix the zeppelin.").steps(8).body())
+    assert not result_of(chat.condense(summariser=protocol)).fell_back
+    log = configurable.home.log.read_text()
+    assert "zeppelin" not in log and "named-key" not in log
