@@ -11,7 +11,7 @@ from ctxd.condense import layers, leases, shrinking
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.shrinking import Window
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Answer, Ask, Layer, Snapshot, State
+from ctxd.condense.values import Answer, Ask, Condensation, Layer, Snapshot, State
 from ctxd.conversations import learning, pins, turns
 from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session, Write
@@ -138,8 +138,8 @@ class StoredSubject(Subject):
         if layer and (self.ask.automatic or (is_awaited and session.plan.hidden >= self.before)):
             tokens = target.counter.tokenizer.count(layer.text)
             snapshot = snapshot.noting(state=State.READY, summary_tokens=tokens)
-            # The cut that uses it counts the tokens that are saved.
-            writes = [self._storing(layer, ready=True), _counting(session, 0, tokens)]
+            # It is counted by the cut that uses it.
+            writes = [self._storing(layer, ready=True)]
             ready = snapshot.showing(summary=layer.text)
             return leases.commit_end(session, row, ready, writes=writes)
         plan = shrinking.condensed(window, self.before, summary, self.ask.focus)
@@ -158,7 +158,7 @@ class StoredSubject(Subject):
             plan=plan,
             undone_by=session.state.plan,
             state=replace(session.state, epoch=epoch + 1),
-            writes=[_counting(session, before - after, snapshot.condensation.summary_tokens)],
+            writes=[_counting(session, snapshot.condensation)],
         )
 
     def _renew(self, connection: "Connection") -> bytes | None:
@@ -175,5 +175,6 @@ class StoredSubject(Subject):
         )
 
 
-def _counting(session: Session, saved: int, summary_tokens: int) -> Write:
-    return lambda to: statistics.record(to, session.tenant, "condensation", saved, summary_tokens)
+def _counting(session: Session, done: Condensation) -> Write:
+    saved = done.tokens_before - done.tokens_after
+    return lambda to: statistics.record(to, session.tenant, done.kind, saved, done.summary_tokens)

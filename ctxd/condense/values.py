@@ -108,6 +108,11 @@ class Condensation(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     message: str = ""
 
+    @property
+    def kind(self) -> str:
+        """What the statistics count it as."""
+        return "fallback" if self.fell_back else "condensation"
+
 
 class Content(Struct, frozen=True):
     progress: tuple[Progress, ...] = ()

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxd.errors import InvalidArgument
-from tests.condensing import long_script, state_of
+from tests.condensing import long_script, result_of, state_of
 from tests.histories import Script, extends, history, prose, text_of
 from tests.model_server import SUMMARY
 
@@ -84,6 +84,40 @@ def test_a_host_that_waits_has_a_summary_at_every_cut(configured, server, trigge
             assert f"notes{seen};" in text_of(fitted.body) and len(server.requests) == seen + 1
             seen += 1
         chat.wait_for_condensation()
+
+
+def counted(client):
+    kinds = client.statistics().kinds
+    return {each.kind: (each.events, each.tokens_saved) for each in kinds if each.events}
+
+
+@pytest.mark.parametrize("lines", ["threshold = 50", 'summariser = "ollama"'])
+def test_an_automatic_one_is_counted_once_with_what_it_saved(configured, lines):
+    chat, script = configured(lines), long_script(5)
+    configured.client.reset_statistics()
+    while not (changes := chat.prepare(script.steps(2, 600).body(), **WINDOW).report.changes):
+        chat.wait_for_condensation()
+        assert not counted(configured.client)
+    saved = sum(change.tokens_saved for change in changes)
+    chat.prepare(script.steps(1).body(), **WINDOW)
+    totals = configured.client.statistics()
+    assert counted(configured.client) == {"condensation": (1, saved)}
+    assert totals.average_tokens_saved == saved and totals.largest_summary_tokens
+
+
+def test_a_fallback_is_counted_apart(configured, server):
+    chat, body = configured(), long_script().body()
+    configured.client.reset_statistics()
+    chat.prepare(body)
+    saved = 0
+    for events in (
+        chat.condense(summariser="ollama"),
+        configured.client.condense(body, summariser="ollama"),
+    ):
+        server.queue(status=401)
+        result = result_of(events)
+        saved += result.tokens_before - result.tokens_after
+    assert counted(configured.client) == {"fallback": (2, saved)}
 
 
 def test_a_summary_that_would_crowd_out_the_recent_steps_is_not_used(configured, server):

@@ -11,7 +11,7 @@ from ctxd.condense.leases import Leases, not_found
 from ctxd.condense.run import BEAT_SECONDS, Run
 from ctxd.condense.runs import RunName
 from ctxd.condense.stateless import StatelessSubject
-from ctxd.condense.values import Ask, Content, Snapshot, State
+from ctxd.condense.values import Ask, Condensation, Content, Snapshot, State
 from ctxd.conversations.target import Target
 from ctxd.errors import Aborted, InvalidArgument, error_class
 from ctxd.fitting.references import history_reference
@@ -68,7 +68,8 @@ class CondenseService:
             async with aclosing(self._follow(name, run, None, raises=True)) as events:
                 async for event in events:
                     if event.HasField("result"):
-                        await self._core.run(self._complete, event, request, subject, caller)
+                        done = run.snapshot.condensation
+                        await self._core.run(self._complete, event, request, subject, done, caller)
                     yield pb.CondenseStatelessResponse(event=event)
         finally:
             task.cancel()
@@ -226,6 +227,7 @@ class CondenseService:
         last: pb.CondenseEvent,
         request: pb.CondenseStatelessRequest,
         subject: StatelessSubject,
+        done: Condensation,
         caller: Caller,
     ) -> None:
         if not (outcome := subject.outcome):
@@ -236,9 +238,7 @@ class CondenseService:
         )
         write_report(last.report, outcome)
         last.checkpoint = subject.checkpoint
-        record_if_possible(
-            self._core, caller.tenant, "condensation", saved, last.result.summary_tokens
-        )
+        record_if_possible(self._core, caller.tenant, done.kind, saved, done.summary_tokens)
 
 
 def _name(name: str) -> str:
