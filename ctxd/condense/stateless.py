@@ -11,7 +11,7 @@ from ctxd.condense.shrinking import Window
 from ctxd.condense.subject import Subject
 from ctxd.condense.values import Ask, Layer, Snapshot, State
 from ctxd.conversations.target import Target
-from ctxd.errors import InvalidArgument
+from ctxd.errors import InvalidArgument, NotFound
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
 from ctxd.fitting.plan import Plan
@@ -37,6 +37,9 @@ class StatelessSubject(Subject):
             raise InvalidArgument("INVALID_ID", problem, field="before_message_id")
         if wanted is not None:
             wanted += len(history) if wanted < 0 else -len(request.frame.leading)
+            if not -len(request.frame.leading) <= wanted < len(history):
+                problem = "The request has no message at that index."
+                raise NotFound("MESSAGE_NOT_FOUND", problem, field="before_message_index")
         super().__init__(ask, target, self._window, wanted, allowance)
 
     def _cached(self, window: Window) -> Layer | None:

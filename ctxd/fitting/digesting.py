@@ -34,13 +34,20 @@ _HALF_LIFE = 60
 _USED = 3.0
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n+")
 _IS_FINDING = re.compile(
-    r"(?i)\b(because|instead of|root cause|the (issue|problem|bug|fix|error|cause) (is|was)"
-    r"|decided|turns out|confirm(s|ed)|found (that|the)|means that|approach)\b"
+    r"(?i)\b(because|instead of|root cause|decided|turns out|confirm(s|ed)|found (that|the)"
+    r"|(?<!\bif )(?<!whether )the (issue|problem|bug|fix|error|cause) (is|was)"
+    r"|means that|approach)\b"
 )
 # A search that finds nothing exits with 1, which is an answer and no error.
-_IS_SEARCH = re.compile(r"(?:[ef]?grep|rg|git grep) ")
+_IS_SEARCH = re.compile(r"(?:cd \S+ && )?(?:[ef]?grep|rg|git grep) ")
 # A call that only looks is left out, so that those with an effect stay listed for longer.
 _ONLY_LOOKS = re.compile(r"(?i)(?:.*__)?(?:grep|glob|search|find|list|ls|get|read|view)(?![a-z])")
+# A word that is no filler, or two characters of a script that has no spaces.
+_FOCUS_WORD = re.compile(
+    r"[^\W\x00-\u2e7f]{2}"
+    r"|(?<![^\W\u2e80-\uffff])(?!(?:the|and|for|of|to|in|on)\b)[^\W\u2e80-\uffff]{2,}",
+    re.IGNORECASE,
+)
 _TAG = re.compile(r"</?\w+>")
 _TASK_NUMBER = re.compile(r"#(\d+)")
 _TODO_LISTS = ("todos", "plan", "todoList", "tasks")
@@ -64,8 +71,10 @@ def focused(digest: Digest, history: History, before: int, focus: str) -> Digest
         for sentence in _SENTENCE_END.split(_prose(block.text))
     ]
     folded, scores = {each: each.casefold() for each in sentences}, Counter[str]()
-    for word in set(re.findall(r"\w{4,}|[^\W\x00-\u2e7f]{2}", focus.casefold())):
+    for word in set(map(str.casefold, _FOCUS_WORD.findall(focus))):
         having = [each for each in reversed(folded) if word in folded[each]]
+        if len(word) < 4 and word.isascii():
+            having = [each for each in having if re.search(rf"\b{word}s?\b", folded[each])]
         scores.update(dict.fromkeys(having, len(folded) // max(1, len(having))))
     best = dict(scores.most_common(_MOST_ON_FOCUS))
     return replace(digest, on_focus=tuple(each for each in folded if each in best))
@@ -198,7 +207,8 @@ def _clean(text: str, length: int) -> str:
 
 
 def _prose(text: str) -> str:
-    return text.partition("```")[0][:4000]
+    """What is outside its code blocks."""
+    return "\n".join(text.split("```", 20)[:20:2])[:4000]
 
 
 def _command_line(exchange: Exchange) -> str:

@@ -138,6 +138,39 @@ def test_a_focus_brings_forward_what_was_said_about_it(chat):
     assert "by the installer" in result_of(chat.condense("the lockfile")).summary
 
 
+@pytest.mark.parametrize(
+    ("focus", "said"),
+    [
+        ("the API", "Each API wants its own token."),
+        ("db", "The DB lives on a second disk."),
+        ("数据库的迁移", "我们先备份了数据库。"),
+        ("关于SQL", "Raw SQL stays out of handlers."),
+    ],
+)
+def test_a_focus_may_be_a_short_word(chat, focus, said):
+    script = long_script(2).step("ok", text=said).step("ok", text="The rapid feedback helps.")
+    chat.prepare(script.step("ok", text="Next, tests.").steps(40).body())
+    summary = result_of(chat.condense(focus)).summary
+    assert said in summary and "rapid feedback" not in summary
+
+
+def test_findings_outlive_code_and_leave_out_what_is_no_news(chat):
+    script = long_script(30)
+    script.step("ok", text="It reads:\n```\nx = 1\n```\nThe root cause is a counter that wraps.")
+    script.step("ok", text="Let's run our script again to see if the issue is fixed:")
+    script.step("exit code: 1", arguments={"command": "cd /app && grep -r wraps ."}, text="Next.")
+    chat.prepare(script.steps(3).body())
+    summary = result_of(chat.condense()).summary
+    assert "a counter that wraps" in summary
+    assert "script again" not in summary and "## Errors" not in summary
+
+
+def test_an_offload_is_a_revision_of_its_own_kind(chat):
+    chat.prepare(long_script(1).step(prose(900)).steps(1).body())
+    chat.offload_message(-3)
+    assert list(chat.watch(replay_only=True))[-1].kind == pb.REVISION_KIND_OFFLOAD
+
+
 def test_odd_text_survives(chat):
     script = long_script().say("Ok.").user("Keep \ud83d and \0 and ``` here.").say("Ok.")
     chat.prepare(script.user("Go.").steps(3).body())
@@ -192,3 +225,9 @@ def test_the_command(daemon, ctx, tmp_path):
     lines = daemon.run("condense", tmp_path / "in.json", "-c", "command", "--json").stdout
     assert json.loads(lines.splitlines()[-1])["result"]["state"] == "CONDENSATION_STATE_APPLIED"
     assert ctx.conversation("command").describe().can_undo
+
+
+@pytest.mark.parametrize("index", [999, -999])
+def test_an_index_past_a_stateless_request_is_refused(ctx, index):
+    with pytest.raises(NotFound, match="no message at that index"):
+        list(ctx.condense(long_script().body(), before=index))
