@@ -83,7 +83,7 @@ class Stored(Content):
 
     def read(self, start: int, stop: int) -> bytes:
         parts = []
-        for chunk in self._chunks(start, stop) if start < self.size else ():
+        for chunk in self._chunks(start, stop) if start < min(stop, self.size) else ():
             if start < stop:
                 data = unpack(chunk.packed)
                 first = chunk.stop - len(data)

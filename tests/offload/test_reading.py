@@ -203,3 +203,9 @@ def test_every_byte_that_left_the_window_can_be_read_back(ctx, dialect, seed, bu
                 (match,) = chat.grep(f"^{missing.partition(' ')[0]} ").matches
                 assert _read_as_the_model(chat, match.id) == missing
     assert references(fitted)
+
+
+@pytest.mark.parametrize("output", [("x" * 63 + "\n") * 2100, "x" * 140_000 + "\nx\n"], ids="ab")
+def test_context_lines_for_a_match_in_the_first_line(chat, output):
+    found = chat.grep("x", chat.offload(output).id, context_lines=1)
+    assert found.total == output.count("\n") and not found.matches[0].before
