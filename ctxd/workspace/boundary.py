@@ -10,6 +10,7 @@ import posixpath
 import re
 import stat
 import unicodedata
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -57,6 +58,13 @@ class Workspace(Struct, frozen=True):
             raise PermissionDenied("LOCAL_ONLY", "This workspace is not on the daemon's disk.")
         return Path(self.root, self._inside(_real(posixpath.join(self.root, name))))
 
+    def is_secret(self, path: str, patterns: tuple[str, ...]) -> bool:
+        """Whether the path's own last part, or the file that it leads to, usually holds secrets."""
+        names = [last_part(path)]
+        with suppress(PermissionDenied, InvalidArgument):
+            names.append(self.name(path))
+        return any(holds_secrets(name, patterns) for name in names)
+
     def _inside(self, path: str) -> str:
         prefix = self.root.rstrip("/") + "/"
         if path == self.root:
@@ -98,6 +106,10 @@ def checked_path(path: str) -> str:
         problem = f"A path must be 1 to {MAX_PATH_BYTES} bytes of UTF-8, with no control character."
         raise InvalidArgument("INVALID_PATH", problem)
     return path
+
+
+def last_part(path: str) -> str:
+    return posixpath.basename(_plain(path))
 
 
 def holds_secrets(name: str, patterns: tuple[str, ...]) -> bool:

@@ -12,6 +12,8 @@ from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.v1 import edit_history_pb2 as pb
 from ctxd.workspace.edits.describe import relative_time
 from ctxd.workspace.text import unified_diff
+from tests.daemons import sqlite_only
+from tests.offload.helpers import traces
 from tests.workspace.helpers import REMOTE, refused, write
 
 TRY = "try {\n    const order = await place(cart);\n} catch (error) {\n    throw error;\n}"
@@ -299,3 +301,24 @@ def test_commands(daemon, tmp_path):
     daemon.run("edits", "record", "a.py", "--before", old, cwd=tmp_path)
     shown = json.loads(daemon.run("edits", "show", "a.py", "--json", cwd=tmp_path).stdout)
     assert [edit["new_text"] for edit in shown["edits"]] == ["import os"]
+
+
+def test_a_link_with_a_secret_name_is_left_out(editor, tmp_path):
+    (tmp_path / ".env").symlink_to(write(tmp_path, "config/production", ""))
+    assert not editor.record(".env", before="", after="KEY=hunter2")
+    assert not editor.record((tmp_path / ".env").as_uri(), before="", after="KEY=hunter2")
+
+
+@sqlite_only
+def test_cleared_edits_leave_the_database_file(editor, daemon):
+    editor.record("app.py", before="", after="key = 'pasted-by-mistake'")
+    assert traces(daemon, "pasted-by-mistake")
+    editor.ctx.clear_edits("app.py", workspace=editor.root)
+    assert not traces(daemon, "pasted-by-mistake")
+
+
+def test_many_changes_to_one_huge_line_are_refused(editor):
+    editor.record("data.json", before="1," * 250_000)
+    with refused("TOO_MANY_CHANGES"):
+        editor.record("data.json", *(change(0, 100 * n, " ") for n in range(200)))
+    assert not editor.edits()

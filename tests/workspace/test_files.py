@@ -296,3 +296,19 @@ def test_states_and_sets_survive_a_crash(new_daemon, tmp_path, app):
         chat = ctx.conversation("task")
         assert chat.take_checkpoint_possible() == chat.take_recently_modified() == ["src/app.py"]
         assert "+value_50 = -1" in chat.file_notice()
+
+
+def test_no_diff_shows_a_secret_through_a_link(chat, app, tmp_path):
+    target = write(tmp_path, "config/production", TEXT)
+    (tmp_path / ".env").symlink_to(target)
+    chat.record_file(".env")
+    target.write_text(f"KEY=hunter2\n{TEXT}")
+    app.unlink(), app.symlink_to(write(tmp_path, "prod.env", f"KEY=hunter2\n{TEXT}"))
+    notice = chat.file_notice()
+    assert notice.count("has changed") == 2 and "hunter2" not in notice
+
+
+def test_a_path_that_can_be_no_file_is_deleted(chat, app):
+    app.unlink(), app.symlink_to(app)
+    chat.record_file("x" * 300)
+    assert set(chat.file_states().values()) == {"deleted"}

@@ -224,3 +224,21 @@ def test_commands(daemon, tmp_path):
     write(tmp_path, "AGENTS.md", "Be kind."), write(tmp_path, f"{RULES}/a.md", "Be brief.")
     assert daemon.run("rules", "disable", "a", cwd=tmp_path).stdout.split()[0] == "off"
     assert daemon.run("rules", "render", cwd=tmp_path).stdout.endswith("\n\nBe kind.\n")
+
+
+def test_a_secret_file_is_no_rule(ctx, tmp_path):
+    (tmp_path / "AGENTS.md").symlink_to(write(tmp_path, ".env", "KEY=hunter2"))
+    write(tmp_path, f"{RULES}/deploy.pem", "hunter2"), write(tmp_path, f"{RULES}/a.md", "Be kind.")
+    rendered = ctx.render_rules(tmp_path)
+    assert "hunter2" not in rendered.text and "Be kind." in rendered.text
+    assert [problem.path for problem in rendered.problems] == ["AGENTS.md", f"{RULES}/deploy.pem"]
+
+
+def test_a_rule_is_found_by_the_path_that_a_shell_gives(ctx, daemon, tmp_path):
+    mine, root = write(daemon.user, f"{RULES}/style.md", "Mine."), tmp_path / "link"
+    root.symlink_to(write(tmp_path, f"project/{RULES}/style.md", "Ours.").parents[2])
+    assert ctx.toggle_rule(mine, False, workspace=root).path == f"~/{RULES}/style.md"
+    assert (
+        ctx.toggle_rule(root / RULES / "style.md", False, workspace=root).path
+        == f"{RULES}/style.md"
+    )

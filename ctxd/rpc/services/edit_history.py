@@ -10,7 +10,7 @@ from ctxd.rpc.core import Core
 from ctxd.settings.workspace import WorkspaceSettings
 from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.v1 import edit_history_pb2 as pb
-from ctxd.workspace.boundary import holds_secrets, workspace_of
+from ctxd.workspace.boundary import holds_secrets, last_part, workspace_of
 from ctxd.workspace.edits.changes import Change, Position
 from ctxd.workspace.edits.context import Cursor, Shown, context_of
 from ctxd.workspace.edits.recorder import Owner, Recorder, Stamp
@@ -29,7 +29,9 @@ class EditHistoryService:
     def record_edit(self, request: pb.RecordEditRequest, caller: Caller) -> pb.RecordEditResponse:
         owner, path = _place(caller, request.workspace, request.path, required=True)
         settings = self._core.configurations.get(caller.tenant).settings.workspace
-        if not settings.edit_history.enabled or holds_secrets(path, settings.secret_files):
+        names = path, last_part(request.path)
+        is_secret = any(holds_secrets(name, settings.secret_files) for name in names)
+        if is_secret or not settings.edit_history.enabled:
             return pb.RecordEditResponse(recorded=False)
         stamp = self._stamp(settings, request.time, request.request_id)
         before = request.before if request.HasField("before") else None

@@ -55,7 +55,7 @@ class FileContextService:
         read, content = Read(_SOURCES[request.source], first, last, call_id), _content(request)
 
         def record(tracker: Tracker) -> pb.FileStatus:
-            path = tracker.workspace.name(request.path)
+            path = tracker.name(request.path)
             tracker.record(path, read, content, request_id)
             return _status_of(tracker, path)
 
@@ -74,7 +74,7 @@ class FileContextService:
         content = _content(request)
 
         def report(tracker: Tracker) -> pb.FileStatus:
-            path = tracker.workspace.name(request.path)
+            path = tracker.name(request.path)
             moved_to = request.moved_to and tracker.workspace.name(request.moved_to)
             # An atomic save looks like a removal to a watcher, so the disk has the last word.
             is_gone = (request.deleted or moved_to) and not tracker.disk

@@ -93,7 +93,7 @@ class RulesService:
         )
 
     def _library(self, caller: Caller, root: str) -> Library:
-        settings = self._core.configurations.get(caller.tenant).settings.workspace.rules
+        settings = self._core.configurations.get(caller.tenant).settings.workspace
         return Library(self._core.database, caller, workspace_of(caller, root), settings)
 
 

@@ -8,6 +8,8 @@ from ctxd.workspace.text import hunks, lines_of
 
 MAX_DOCUMENT_CHARACTERS = 4 * 2**20
 MAX_CHANGES = 10_000
+# Each change makes a copy of its lines, and a minified file is one line.
+_MAX_TOUCHED_CHARACTERS = 8 * MAX_DOCUMENT_CHARACTERS
 # Changes this close are one edit.
 NEARBY_LINES = 8
 
@@ -45,11 +47,15 @@ def splices_of(lines: list[str], changes: Sequence[Change]) -> list[Splice]:
         raise ResourceExhausted("TOO_MANY_CHANGES", problem, limit=MAX_CHANGES)
     if len(changes) == 1:
         return _splices(lines, changes[0])
-    lines, found = list(lines), []
+    lines, found, touched = list(lines), [], 0
     for change in changes:
         for splice in _splices(lines, change):
             lines[splice.line : splice.line + splice.removed] = splice.lines
             found.append(splice)
+            touched += sum(map(len, splice.lines))
+        if touched > _MAX_TOUCHED_CHARACTERS:
+            problem = "There are too many changes to very long lines. Send the whole text instead."
+            raise ResourceExhausted("TOO_MANY_CHANGES", problem)
     return found
 
 

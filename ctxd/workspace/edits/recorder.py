@@ -107,6 +107,7 @@ class Recorder:
                 history.close(each)
 
         self._write(owner, update, stamp)
+        self._database.reclaim()
 
     def read(self, owner: Owner, path: str, line: int | None) -> tuple[list[Edit], str]:
         """The edits, oldest first, and the text around a line of an open document."""

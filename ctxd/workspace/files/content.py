@@ -1,6 +1,7 @@
 """A file's content and its version. Line endings and a byte-order mark are not part of either."""
 
 import codecs
+import errno
 import os
 import stat
 import sys
@@ -83,8 +84,9 @@ class Disk:
                 data = file.read(status.st_size + 1)
         except (FileNotFoundError, NotADirectoryError, CtxdError):
             return MISSING
-        except OSError:
-            return Content(b"unreadable")
+        except OSError as error:
+            is_no_file = error.errno in (errno.ELOOP, errno.ENAMETOOLONG)
+            return MISSING if is_no_file else Content(b"unreadable")
         content = Content.of(data)
         if len(data) == status.st_size and _has_settled(status, started):
             self._known[name] = _signature(status), content.version

@@ -171,6 +171,8 @@ class Tracking(Struct, frozen=True, omit_defaults=True):
     root: str = ""
     on_disk: bool = False
     notices: bool = False
+    # Files that a link with a secret file's name, such as .env, has led to.
+    secret: frozenset[str] = frozenset()
     # The last request that took a set, and what it got.
     taken_by: str = ""
     taken: tuple[str, ...] = ()

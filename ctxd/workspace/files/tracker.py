@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxd.conversations.session import Session
-from ctxd.workspace.boundary import Workspace, holds_secrets
+from ctxd.workspace.boundary import Workspace, holds_secrets, last_part
 from ctxd.workspace.files.content import EMPTY, MISSING, Content, Disk
 from ctxd.workspace.files.draft import Draft
 from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read, Source, State, TrackedFile
@@ -45,6 +45,13 @@ class Tracker:
             disk = session.cache.get("disk")
             self.disk = disk if disk and disk.workspace == self.workspace else Disk(self.workspace)
             session.cache["disk"] = self.disk
+
+    def name(self, path: str) -> str:
+        """As the workspace names it. What the spelling tells about secrets is remembered."""
+        name, tracking = self.workspace.name(path), self.draft.tracking
+        if holds_secrets(last_part(path), self._secret_files) and self.may_show(name):
+            self.draft.tracking = replace(tracking, secret=tracking.secret | {name})
+        return name
 
     def record(self, path: str, read: Read, given: Content | None, request_id: str = "") -> None:
         """`given` is the whole file as the model saw it, or as the user left it."""
@@ -140,7 +147,12 @@ class Tracker:
         return Content(file.present, self.draft.text(path, "reported") if file.reported else None)
 
     def may_show(self, path: str) -> bool:
-        return not holds_secrets(path, self.session.configuration().settings.workspace.secret_files)
+        is_linked = path in self.draft.tracking.secret
+        return not (is_linked or self.workspace.is_secret(path, self._secret_files))
+
+    @property
+    def _secret_files(self) -> tuple[str, ...]:
+        return self.session.configuration().settings.workspace.secret_files
 
     def _read(
         self, path: str, file: TrackedFile, read: Read, given: Content | None

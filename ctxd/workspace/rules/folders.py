@@ -11,13 +11,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxd.errors import CtxdError, InvalidArgument
-from ctxd.settings.workspace import RulesSettings
+from ctxd.settings.workspace import WorkspaceSettings
 from ctxd.workspace.boundary import Workspace, checked_path
 from ctxd.workspace.rules.model import MAX_RULE_BYTES, MAX_RULES, Kind, Problem, Rule, Scope
 from ctxd.workspace.text import decoded
 
 # What editors and systems leave behind.
 _LITTER = (".*", "*~", "#*#", "*.bak", "*.orig", "*.swp", "*.tmp", "thumbs.db", "desktop.ini")
+_SECRET = "It is, or links to, a file that usually holds secrets. See workspace.secret_files."
 
 
 class Folder(Struct, frozen=True):
@@ -28,6 +29,7 @@ class Folder(Struct, frozen=True):
     # What it may not lead out of, and its name in there.
     boundary: Workspace
     name: str
+    secret_files: tuple[str, ...]
 
     def read(self, path: str) -> str:
         """Raises `OSError` or `CtxdError`."""
@@ -43,6 +45,11 @@ class Folder(Struct, frozen=True):
             pass
         raise InvalidArgument("NOT_TEXT", "It is not UTF-8 text. Save it as UTF-8.")
 
+    def is_at(self, path: str, absolute: str) -> bool:
+        """Whether an absolute path, as a shell or an editor gives it, leads to the rule."""
+        place = posixpath.join(self.boundary.root, self._name_of(path))
+        return os.path.realpath(place) == os.path.realpath(absolute)
+
     def walk(self, seen: set[Path]) -> Iterator[Rule | Problem]:
         """In the order of their paths. What two names lead to is found once, and joins `seen`."""
         waiting, looked_at = [self.path], 0
@@ -55,7 +62,8 @@ class Folder(Struct, frozen=True):
                 seen.add(real)
                 mode = real.stat().st_mode
                 if stat.S_ISREG(mode):
-                    yield Rule(self.scope, self.kind, path)
+                    is_secret = self.boundary.is_secret(self._name_of(path), self.secret_files)
+                    yield Problem(path, _SECRET) if is_secret else Rule(self.scope, self.kind, path)
                 elif stat.S_ISDIR(mode):
                     room = MAX_RULES - looked_at - len(waiting)
                     waiting += [f"{path}/{name}" for name in _entries(real, room)]
@@ -71,7 +79,8 @@ class Folder(Struct, frozen=True):
         return self.name + path.removeprefix(self.path)
 
 
-def folders_of(workspace: Workspace, settings: RulesSettings) -> Iterator[Folder]:
+def folders_of(workspace: Workspace, section: WorkspaceSettings) -> Iterator[Folder]:
+    settings, secret = section.rules, section.secret_files
     for kind, paths in (
         (Kind.RULE, settings.global_rules),
         (Kind.WORKFLOW, settings.global_workflows),
@@ -79,12 +88,13 @@ def folders_of(workspace: Workspace, settings: RulesSettings) -> Iterator[Folder
         for path in map(posixpath.normpath, paths):
             real = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
             root, name = (real, ".") if os.path.isdir(real) else (real.parent, real.name)  # noqa: PTH112
-            yield Folder(Scope.GLOBAL, kind, path, Workspace(root.as_posix(), on_disk=True), name)
+            boundary = Workspace(root.as_posix(), on_disk=True)
+            yield Folder(Scope.GLOBAL, kind, path, boundary, name, secret)
     if workspace.on_disk:
         for kind, paths in ((Kind.RULE, settings.rules), (Kind.WORKFLOW, settings.workflows)):
             for path in map(posixpath.normpath, paths):
                 name = _in_any_case(workspace, path)
-                yield Folder(Scope.WORKSPACE, kind, name, workspace, name)
+                yield Folder(Scope.WORKSPACE, kind, name, workspace, name, secret)
 
 
 def problem_of(path: str, error: OSError | CtxdError) -> Problem:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ctxd.caller import Caller
 from ctxd.errors import CtxdError, InvalidArgument, NotFound, ResourceExhausted
-from ctxd.settings.workspace import RulesSettings
+from ctxd.settings.workspace import WorkspaceSettings
 from ctxd.store import rules as store
 from ctxd.store.database import Database
 from ctxd.workspace.boundary import Workspace
@@ -35,7 +35,7 @@ class Library:
     """One call's view. `rules` has the global ones first."""
 
     def __init__(
-        self, database: Database, caller: Caller, workspace: Workspace, settings: RulesSettings
+        self, database: Database, caller: Caller, workspace: Workspace, settings: WorkspaceSettings
     ) -> None:
         self._database, self._caller, self._workspace = database, caller, workspace
         self._shelves = {Scope.GLOBAL: store.Shelf(caller.tenant, "", caller.local)}
@@ -54,6 +54,9 @@ class Library:
         rules = [rule for rule in self.rules if kind in (None, rule.kind)]
         wanted = posixpath.normpath(path.replace("\\", "/"))
         found = [r for r in rules if wanted in (r.path, f"{self._workspace.root}/{r.path}")]
+        if not found and Path(wanted).is_absolute() and wanted.isprintable():
+            folders = ((r, self._found_in.get(replace(r, enabled=True))) for r in rules)
+            found = [r for r, folder in folders if folder and folder.is_at(r.path, wanted)]
         found = found or [r for r in rules if wanted in _short_names(r.path)]
         if kind is Kind.WORKFLOW:
             # The workspace's workflow takes the place of a global one of the same name.
