@@ -44,7 +44,8 @@ def first_shown(history: History, plan: Plan) -> int:
 
 def boundary(history: History, wanted: int) -> int:
     """The start of the step that has this entry, or of an earlier one that must stay."""
-    return history.starts[history.step_of(max(0, min(wanted, len(history) - ALWAYS_KEPT)))]
+    step = history.step_of(max(0, min(wanted, len(history) - ALWAYS_KEPT)))
+    return history.starts[max(0, min(step, history.newest_answered))]
 
 
 def resumes_after(history: History, before: int, anchor: bytes) -> bool:

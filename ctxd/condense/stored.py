@@ -121,7 +121,11 @@ class StoredSubject(Subject):
     def _applied(
         self, session: Session, row: stored.Row, snapshot: Snapshot, layer: Layer | None
     ) -> Snapshot:
-        if not shrinking.resumes_after(session.history, self.before, self.anchor):
+        history = session.history
+        if (
+            not shrinking.resumes_after(history, self.before, self.anchor)
+            or history.step_of(self.before) > history.newest_answered
+        ):
             return leases.commit_end(session, row, snapshot.stopped(leases.history_changed()))
         window, target, epoch = (
             window_of(session, session.target(), session.plan),
@@ -147,7 +151,7 @@ class StoredSubject(Subject):
         snapshot = shrinking.with_record(snapshot, window.viewer, plan).noting(
             state=State.PREVIEWED if self.ask.preview else State.APPLIED,
             tokens_after=after,
-            reference=history_reference(session.history.ids[plan.hidden - 1]),
+            reference=history_reference(history.ids[plan.hidden - 1]),
         )
         if self.ask.preview:
             return leases.commit_end(session, row, snapshot)

@@ -70,6 +70,14 @@ def test_a_summary_of_a_history_that_is_gone_is_dropped(halfway):
     assert chat.prepare(script.body()).body == rewound.body
 
 
+def test_a_rewind_that_makes_a_summarised_step_the_newest_answered_drops_it(halfway):
+    chat, script, reply, events = halfway
+    chat.prepare(script.body(script.entries[:-3]))
+    reply.release.set()
+    with pytest.raises(Aborted, match="rewound"):
+        list(events)
+
+
 def test_a_summary_that_a_cut_overtook_waits_for_the_next(halfway):
     chat, script, reply, events = halfway
     cut = chat.prepare(script.steps(100).body(), budget=3000)

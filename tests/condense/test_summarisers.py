@@ -279,3 +279,11 @@ def test_the_log_holds_no_message_whatever_the_sdks_are_told(
     assert not result_of(chat.condense(summariser=protocol)).fell_back
     log = configurable.home.log.read_text()
     assert "zeppelin" not in log and "named-key" not in log
+
+
+def test_a_history_that_ends_in_unanswered_calls_takes_a_models_summary(configured):
+    chat, script = configured(), long_script(20, "openai-responses").step(None, None, None)
+    chat.prepare(script.body())
+    result = result_of(chat.condense(summariser="ollama", no_fallback=True))
+    assert "".join(SUMMARY) in text_of(chat.prepare(script.body()).body)
+    assert result.messages == 38
