@@ -127,7 +127,7 @@ class _RevisionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Revision
     REVISION_KIND_CONDENSATION_ENDED: _RevisionKind.ValueType  # 10
     """A condensation ended."""
     REVISION_KIND_OFFLOAD: _RevisionKind.ValueType  # 11
-    """A message was replaced by its preview, on request."""
+    """An output in the window was replaced by its preview, on request."""
 
 class RevisionKind(_RevisionKind, metaclass=_RevisionKindEnumTypeWrapper):
     """What made a revision."""
@@ -155,7 +155,7 @@ REVISION_KIND_CONDENSATION_STARTED: RevisionKind.ValueType  # 9
 REVISION_KIND_CONDENSATION_ENDED: RevisionKind.ValueType  # 10
 """A condensation ended."""
 REVISION_KIND_OFFLOAD: RevisionKind.ValueType  # 11
-"""A message was replaced by its preview, on request."""
+"""An output in the window was replaced by its preview, on request."""
 Global___RevisionKind: _TypeAlias = RevisionKind  # noqa: Y015
 
 @_typing.final
