@@ -312,3 +312,10 @@ def test_a_path_that_can_be_no_file_is_deleted(chat, app):
     app.unlink(), app.symlink_to(app)
     chat.record_file("x" * 300)
     assert set(chat.file_states().values()) == {"deleted"}
+
+
+@pytest.mark.parametrize("source", ["write", "edit"])
+def test_a_write_recorded_before_it_reaches_the_disk_is_no_user_edit(chat, app, source):
+    chat.record_file(app, source, content=OTHER)
+    app.write_text(OTHER)
+    assert state(chat) == "current" and not chat.take_recently_modified()

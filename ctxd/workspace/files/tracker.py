@@ -179,6 +179,10 @@ class Tracker:
             file = file.retracted(file.retraction)
             self.draft.put(path, file)
         file = replace(file, checkpoint_possible=True, announced_until=0, announced=b"")
+        if written.version != present.version:
+            # The agent wrote to an editor's buffer, and the disk has yet to follow.
+            until = self.now + _ANNOUNCED_MILLISECONDS
+            file = replace(file, announced_until=until, announced=written.version)
         if read.source is Source.WRITE_TOOL or not file.reads:
             return self._seen(path, file, read, written), present
         return self._adopted(path, file, written), present
