@@ -18,6 +18,7 @@ def test_from_a_pipe_to_an_export_and_back(daemon, ctx, tmp_path):
     assert daemon.run("context", "grep", "absent", id, check=False).returncode == 1
     folder = daemon.run("export", "default", tmp_path).stdout.strip()
     assert id in daemon.run("redact", "default", id).stdout
+    assert "no message -1" in daemon.run("redact", "default", "-1", check=False).stderr
     daemon.run("import", folder, "--as", "piped")
     assert daemon.run("context", "read", id, "-c", "piped").stdout == log(500)
     assert ctx.conversation("default").delete()

@@ -6,7 +6,7 @@ from ctxd.cli.output import json_option, print_json
 from ctxd.client.api import Client
 
 
-@click.command("redact")
+@click.command("redact", context_settings={"ignore_unknown_options": True})
 @click.argument("conversation")
 @click.argument("message")
 @click.option("--only-here", is_flag=True, help="Leave it in forks and grantees.")
@@ -14,7 +14,8 @@ from ctxd.client.api import Client
 def command(conversation: str, message: str, only_here: bool, as_json: bool) -> None:
     """Erase a message and all that was derived from it, for good.
 
-    MESSAGE is an id that `ctxd context grep` or `ctxd conversations history` shows, or an index.
+    MESSAGE is an id that `ctxd context grep` or `ctxd conversations history` shows, or an index:
+    -1 is the last message.
     """
     chosen = int(message) if re.fullmatch(r"-?\d{1,9}", message) else message
     with Client() as ctx:
