@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from ctxd.conversations.state import Attachments
 from ctxd.fitting.plan import Plan
+from ctxd.fitting.references import message_reference
 from ctxd.offload.library import Library
 from ctxd.offload.names import FOLDERS, MANIFEST, PIECE_BYTES, ContentKind
 from ctxd.offload.transcript import transcript
 from ctxd.store import trees
 from ctxd.store.artifacts import Artifact
+from ctxd.store.nodes import Node
 
 MESSAGES = "history/messages.jsonl"
 STATE = "history/state.json"
@@ -46,6 +48,8 @@ class Manifest(Struct, frozen=True):
 class Line(Struct, frozen=True):
     """A message on any branch."""
 
+    # As the context tools and redaction name it.
+    id: str
     node: str
     parent: str
     position: _Count
@@ -75,11 +79,7 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
     for start in range(0, len(ids) or 1, _NODES_AT_ONCE):
         with library.database.reading() as connection:
             found = list(trees.read(connection, key, ids[start : start + _NODES_AT_ONCE]))
-        lines = (
-            Line(n.id.hex(), n.parent.hex(), n.position, n.dialect, Raw(n.raw.translate(_ONE_LINE)))
-            for n in found
-        )
-        yield from _pieces(MESSAGES, json.Encoder().encode_lines(lines))
+        yield from _pieces(MESSAGES, json.Encoder().encode_lines(map(_line, found)))
     yield from _pieces(TRANSCRIPT, transcript(branch))
     yield from _pieces(STATE, json.encode(window))
     items = [
@@ -88,6 +88,11 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
     ]
     manifest = Manifest("ctxd/1", library.id, head.hex(), items)
     yield from _pieces(MANIFEST, json.format(json.encode(manifest)) + b"\n")
+
+
+def _line(node: Node) -> Line:
+    ids = message_reference(node.id), node.id.hex(), node.parent.hex()
+    return Line(*ids, node.position, node.dialect, Raw(node.raw.translate(_ONE_LINE)))
 
 
 def _path(artifact: Artifact) -> str:

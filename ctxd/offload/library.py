@@ -18,11 +18,10 @@ from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import read_entry
 from ctxd.messages.model import Block, Entry, Kind
-from ctxd.messages.quoting import one_line
 from ctxd.offload.content import Content, Held, Stored
 from ctxd.offload.ids import bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.names import ContentKind, context_tool
-from ctxd.offload.transcript import block_content, title, transcript
+from ctxd.offload.transcript import block_content, result_title, title, transcript
 from ctxd.store import artifacts, nodes, trees
 from ctxd.store import conversations as stored
 from ctxd.store.artifacts import Artifact
@@ -192,6 +191,5 @@ def _stubbed(session: Session) -> Iterator[Item]:
             if position in edits:
                 id = block_reference(history.ids[index], position)
                 call = calls.get(block.call_id) if block.kind is Kind.TOOL_RESULT else None
-                about = f"result of {call.name} {call.text[:400]}" if call else title(block)
-                description = jsonio.well_formed(one_line(about, 120))
-                yield Item(id, ContentKind.HISTORY, description, block_content(id, block).size)
+                about = result_title(call) if call else jsonio.well_formed(title(block))
+                yield Item(id, ContentKind.HISTORY, about, block_content(id, block).size)

@@ -4,7 +4,7 @@ Nodes keep their ids, so every reference and branch stays whole. Each erased nod
 a stand-in, which also replaces the message whenever the host sends it again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,18 +21,16 @@ from ctxd.fitting.planner import after_change
 from ctxd.fitting.references import message_reference
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
+from ctxd.messages.entries import note_entry
 from ctxd.messages.model import Entry, Kind
+from ctxd.offload.echoes import TELLING_LINE, Echoes, texts_of
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.library import Library, entry_of, messages_of, not_found, reference_in
-from ctxd.offload.names import ToolName
 from ctxd.offload.stand_ins import stand_in
 from ctxd.store import artifacts, relatives, trees
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
-
-# Shorter lines are too common to show that one text was copied from another.
-_TELLING_LINE = 12
 
 
 class Erased(NamedTuple):
@@ -82,7 +80,7 @@ def _secret(library: Library, session: Session, message: str | int) -> _Secret:
     ((node, entry),) = messages_of(session, reference)
     if entry.raw in session.attachments.redactions.values():
         return _Secret(set(), node)
-    texts = [jsonio.utf8(text) for text in _texts(entry) if not replying_tool(text)]
+    texts = [jsonio.utf8(text) for text in texts_of(entry) if not replying_tool(text)]
     linked = {each for text in texts for each in linked_artifacts(text)}
     return _Secret(linked | {artifact_id(blake3(text).digest()) for text in texts}, node, entry)
 
@@ -94,24 +92,24 @@ def _holding(session: Session, secret: _Secret) -> list[_Stored]:
         every = trees.read(connection, session.key, trees.node_ids(connection, session.key))
         stored = [_Stored(n.id, n.dialect, entry_of(n)) for n in every if n.raw not in stand_ins]
     original = secret.entry or next((s.entry for s in stored if s.node == secret.node), None)
-    texts = _texts(original) if original else []
-    lines = {line for text in texts for line in text.splitlines() if len(line) >= _TELLING_LINE}
+    texts = texts_of(original) if original else []
+    is_telling = any(len(line) >= TELLING_LINE for text in texts for line in text.splitlines())
 
     def is_source(entry: Entry) -> bool:
         # The same words in another dialect have another identity.
-        is_translation = bool(lines) and _texts(entry) == texts
+        is_translation = is_telling and texts_of(entry) == texts
         is_same = original is not None and entry.identity == original.identity
         return is_same or is_translation or bool(linked_artifacts(entry.raw) & secret.artifacts)
 
-    sources = {each.node for each in stored if is_source(each.entry)}
-    names = secret.artifacts | set(map(message_reference, sources))
-
-    def has_read(text: str) -> bool:
-        if replying_tool(text) in ("", ToolName.LIST):
-            return False
-        return any(name in text for name in names) or not lines.isdisjoint(text.splitlines())
-
-    return [s for s in stored if s.node in sources or any(map(has_read, _texts(s.entry)))]
+    found = {each.node: each for each in stored if is_source(each.entry)}
+    sources = [each.entry for each in found.values()]
+    echoes = Echoes(secret.artifacts, [*sources, original] if original else sources)
+    while True:
+        echoes.ids.update(map(message_reference, found))
+        more = {s.node: s for s in stored if s.node not in found and echoes.are_in(s.entry)}
+        if not more:
+            return list(found.values())
+        found |= more
 
 
 def _erase(session: Session, advisers: Sequence[Adviser], secret: _Secret) -> list[str]:
@@ -124,9 +122,13 @@ def _erase(session: Session, advisers: Sequence[Adviser], secret: _Secret) -> li
     for node, dialect, entry in found:
         text = f"[Erased on request: {message_reference(node)}]"
         redactions.setdefault(entry.identity, stand_in(DIALECTS[dialect], entry, text))
-    texts = [jsonio.utf8(text) for each in found for text in _texts(each.entry)]
+    texts = [jsonio.utf8(text) for each in found for text in texts_of(each.entry)]
     pins = tuple(pin for pin in session.attachments.pins if not _quotes(pin, redactions, texts))
-    plan = _plan_without(session, {each.node for each in found}, pins)
+    nodes = {each.node for each in found}
+    plan = _plan_without(session, nodes, pins)
+    for entry in _left_with_host(session, nodes, plan):
+        text = f"[Erased on request: copy {entry.identity.hex()[:12]}]"
+        redactions.setdefault(entry.identity, stand_in(session.history.dialect, entry, text))
 
     def write(connection: "Connection") -> None:
         for node, _, entry in found:
@@ -157,13 +159,25 @@ def _plan_without(session: Session, nodes: set[bytes], pins: Iterable[Pin]) -> P
     edits = {i: own for i, own in plan.edits.items() if history.step_of(i) not in steps}
     if plan.summary or (erased and erased[0] < plan.hidden):
         plan = replace(plan.restored(), length=plan.length, budget=plan.budget)
-    shown = {"", *(pin.id for pin in pins)}
+    # Notices go too, since one may quote a file that a message held.
+    shown = {pin.id for pin in pins}
     plan = replace(plan, edits=edits, notes=tuple(n for n in plan.notes if n.pin in shown))
     # A step that has lost its signed reasoning must be sent as another provider's would be.
     if signed := [index for index in erased if _is_signed(history.entries[index])]:
         foreign = max(plan.foreign, signed[-1] + 1)
         plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
-    return after_change(session.viewer(), plan) if erased else plan
+    has_changed = erased or plan.notes != session.plan.notes
+    return after_change(session.viewer(), plan) if has_changed else plan
+
+
+def _left_with_host(session: Session, nodes: set[bytes], plan: Plan) -> Iterator[Entry]:
+    """The stubs and notes that go. A host that keeps the fitted body as its history has them."""
+    history = session.history
+    for note in set(session.plan.notes).difference(plan.notes):
+        yield note_entry(history.dialect, jsonio.from_utf8(note.text))
+    for item in session.view().items if session.plan.edits else ():
+        if item.source in session.plan.edits and history.ids[item.source] in nodes:
+            yield item.entry
 
 
 def _is_signed(entry: Entry) -> bool:
@@ -173,8 +187,4 @@ def _is_signed(entry: Entry) -> bool:
 def _quotes(pin: Pin, redactions: dict[bytes, bytes], texts: list[bytes]) -> bool:
     if pin.identity:
         return pin.identity in redactions
-    return any(pin.text in t or (len(t) >= _TELLING_LINE and t in pin.text) for t in texts)
-
-
-def _texts(entry: Entry) -> list[str]:
-    return [block.text for block in entry.message.blocks if block.text and not block.ephemeral]
+    return any(pin.text in t or (len(t) >= TELLING_LINE and t in pin.text) for t in texts)

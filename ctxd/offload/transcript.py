@@ -43,6 +43,10 @@ def title(block: Block) -> str:
     return one_line(" ".join(words), 200)
 
 
+def result_title(call: Block) -> str:
+    return jsonio.well_formed(one_line(f"result of {call.name} {call.text[:400]}", 120))
+
+
 def _lines(node: bytes, entry: Entry) -> Iterator[str]:
     yield f"## {message_reference(node)} {entry.message.role}"
     for position, block in enumerate(entry.message.blocks):

@@ -83,7 +83,7 @@ class Core:
         conversations = Conversations(self.database, self.configurations, self.clock)
         conversations.advisers += [
             OffloadAdviser(conversations),
-            FileAdviser(conversations),
+            FileAdviser(),
             CondenseAdviser(conversations, self.loop, self.activity),
         ]
         for extend in self.extensions:

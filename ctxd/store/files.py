@@ -3,7 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text, delete, insert, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    delete,
+    insert,
+    select,
+    update,
+)
 
 from ctxd.store.conversations import copy_rows
 from ctxd.store.database import upsert
@@ -77,6 +88,11 @@ def add_records(connection: Connection, key: int, new: Iterable[tuple[int, str, 
 
 def remove_record(connection: Connection, key: int, number: int) -> None:
     connection.execute(delete(file_records).filter_by(conversation=key, number=number))
+
+
+def erase_texts(connection: Connection, key: int) -> None:
+    own = update(tracked_files).filter_by(conversation=key)
+    connection.execute(own.values(seen=None, reported=None))
 
 
 def clear(connection: Connection, key: int) -> None:

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ctxd.conversations.advisers import Advice, Adviser, CutAdvice
-from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session
 from ctxd.conversations.target import Target
 from ctxd.fitting.plan import Plan
 from ctxd.store import files as store
 from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.workspace.boundary import Workspace
-from ctxd.workspace.files.draft import stored_of
+from ctxd.workspace.files.draft import erase_quotes, stored_of
 from ctxd.workspace.files.notice import is_stale, notice_of
 from ctxd.workspace.files.tracker import Status, Tracker
 
@@ -24,9 +23,6 @@ _NOTICE_SHARE, _SHORTEST_NOTICE = 0.05, 100
 
 
 class FileAdviser(Adviser):
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
-
     def before_turn(self, session: Session, target: Target, plan: Plan) -> Advice | None:
         if not session.key or not stored_of(session).tracking.notices:
             return None
@@ -67,6 +63,9 @@ class FileAdviser(Adviser):
 
     def copy(self, connection: "Connection", source: int, target: int) -> None:
         store.copy(connection, source, target)
+
+    def redact(self, connection: "Connection", key: int) -> None:
+        erase_quotes(connection, key)
 
 
 def _refreshed(session: Session) -> Tracker:

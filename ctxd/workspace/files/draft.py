@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from ctxd.conversations.session import Session
 from ctxd.conversations.state import Event
@@ -35,6 +36,14 @@ def stored_of(session: Session) -> Stored:
             session.cache["files"] = Stored(store.files(connection, session.key))
     stored: Stored = session.cache["files"]
     return stored
+
+
+def erase_quotes(connection: "Connection", key: int) -> None:
+    """Forget every file's text, and that the model was told of its changes."""
+    store.erase_texts(connection, key)
+    for path, file in Stored(store.files(connection, key)).files.items():
+        if file.told:
+            store.put(connection, key, path, msgpack.encode(replace(file, told=b"")), {})
 
 
 class Draft:

@@ -1,0 +1,125 @@
+"""Redaction reaches the copies that a search does not show."""
+
+import json
+import re
+import uuid
+
+import pytest
+
+from tests.histories import DIALECTS, Script, assert_valid, history, text_of
+from tests.offload.helpers import log, traces
+
+
+@pytest.fixture
+def secret():
+    return f"sk_live_{uuid.uuid4().hex}"
+
+
+def message_with(chat, text):
+    (id,) = {match.id.partition(".")[0] for match in chat.grep(text).matches}
+    return id
+
+
+def ask(chat, script, tool, **arguments):
+    """The model calls a context tool. Gives the reply."""
+    reply = chat.call_tool(tool, arguments)
+    chat.prepare(script.step(reply, tool=tool, arguments=arguments or {"limit": 50}).body())
+    return reply
+
+
+def assert_gone(daemon, chat, script, secret):
+    assert not traces(daemon, secret)
+    assert secret not in text_of(chat.prepare(script.body()).body)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_searches_and_pages_of_the_history(daemon, chat, dialect, secret):
+    script = Script(dialect).step(f"{'padding ' * 300}{secret} {'filler ' * 300}").step(log(50))
+    (whole,) = re.findall(
+        r"context:(h\d+)", text_of(chat.prepare(script.steps(30).body(), budget=1200).body)
+    )
+    source = message_with(chat, secret)
+    assert secret in ask(chat, script, "context_grep", id=whole, pattern="sk_live")
+    first_reply = chat.history(limit=1000).messages[-1].id
+    offset = chat.grep("sk_live", whole).matches[0].offset
+    assert secret in ask(chat, script, "context_read", id=whole, offset=offset, limit=300)
+    assert secret in ask(chat, script, "context_grep", id=first_reply, pattern="sk_live")
+    innocent = ask(chat, script, "context_grep", id=whole, pattern="module_7")
+    chat.redact(source)
+    assert_gone(daemon, chat, script, secret)
+    assert innocent in text_of(chat.prepare(script.body()).body)
+
+
+def test_a_list_that_names_the_call(daemon, chat, secret):
+    script = Script("anthropic").step(log(200), arguments={"command": f"login {secret}"}).steps(1)
+    chat.prepare(script.body()), chat.offload_message(2)
+    assert secret in ask(chat, script, "context_list")
+    chat.redact(message_with(chat, secret))
+    assert_gone(daemon, chat, script, secret)
+
+
+def test_a_list_that_describes_the_output(daemon, chat, secret):
+    saved = chat.offload(log(200), description=f"login {secret}")
+    script = Script("anthropic").step(saved.text)
+    assert secret in ask(chat, script, "context_list")
+    chat.redact(saved.id)
+    assert_gone(daemon, chat, script, secret)
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_the_text_kept_for_diffs(daemon, ctx, tmp_path, secret, on_disk):
+    chat = ctx.conversation(uuid.uuid4().hex, workspace=tmp_path if on_disk else None)
+    text = f"key = {secret}\n{log(30)}"
+    (tmp_path / "config.py").write_text(text)
+    chat.record_file("config.py", content=None if on_disk else text)
+    script = Script("openai-chat").step(text, tool="read_file", arguments={"path": "config.py"})
+    chat.prepare(script.body())
+    chat.fork(f"{chat.id}-fork")
+    chat.redact(-1)
+    assert not traces(daemon, secret)
+    assert chat.file_states() == {"config.py": "evicted"}
+
+
+@pytest.mark.parametrize("sends_back", ["its own history", "the fitted body"])
+def test_a_notice_comes_again_without_its_diff(daemon, ctx, tmp_path, secret, sends_back):
+    chat, file = ctx.conversation(uuid.uuid4().hex, workspace=tmp_path), tmp_path / "config.py"
+    file.write_text(text := f"key = {secret}\n{log(30)}")
+    chat.set_file_notices(), chat.record_file(file)
+    script = Script("anthropic").step(text, tool="read_file", arguments={"path": "config.py"})
+    chat.prepare(script.body())
+    file.write_text(log(30))
+    fitted = chat.prepare(script.steps(1).body()).body
+    assert f"-key = {secret}" in text_of(fitted)
+    if sends_back == "the fitted body":
+        script.entries = history(fitted)
+    chat.redact(2)
+    sent = text_of(chat.prepare(script.steps(1).body()).body)
+    assert secret not in sent and sent.count("`config.py` has changed.") == 1
+    assert not traces(daemon, secret)
+
+
+def test_an_export_names_a_message_on_an_abandoned_branch(daemon, chat, tmp_path, secret):
+    for words in (secret, "the usual key"):
+        chat.prepare(Script("gemini").say("Which key?").user(f"Use {words}.").body())
+    assert not chat.grep(secret).total
+    lines = (chat.export(tmp_path) / "history/messages.jsonl").read_text().splitlines()
+    (id,) = (json.loads(line)["id"] for line in lines if secret in line)
+    chat.redact(id)
+    assert not traces(daemon, secret)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("rewound", ["before", "after"])
+def test_a_stub_in_a_fitted_body_that_the_host_rewinds(daemon, chat, dialect, rewound, secret):
+    script = Script(dialect).steps(1).step(f"{log(400)}error: {secret}").steps(4, words=100)
+    fitted = chat.prepare(script.body(), budget=2500).body
+    assert secret in text_of(fitted) and log(400) not in text_of(fitted)
+    source = message_with(chat, secret)
+    script.entries = [entry for entry in history(fitted) if entry.get("role") != "system"][:-2]
+    if rewound == "before":
+        script.entries[:1] = Script(dialect, "Another task.").entries
+        chat.prepare(script.body())
+    chat.redact(source)
+    fitted = chat.prepare(script.steps(1).body()).body
+    assert_valid(fitted, dialect)
+    assert secret not in text_of(fitted) and not traces(daemon, secret)
