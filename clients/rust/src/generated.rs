@@ -1785,6 +1785,8 @@ pub enum RevisionKind {
     CondensationStarted = 9,
     /// A condensation ended.
     CondensationEnded = 10,
+    /// An output in the window was replaced by its preview, on request.
+    Offload = 11,
 }
 impl RevisionKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1804,6 +1806,7 @@ impl RevisionKind {
             Self::Files => "REVISION_KIND_FILES",
             Self::CondensationStarted => "REVISION_KIND_CONDENSATION_STARTED",
             Self::CondensationEnded => "REVISION_KIND_CONDENSATION_ENDED",
+            Self::Offload => "REVISION_KIND_OFFLOAD",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1820,6 +1823,7 @@ impl RevisionKind {
             "REVISION_KIND_FILES" => Some(Self::Files),
             "REVISION_KIND_CONDENSATION_STARTED" => Some(Self::CondensationStarted),
             "REVISION_KIND_CONDENSATION_ENDED" => Some(Self::CondensationEnded),
+            "REVISION_KIND_OFFLOAD" => Some(Self::Offload),
             _ => None,
         }
     }
@@ -2982,6 +2986,56 @@ impl crate::rpc::ClientStreaming for ImportConversationRequest {}
 impl crate::rpc::Rpc for ImportConversationRequest {
     type Reply = ImportConversationResponse;
     const PATH: &'static str = "/ctxd.v1.HousekeepingService/ImportConversation";
+}
+/// Asks for the listener.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct OpenInspectorRequest {
+    /// The port on 127.0.0.1, up to 65,535. Default: the one that is open, else a free one.
+    #[prost(int32, tag = "1")]
+    pub port: i32,
+    /// More origins whose pages may call with the token, such as "<http://localhost:5173".> The
+    /// listener's own is always allowed.
+    #[prost(string, repeated, tag = "2")]
+    pub allowed_origins: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// The listener is open.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct OpenInspectorResponse {
+    /// What to open in a browser. The token is in its fragment.
+    #[prost(string, tag = "1")]
+    pub url: ::prost::alloc::string::String,
+    /// The base URL for calls, such as "<http://127.0.0.1:7412".>
+    #[prost(string, tag = "2")]
+    pub address: ::prost::alloc::string::String,
+    /// The bearer token for calls. It holds until the listener closes.
+    #[prost(string, tag = "3")]
+    pub token: ::prost::alloc::string::String,
+}
+/// Asks to close the listener.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseInspectorRequest {}
+/// The listener is closed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseInspectorResponse {
+    /// Whether it was open.
+    #[prost(bool, tag = "1")]
+    pub was_open: bool,
+}
+/// Opens the listener, if it is not open, and gives its address and token. Idempotent.
+///
+/// FAILED_PRECONDITION (EXTRA_MISSING): install the extra `ui`. FAILED_PRECONDITION (CANNOT_LISTEN,
+/// ALREADY_LISTENING): choose another port, or close it first. INVALID_ARGUMENT (INVALID_PORT,
+/// INVALID_ORIGIN).
+impl crate::rpc::Unary for OpenInspectorRequest {}
+impl crate::rpc::Rpc for OpenInspectorRequest {
+    type Reply = OpenInspectorResponse;
+    const PATH: &'static str = "/ctxd.v1.InspectorService/OpenInspector";
+}
+/// Closes the listener. Its token and allowed origins are forgotten. Idempotent.
+impl crate::rpc::Unary for CloseInspectorRequest {}
+impl crate::rpc::Rpc for CloseInspectorRequest {
+    type Reply = CloseInspectorResponse;
+    const PATH: &'static str = "/ctxd.v1.InspectorService/CloseInspector";
 }
 /// Asks for a model's limits.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
