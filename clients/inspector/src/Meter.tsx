@@ -1,0 +1,38 @@
+import type { Meter as Sources } from "ctxd-client/v1/report";
+import { number } from "./words.js";
+
+const SOURCES = [
+  ["system", "System prompt"],
+  ["tools", "Tools"],
+  ["user", "User"],
+  ["assistant", "Assistant"],
+  ["toolOutput", "Tool output"],
+] as const;
+
+/** Usage may have corrected `tokens`, so the sources give only the shares of it. */
+export function Meter(props: { meter?: Sources; tokens: number; budget: number }) {
+  const { meter, tokens, budget } = props;
+  const label = `${number(tokens)} of ${number(budget)} tokens`;
+  return (
+    <div class="meter" role="img" aria-label={label}>
+      <div style={{ width: `${(100 * tokens) / Math.max(tokens, budget, 1)}%` }}>
+        {SOURCES.map(([key]) => (
+          <span key={key} class={key} style={{ flexGrow: String(meter?.[key] ?? 0) }} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+export function Legend({ meter }: { meter?: Sources }) {
+  return (
+    <ul class="legend" aria-label="Tokens by source">
+      {SOURCES.map(([key, label]) => (
+        <li key={key}>
+          <i class={key} />
+          {label} <b>{number(meter?.[key] ?? 0)}</b>
+        </li>
+      ))}
+    </ul>
+  );
+}

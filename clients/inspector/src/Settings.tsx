@@ -1,0 +1,138 @@
+import { SettingsService, SizeMode, type SizePolicy } from "ctxd-client/v1/settings";
+import { useState } from "preact/hooks";
+import { ctx } from "./daemon.js";
+import { useAction, useLoad } from "./loading.js";
+import { Problem } from "./Problem.js";
+
+const service = ctx.service(SettingsService);
+
+type Edits = Partial<Omit<SizePolicy, `$${string}`>>;
+type KeysOf<T> = { [K in keyof Edits]-?: NonNullable<Edits[K]> extends T ? K : never }[keyof Edits];
+
+export function Settings() {
+  const [text, setText] = useState(false);
+  return (
+    <section class="sheet">
+      <h1>Context settings</h1>
+      <nav class="tabs" aria-label="What the settings are for">
+        <button aria-current={!text} onClick={() => setText(false)}>
+          Conversations
+        </button>
+        <button aria-current={text} onClick={() => setText(true)}>
+          Terminal and log text
+        </button>
+      </nav>
+      <PolicyForm key={text} text={text} />
+      <p class="quiet">
+        These are saved in the daemon's settings file, and apply to the next call. A provider's or a
+        model's own table there comes first.
+      </p>
+    </section>
+  );
+}
+
+function PolicyForm({ text }: { text: boolean }) {
+  const scope = { text };
+  const loaded = useLoad((signal) => service.getSizePolicy({ scope }, { signal }), []);
+  const [saved, setSaved] = useState<{ policy?: SizePolicy; notice: string }>();
+  // Only what the user changes is written, so that the rest keeps following the defaults.
+  const [edits, setEdits] = useState<Edits>({});
+  const action = useAction();
+  const stored = saved?.policy ?? loaded.value?.policy;
+  if (!stored) return <Problem error={loaded.error} />;
+  const policy = { ...stored, ...edits };
+  const edit = (more: Edits) => setEdits({ ...edits, ...more });
+
+  const save = (values: Edits, resetFirst: boolean) =>
+    action.run(async () => {
+      const { policy } = await service.updateSizePolicy({ scope, policy: values, resetFirst });
+      setSaved({ policy, notice: resetFirst ? "The defaults are back." : "Saved." });
+      setEdits({});
+    });
+
+  const amount = (key: KeysOf<number>, label: string, min = 0, max = 1e9, disabled = false) => (
+    <input
+      type="number"
+      required
+      aria-label={label}
+      {...{ min, max, disabled }}
+      step={key === "percentage" ? "any" : 1}
+      value={Number.isNaN(policy[key]) ? "" : policy[key]}
+      onInput={(event) => edit({ [key]: event.currentTarget.valueAsNumber })}
+    />
+  );
+  const field = (key: KeysOf<number>, label: string, max?: number) => (
+    <label>
+      {label}
+      {amount(key, label, 0, max)}
+    </label>
+  );
+  const toggle = (key: KeysOf<boolean>, label: string) => (
+    <label>
+      <input type="checkbox" checked={policy[key]} onChange={() => edit({ [key]: !policy[key] })} />
+      {label}
+    </label>
+  );
+  const choice = (mode: SizeMode, label: string) => (
+    <label>
+      <input
+        type="radio"
+        name="mode"
+        checked={policy.mode === mode}
+        onChange={() => edit({ mode })}
+      />
+      {label}
+    </label>
+  );
+
+  return (
+    <form
+      onSubmit={(event) => {
+        event.preventDefault();
+        save(edits, false);
+      }}
+    >
+      <fieldset>
+        <legend>Context window size</legend>
+        <div>{choice(SizeMode.AUTO, "Auto")}</div>
+        <div>
+          {choice(SizeMode.FIXED, "Fixed")}
+          {amount("fixedTokens", "Fixed tokens", 1, undefined, policy.mode !== SizeMode.FIXED)}
+          tokens
+        </div>
+        <div>
+          {choice(SizeMode.PERCENTAGE, "Percentage")}
+          {amount("percentage", "Share of the limit", 1, 100, policy.mode !== SizeMode.PERCENTAGE)}
+          <span>% of the model's limit</span>
+        </div>
+        <div>{toggle("truncate", "Cut what is over this size")}</div>
+      </fieldset>
+      {text && (
+        <fieldset>
+          <legend>Include in context</legend>
+          <div>{toggle("includeSystemPrompt", "System prompt")}</div>
+          <div>{toggle("includeWorkingDirectory", "Working directory")}</div>
+          <div>{toggle("includePrivilegeLevel", "Privilege level")}</div>
+        </fieldset>
+      )}
+      <fieldset>
+        <legend>Advanced</legend>
+        <div class="fields">
+          {text && field("minLines", "Min lines", 1000)}
+          {text && field("maxLines", "Max lines")}
+          {field("minTokens", "Min tokens")}
+          {field("maxTokens", "Max tokens")}
+        </div>
+        <p class="quiet">A maximum of 0 is no bound.</p>
+      </fieldset>
+      <Problem error={action.error} />
+      <footer>
+        <button type="button" onClick={() => save({}, true)}>
+          Reset to defaults
+        </button>
+        <button class="primary">Save</button>
+        <span role="status">{!Object.keys(edits).length && !action.error && saved?.notice}</span>
+      </footer>
+    </form>
+  );
+}

@@ -1,0 +1,22 @@
+/** The page's one client, and the token from the link that `ctxd ui` prints. */
+
+import { Client } from "ctxd-client/browser";
+
+const linkedToken = () => new URLSearchParams(location.hash.slice(1)).get("token");
+
+function takeToken(): string {
+  const linked = linkedToken();
+  if (linked) {
+    // It leaves the address bar, and is kept for reloads and new tabs.
+    localStorage.setItem("token", linked);
+    history.replaceState(null, "", location.pathname);
+  }
+  return localStorage.getItem("token") ?? "";
+}
+
+export const ctx = new Client({ token: takeToken() });
+
+// A new link that is pasted into this tab differs only in its fragment, so it loads nothing.
+addEventListener("hashchange", () => {
+  if (linkedToken()) location.reload();
+});

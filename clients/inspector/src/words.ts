@@ -1,0 +1,64 @@
+/** How numbers and the daemon's enums are put to the user. */
+
+import { BlockKind, type HistoryMessage, Standing } from "ctxd-client/v1/conversation";
+import { Origin, Role } from "ctxd-client/v1/message";
+import { ChangeKind } from "ctxd-client/v1/report";
+
+const NUMBERS = new Intl.NumberFormat("en");
+
+export const number = (value: number) => NUMBERS.format(value);
+
+export const plural = (count: number, noun: string) =>
+  `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export const time = (seconds: number) => (seconds ? new Date(seconds * 1000).toLocaleString() : "");
+
+/** The name of an enum's value: TOOL_CALL is "tool call". */
+export const named = (names: Record<number, string>, value: number) =>
+  (names[value] ?? "unknown").toLowerCase().replaceAll("_", " ");
+
+const STANDINGS: Partial<Record<Standing, string>> = {
+  [Standing.KEPT]: "The model sees it word for word.",
+  [Standing.PINNED]: "It is pinned, so no cut takes it.",
+  [Standing.HIDDEN]: "Its step was old at a cut or a condensation. A summary stands for it.",
+  [Standing.SUMMARISED]: "Its step was condensed. A model's summary stands for it.",
+  [Standing.REDACTED]: "It was erased.",
+  [Standing.ADDED]: "ctxd added it: a pin, a notice or a repair.",
+  [Standing.RECORD]:
+    "It stands for the steps that have left the window, and quotes the user's words.",
+};
+
+const CHANGES: Partial<Record<ChangeKind, [brief: string, sentence: string]>> = {
+  [ChangeKind.OFFLOADED]: ["too large", "It was too large, so a preview stands for it."],
+  [ChangeKind.SUPERSEDED]: ["outdated", "A later read or change of the file outdated it."],
+  [ChangeKind.STUBBED]: ["old", "It was old at a cut, so a stub stands for it."],
+  [ChangeKind.SHORTENED]: ["shortened", "It was shortened: nothing else was left to cut."],
+  [ChangeKind.REASONING_REMOVED]: [
+    "reasoning",
+    "Its reasoning was old, or its signature no longer held.",
+  ],
+};
+
+function changeOf({ standing, blocks }: HistoryMessage) {
+  const changes = blocks.map((block) => CHANGES[block.change]);
+  return standing === Standing.STUBBED ? changes.find(Boolean) : undefined;
+}
+
+export function standingOf(message: HistoryMessage): string {
+  const word = message.standing === Standing.RECORD ? "summary" : named(Standing, message.standing);
+  const change = changeOf(message);
+  return change ? `${word}: ${change[0]}` : word;
+}
+
+export const why = (message: HistoryMessage) =>
+  changeOf(message)?.[1] ?? STANDINGS[message.standing] ?? "Part of it gave way to a stub.";
+
+/** Who really speaks: a message in the user's role is often a tool's output. */
+export function speaker({ role, blocks, index }: HistoryMessage): string {
+  if (index < 0) return "ctxd";
+  if (role !== Role.USER) return named(Role, role);
+  if (blocks.some((each) => each.kind === BlockKind.TOOL_RESULT || each.origin === Origin.TOOL)) {
+    return "tool";
+  }
+  return blocks.length && blocks.every((each) => each.origin === Origin.INJECTED) ? "host" : "user";
+}

@@ -1,0 +1,156 @@
+import heapq
+import json
+import secrets
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from ctxd.cli import inputs
+from ctxd.cli.output import json_option
+from ctxd.client.api import Client, Conversation
+from ctxd.contract import enum_words
+from ctxd.errors import CannotFit, NotFound
+from ctxd.messages import jsonio
+from ctxd.messages.quoting import one_line
+from ctxd.v1.conversation_pb2 import Standing
+from ctxd.v1.message_pb2 import Role
+from ctxd.v1.report_pb2 import Accuracy, Report
+
+_SOURCES = {
+    "system": "system prompt",
+    "tools": "tools",
+    "user": "user",
+    "assistant": "assistant",
+    "tool_output": "tool output",
+}
+_BAR_WIDTH = 40
+_PREVIEW = 56
+_NO_CUT = 2**30
+
+
+class Item(NamedTuple):
+    tokens: int
+    # Its index in the request, or -1 if ctxd wrote it.
+    message: int
+    label: str
+    text: str
+
+
+@click.command("inspect")
+@click.argument("subject", metavar="[CONVERSATION|FILE]", required=False)
+@inputs.model_option
+@inputs.dialect_option
+@click.option("--top", type=click.IntRange(0), default=10, help="How many items. Default: 10.")
+@json_option
+def command(
+    subject: str | None, model: str | None, dialect: str | None, top: int, as_json: bool
+) -> None:
+    """Show what fills a window, and its largest items.
+
+    A request file, or - for standard input, is shown whole and is not stored. The default is the
+    conversation that changed last.
+    """
+    with Client() as ctx:
+        if subject and (subject == "-" or Path(subject).exists()):
+            with click.open_file(subject, "rb") as file:
+                report, items = _of_request(ctx, inputs.read_body(file), model, dialect)
+        elif model or dialect:
+            raise click.UsageError("--model and --dialect go with a request file that exists.")
+        else:
+            subject = subject or _newest(ctx)
+            report, items = _of_conversation(ctx.conversation(subject))
+    largest = heapq.nlargest(top, items, key=lambda item: item.tokens)
+    meter = {source: getattr(report.meter, source) for source in _SOURCES}
+    if as_json:
+        totals = {"tokens": report.tokens_after, "budget": report.budget.tokens, "meter": meter}
+        click.echo(json.dumps(totals | {"largest": [item._asdict() for item in largest]}))
+    else:
+        click.echo("\n".join(_lines(subject, report, meter, largest)))
+
+
+def _newest(ctx: Client) -> str:
+    page = ctx.conversations()
+    every = list(page.conversations)
+    while page.next_page_token:
+        page = ctx.conversations(page_token=page.next_page_token)
+        every += page.conversations
+    if not every:
+        raise click.ClickException("There are no conversations yet. Name a request file.")
+    return max(every, key=lambda each: each.update_time).id
+
+
+def _of_conversation(chat: Conversation) -> tuple[Report, list[Item]]:
+    try:
+        described = chat.describe()
+    except NotFound:
+        raise click.ClickException(f'There is no conversation or file "{chat.id}".') from None
+    if not described.HasField("report"):
+        raise click.ClickException(f'"{chat.id}" has had no turn yet, so it has no window.')
+    items: list[Item] = []
+    while page := chat.history(window=True, offset=len(items), max_characters=400).messages:
+        for each in page:
+            label = f"{enum_words(Role, each.role)}, {enum_words(Standing, each.standing)}"
+            text = " ".join(f"{block.name} {block.text}" for block in each.blocks)
+            items.append(Item(each.tokens_in_window, each.index, label, _preview(text)))
+    return described.report, items
+
+
+def _of_request(
+    ctx: Client, body: bytes, model: str | None, dialect: str | None
+) -> tuple[Report, list[Item]]:
+    count = ctx.count(body, model=model, dialect=dialect)
+    unused = ctx.conversation(secrets.token_hex(12))
+    try_out = partial(unused.prepare, body, dialect=dialect, model=model, dry_run=True)
+    report = try_out(budget=_NO_CUT).report
+    try:
+        report.budget.CopyFrom(try_out().report.budget)
+    except CannotFit as error:
+        report.budget.tokens = int(error.details["budget"])
+    request = jsonio.loads(body)
+    history = request.get("messages") or request.get("input") or request.get("contents")
+    entries = history if isinstance(history, list) else [{"role": "user", "content": history}]
+    items = [
+        Item(tokens, index, _preview(str(entry.get("role") or entry.get("type"))), _gist(entry))
+        for index, (tokens, entry) in enumerate(zip(count.by_message, entries, strict=False))
+    ]
+    return report, items
+
+
+def _gist(entry: object) -> str:
+    return _preview(max(_strings(entry), key=len, default=""))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
+
+
+def _preview(text: str) -> str:
+    return "".join(filter(str.isprintable, one_line(text, _PREVIEW)))
+
+
+def _lines(name: str, report: Report, meter: dict[str, int], largest: list[Item]) -> Iterator[str]:
+    tokens, budget = report.tokens_after, report.budget.tokens
+    guess = ", a guess" if report.budget.is_guess else ""
+    name = "standard input" if name == "-" else name
+    yield f"{name}: {report.model or 'unknown model'}, {report.messages_after:,} messages"
+    yield (
+        f"{tokens:,} tokens ({enum_words(Accuracy, report.accuracy)}):"
+        f" {tokens / (budget or 1):.0%} of the budget of {budget:,}{guess}\n"
+    )
+    total = sum(meter.values()) or 1
+    for source, count in meter.items():
+        bar = "#" * round(_BAR_WIDTH * count / total)
+        yield f"  {_SOURCES[source]:<13} {count:>9,} {count / total:>4.0%}  {bar}".rstrip()
+    if largest:
+        yield "\nLargest items"
+    width = max((len(item.label) for item in largest), default=0)
+    for item in largest:
+        place = f"#{item.message}" if item.message >= 0 else "ctxd"
+        yield f"  {item.tokens:>9,}  {place:>6}  {item.label:<{width}}  {item.text}"
