@@ -12,6 +12,7 @@ from ctxd.client.files import FileCalls
 from ctxd.client.housekeeping import HousekeepingCalls, RedactCalls
 from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
+from ctxd.client.paths import root_text
 from ctxd.client.rules import RulesCalls
 from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
@@ -28,8 +29,7 @@ FolderPath = str | os.PathLike[str]
 class _ConversationCalls(TurnCalls, OffloadCalls, RedactCalls, CondenseCalls, FileCalls):
     def __init__(self, id: str, workspace: FolderPath | None) -> None:
         self.id = id
-        # The daemon has another working folder than its caller.
-        self.workspace = os.path.abspath(workspace) if workspace else None  # noqa: PTH100
+        self.workspace = root_text(workspace) or None
 
 
 class Conversation(_ConversationCalls, Blocking):
@@ -93,6 +93,7 @@ class Client(_ClientCalls, Blocking):
         return conversation
 
     def close(self) -> None:
+        """End the connection, and the calls and streams on it. The daemon goes on."""
         self._transport.close()
 
     def __enter__(self) -> Self:

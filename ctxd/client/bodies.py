@@ -35,6 +35,17 @@ class MoreOptions(TypedDict, total=False):
     edit_tools: Sequence[str]
 
 
+def snapshot(body: Body) -> Body:
+    """The body with lists of its own.
+
+    A reply names messages by their places, and the host may change its history before the reply
+    comes, or append both to it and to the fitted one.
+    """
+    if not isinstance(body, dict):
+        return body
+    return {key: list(value) if isinstance(value, list) else value for key, value in body.items()}
+
+
 def model_request(body: Body, model: str | None, dialect: str | None) -> message_pb2.ModelRequest:
     if dialect and dialect not in DIALECTS:
         raise InvalidArgument(
@@ -69,7 +80,7 @@ def fitted_body(sent: Body, fitted: message_pb2.FittedRequest) -> Any:
         return jsonio.loads(fitted.body)
     splice = fitted.splice
     if splice.unchanged:
-        return dict(sent)
+        return sent
     own, others = sent[splice.history_key], iter(jsonio.loads(splice.entries))
     history = [own[index] if index >= 0 else next(others) for index in splice.order]
     return sent | {splice.history_key: history}

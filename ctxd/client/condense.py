@@ -3,7 +3,7 @@
 from typing import Any, TypedDict, Unpack
 
 from ctxd.client.bodies import Body, model_request
-from ctxd.client.calls import Call, OnConversation, call, streaming, unary
+from ctxd.client.calls import Call, OnConversation, call, new_request_id, streaming, unary
 from ctxd.errors import InvalidArgument
 from ctxd.messages.jsonio import well_formed
 from ctxd.v1 import condense_pb2 as pb
@@ -41,7 +41,8 @@ class CondenseCalls(OnConversation):
         request = pb.CondenseRequest(
             conversation_id=self.id,
             options=_options(focus, options),
-            name=name,
+            # With a name, a call that is sent twice follows the condensation that it started.
+            name=name or new_request_id(),
             validate_only=preview,
         )
         return call(request, pb.CondenseResponse).then(lambda reply: reply.event)

@@ -1,14 +1,26 @@
 """Conversations: turns, usage, pins, forks and history."""
 
+from collections.abc import Coroutine
 from copy import copy
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
-from ctxd.client.bodies import Body, Fitted, MoreOptions, fit_options, fitted_body, model_request
-from ctxd.client.calls import Call, OnConversation, call, new_request_id, unary
+from ctxd.client.bodies import (
+    Body,
+    Fitted,
+    MoreOptions,
+    fit_options,
+    fitted_body,
+    model_request,
+    snapshot,
+)
+from ctxd.client.calls import Awaiting, Blocking, Call, OnConversation, call, new_request_id, unary
 from ctxd.client.models import ErrorLike, error_and_status
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.v1 import conversation_pb2 as pb
+
+_Blocking = TypeVar("_Blocking", bound=Blocking)
+_Awaiting = TypeVar("_Awaiting", bound=Awaiting)
 
 
 class ConversationListCalls:
@@ -44,6 +56,7 @@ class TurnCalls(OnConversation):
         `body` holds the whole history; or, with `append_since=fitted.revision`, only the messages
         that came after that turn's.
         """
+        body = snapshot(body)
         request = pb.PrepareRequest(
             conversation_id=self.id,
             request=model_request(body, model, dialect),
@@ -113,9 +126,17 @@ class TurnCalls(OnConversation):
         request = pb.UnpinRequest(conversation_id=self.id, pin=jsonio.well_formed(pin))
         return call(request, pb.UnpinResponse).then(lambda reply: reply.removed)
 
-    @unary
-    def fork(self, new_id: str) -> Call[Any]:
+    # `unary` cannot say that a result has the type of the handle.
+    @overload
+    def fork(self: _Blocking, new_id: str) -> _Blocking: ...  # type: ignore[misc]
+    @overload
+    def fork(self: _Awaiting, new_id: str) -> Coroutine[Any, Any, _Awaiting]: ...  # type: ignore[misc]
+    def fork(self: Any, new_id: str) -> Any:
         """Copy the conversation, and return a handle on the copy."""
+        return self._fork(new_id)
+
+    @unary
+    def _fork(self, new_id: str) -> Call[Any]:
         request = pb.ForkRequest(
             conversation_id=self.id, new_conversation_id=new_id, request_id=new_request_id()
         )

@@ -26,6 +26,7 @@ class EditHistoryCalls:
 
         `before`, the whole text until now, is needed once for each document; alone, it opens it.
         The result is False if the file is left out, as those that usually hold secrets are.
+        Make the calls in the order of the changes, each after the last has ended.
         """
         request = _request(path, workspace, time)
         request.changes.extend(map(_change, changes))

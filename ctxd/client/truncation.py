@@ -2,7 +2,15 @@
 
 from typing import Unpack
 
-from ctxd.client.bodies import Body, Fitted, MoreOptions, fit_options, fitted_body, model_request
+from ctxd.client.bodies import (
+    Body,
+    Fitted,
+    MoreOptions,
+    fit_options,
+    fitted_body,
+    model_request,
+    snapshot,
+)
 from ctxd.client.calls import Call, call, unary
 from ctxd.errors import InvalidArgument
 from ctxd.v1 import truncation_pb2 as pb
@@ -29,6 +37,7 @@ class TruncationCalls:
         """
         if drop_fraction is not None and keep_last is not None:
             raise InvalidArgument("INVALID_NUMBER", "Give drop_fraction or keep_last, not both.")
+        body = snapshot(body)
         request = pb.TruncateRequest(
             request=model_request(body, model, dialect),
             options=fit_options(body, window, max_output, options),

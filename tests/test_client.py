@@ -1,0 +1,93 @@
+"""What the Python clients do with a host's own objects, and when a connection ends."""
+
+import asyncio
+import io
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ctxd import AsyncClient
+from tests.daemons import refused
+
+
+def history(steps):
+    messages = [{"role": "user", "content": "Fix the parser."}]
+    for step in range(steps):
+        messages.append({"role": "assistant", "content": f"I read part {step}. " * 60})
+        messages.append({"role": "user", "content": "Go on."})
+    return {"model": "gpt-4o", "messages": messages}
+
+
+@pytest.mark.parametrize("budget", [2000, 50_000])
+def test_a_history_that_changes_during_or_after_a_turn_leaves_it_alone(daemon, chat, budget):
+    async def turns():
+        async with AsyncClient(home=daemon.home.path) as ctx:
+            for send in (ctx.conversation(chat.id).prepare, ctx.fit):
+                body, wanted = history(20), await send(history(20), budget=budget)
+                turn = send(body, budget=budget)
+                del body["messages"][0]
+                fitted = await turn
+                body["messages"].append({"role": "assistant", "content": "Done."})
+                assert fitted.body == wanted.body
+
+    asyncio.run(turns())
+
+
+def test_a_workspace_may_be_a_uri(ctx, chat, tmp_path):
+    (tmp_path / "app.py").write_text("limit = 10\n")
+    chat = ctx.conversation(chat.id, tmp_path.as_uri())
+    chat.record_file("app.py", "read")
+    (tmp_path / "app.py").write_text("limit = 20\n")
+    assert chat.file_states() == {"app.py": "changed"}
+
+
+def test_a_source_that_fails_in_an_upload_raises_its_own_error(daemon, chat):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() > 9 * 2**20:
+                raise OSError("The disk failed.")
+            return super().read(size)
+
+    async def awaited():
+        async with AsyncClient(home=daemon.home.path) as ctx:
+            await ctx.conversation(chat.id).offload(Failing(bytes(12 * 2**20)))
+
+    chat.pin("Stay.")
+    with pytest.raises(OSError, match="The disk failed"):
+        chat.offload(Failing(bytes(12 * 2**20)))
+    with pytest.raises(OSError, match="The disk failed"):
+        asyncio.run(awaited())
+    assert not chat.list_context().items
+
+
+def test_closing_ends_a_stream_that_another_thread_reads(daemon, chat):
+    chat.prepare(history(1))
+    with ThreadPoolExecutor() as pool:
+        with daemon.client() as ctx:
+            revisions = ctx.conversation(chat.id).watch()
+            next(revisions)
+            rest = pool.submit(list, revisions)
+        with refused("CLIENT_CLOSED"):
+            rest.result()
+
+
+def test_the_call_after_a_stop_or_a_kill_reaches_a_new_daemon(new_daemon, monkeypatch):
+    daemon = new_daemon()
+    monkeypatch.setattr(os, "environ", daemon.env)
+
+    async def first_revision():
+        async with AsyncClient() as ctx:
+            os.kill((await ctx.status()).pid, signal.SIGKILL)
+            return [each.revision async for each in ctx.conversation("c").watch(replay_only=True)]
+
+    with daemon.client() as ctx:
+        stopped = ctx.status().pid
+        ctx.stop()
+        killed = ctx.status().pid
+        assert killed != stopped
+        os.kill(killed, signal.SIGKILL)
+        assert ctx.conversation("c").offload(bytes(9_000_000)).size == 9_000_000
+        ctx.conversation("c").prepare(history(1))
+        assert asyncio.run(first_revision())
