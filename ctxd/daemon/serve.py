@@ -117,7 +117,11 @@ async def _run(home: Home, options: Options) -> None:
         await _until_stopped_or_idle(core)
     finally:
         home.withdraw()
-        await asyncio.gather(core.web.close(), *(server.stop(DRAIN_SECONDS) for server in servers))
+        drained = asyncio.gather(
+            core.web.close(), *(server.stop(DRAIN_SECONDS) for server in servers)
+        )
+        core.draining.set()
+        await drained
         await asyncio.to_thread(observer.close)
         await asyncio.to_thread(core.close)
         log.info("ctxd has stopped")

@@ -57,6 +57,8 @@ class Core:
         self.activity = Activity()
         # Set when the daemon begins to stop. Streams that have no end of their own end then.
         self.stopping = asyncio.Event()
+        # Set once it takes no new calls.
+        self.draining = asyncio.Event()
         self.configurations = Configurations(home)
         # Called with the conversations, once those have been built.
         self.extensions: list[Callable[[Conversations], None]] = []

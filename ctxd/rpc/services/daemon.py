@@ -36,6 +36,8 @@ class DaemonService:
     async def stop(self, _: pb.StopRequest, caller: Caller) -> pb.StopResponse:
         caller.require_local("stop the daemon")
         self._core.stopping.set()
+        # The caller's next call must not reach this daemon.
+        await self._core.draining.wait()
         return pb.StopResponse()
 
     def check_database(
