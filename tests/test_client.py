@@ -91,3 +91,11 @@ def test_the_call_after_a_stop_or_a_kill_reaches_a_new_daemon(new_daemon, monkey
         assert ctx.conversation("c").offload(bytes(9_000_000)).size == 9_000_000
         ctx.conversation("c").prepare(history(1))
         assert asyncio.run(first_revision())
+
+
+def test_a_condensation_that_was_just_cancelled_asks_for_no_answer(chat):
+    chat.prepare(history(12))
+    for _ in range(25):
+        next(event for event in chat.condense(summariser="host") if event.HasField("prompt"))
+        chat.cancel_condensation()
+        assert not any(event.HasField("prompt") for event in chat.watch_condensation())

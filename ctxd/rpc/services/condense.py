@@ -79,6 +79,11 @@ class CondenseService:
     ) -> AsyncGenerator[pb.WatchCondensationResponse]:
         leases = await self._leases(request.conversation_id, caller)
         found = await self._core.run(leases.read, _name(request.name))
+        if found.ended:
+            # Its run may not have heard of a cancellation yet, and would still show its prompt.
+            for event in events_since(Content(), found):
+                yield pb.WatchCondensationResponse(event=event)
+            return
         name = RunName(caller.tenant, leases.key, found.condensation.name)
         async with aclosing(self._follow(name, None, leases, raises=False)) as events:
             async for event in events:
