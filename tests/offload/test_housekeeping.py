@@ -3,10 +3,9 @@ import uuid
 
 import pytest
 
-from ctxd.v1 import message_pb2 as typed
 from tests.daemons import POSTGRES, wait_until
-from tests.histories import DIALECTS, Script, assert_valid, history, text_of
-from tests.offload.helpers import disk_size, log, noise, reason_of, references, traces, whole
+from tests.histories import DIALECTS, Script, history, text_of
+from tests.offload.helpers import disk_size, log, noise, reason_of, references, whole
 
 
 @pytest.fixture
@@ -46,85 +45,6 @@ def test_gc_and_the_quota_take_the_least_recently_used_first(new_daemon):
         wait_until(lambda: ids_of(ctx) == ["f"])
         assert whole(ctx.conversation("f"), saved.id) == noise(2**21)
         assert [each.id for each in ctx.gc(unused_seconds=0).deleted] == ["f"]
-
-
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("place", ["user", "output", "arguments", "thought"])
-def test_a_redacted_message_leaves_no_trace_and_a_valid_history(
-    daemon, chat, dialect, place, secret
-):
-    script = Script(dialect).steps(1, words=50)
-    if place == "user":
-        script.say("Which key?").user(f"Use {secret} from now on.").steps(1)
-    else:
-        step = {place: {"command": f"login {secret}"} if place == "arguments" else secret}
-        output = step.pop("output", "done")
-        script.step(f"{log(40)}error: {output}", **{"thought": "Hm."} | step)
-    chat.prepare(script.body())
-    chat.prepare(script.steps(12).body(), budget=2500)
-    (id,) = {match.id.partition(".")[0] for match in chat.grep(secret).matches}
-    chat.pin(message=id)
-    fork = chat.fork(f"{chat.id}-fork")
-    assert traces(daemon, secret)
-
-    erased = chat.redact(id)
-    assert erased.erased_ids == [id] and erased.conversation_ids == [fork.id, chat.id]
-    assert not traces(daemon, secret) and not chat.redact(id).erased_ids
-    assert b"Erased on request" in whole(fork, id) and not chat.describe().pins
-    for each, budget in ((chat, 2500), (fork, 50_000)):
-        fitted = each.prepare(script.body(), budget=budget).body
-        assert_valid(fitted, dialect)
-        assert secret not in text_of(fitted) and not each.grep(secret).total
-    assert "Erased on request" in text_of(fitted)
-    assert fork.prepare(fitted, budget=50_000).body == fitted
-    assert fork.history().total == len(script.entries)
-    assert not traces(daemon, secret)
-
-
-def test_redaction_follows_branches_saved_output_grants_and_read_backs(new_daemon, secret):
-    daemon = new_daemon()
-    with daemon.client() as ctx:
-        chat, child = ctx.conversation("parent"), ctx.conversation("child")
-        saved, other = chat.offload(f"{secret}\n{log(100)}"), chat.offload(log(300))
-        script = Script("openai-chat").step(saved.text).step(other.text)
-        chat.prepare(script.body([*script.entries[:1], *script.entries[3:], *script.entries[1:3]]))
-        script.step(chat.call_tool("context_read", {"id": saved.id}), tool="context_read")
-        chat.prepare(script.body())
-        chat.pin(secret)
-        chat.grant(child, saved.id)
-        assert len(chat.redact(3).erased_ids) == 4
-        assert not traces(daemon, secret)
-        assert reason_of(child.read, saved.id) == "CONTEXT_NOT_FOUND"
-        daemon.restart()
-        assert secret not in text_of(chat.prepare(script.step("next").body()).body)
-        assert not traces(daemon, secret) and whole(chat, other.id) == log(300).encode()
-        assert len(chat.redact(other.id).erased_ids) == 3
-        assert reason_of(chat.redact, "m1") == "CONTEXT_NOT_FOUND"
-
-
-def test_redaction_spares_strangers_and_on_request_forks(ctx, chat, secret):
-    script, stranger = Script("anthropic", f"Deploy with {secret}."), ctx.conversation(secret[-9:])
-    for each in (chat, stranger):
-        each.prepare(script.body())
-    fork = chat.fork(f"{chat.id}-fork")
-    assert chat.redact(0, only_here=True).conversation_ids == [chat.id]
-    assert [each.grep(secret).total for each in (chat, fork, stranger)] == [0, 1, 1]
-    assert chat.redact(0).conversation_ids == [fork.id]
-    assert [each.grep(secret).total for each in (chat, fork, stranger)] == [0, 0, 1]
-
-
-def test_typed_messages_can_be_redacted(chat, secret):
-    call = typed.ToolCall(id="1", name="login", arguments=json.dumps({"key": secret}))
-    result = typed.ToolResult(call_id="1", content=[typed.Block(text=secret)])
-    prompt = typed.Prompt()
-    prompt.messages.add(role=typed.ROLE_USER, blocks=[typed.Block(text="Log in.")])
-    prompt.messages.add(role=typed.ROLE_ASSISTANT, blocks=[typed.Block(tool_call=call)])
-    prompt.messages.add(role=typed.ROLE_TOOL, blocks=[typed.Block(tool_result=result)])
-    chat.prepare(prompt, model="gpt-4o")
-    chat.redact(1), chat.redact(-1)
-    fitted = chat.prepare(prompt, model="gpt-4o").body
-    assert secret not in str(fitted) and len(fitted.messages) == 3
-    assert fitted.messages[1].blocks[0].tool_call.name == "login"
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -13,7 +13,7 @@ from ctxd.v1 import edit_history_pb2 as pb
 from ctxd.workspace.edits.describe import relative_time
 from ctxd.workspace.text import unified_diff
 from tests.daemons import sqlite_only
-from tests.offload.helpers import traces
+from tests.offload.helpers import files_of
 from tests.workspace.helpers import REMOTE, refused, write
 
 TRY = "try {\n    const order = await place(cart);\n} catch (error) {\n    throw error;\n}"
@@ -312,9 +312,9 @@ def test_a_link_with_a_secret_name_is_left_out(editor, tmp_path):
 @sqlite_only
 def test_cleared_edits_leave_the_database_file(editor, daemon):
     editor.record("app.py", before="", after="key = 'pasted-by-mistake'")
-    assert traces(daemon, "pasted-by-mistake")
+    assert any(b"pasted-by-mistake" in file.read_bytes() for file in files_of(daemon))
     editor.ctx.clear_edits("app.py", workspace=editor.root)
-    assert not traces(daemon, "pasted-by-mistake")
+    assert not any(b"pasted-by-mistake" in file.read_bytes() for file in files_of(daemon))
 
 
 def test_many_changes_to_one_huge_line_are_refused(editor):
