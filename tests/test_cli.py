@@ -59,6 +59,10 @@ def test_bad_input_gets_one_line(daemon, arguments, content, words):
     assert done.stderr.count("\n") == 1 and words in done.stderr
 
 
+def test_a_log_may_hold_bytes_that_are_not_text(daemon):
+    assert "caf\ufffd" in daemon.run("truncate-text", stdin=b"caf\xe9\n").stdout
+
+
 def test_a_conversation_from_the_command_line(daemon):
     body = json.dumps(Script("anthropic").steps(80).body())
     daemon.run("conversations", "pin", "cli", "Never push.")

@@ -25,12 +25,12 @@ _HISTORY_KEYS = {"messages", "input", "contents"}
 _RESPONSES_TYPES = ("message", "reasoning", "_call", "_output")
 
 
-def read_text(file: IO[bytes]) -> str:
+def read_text(file: IO[bytes], errors: str = "strict") -> str:
     data = file.read(MAX_REQUEST_BYTES + 1)
     if len(data) > MAX_REQUEST_BYTES:
         raise ResourceExhausted.too_large()
     try:
-        return data.decode(json.detect_encoding(data) if data[:1] > b"\x7f" else "utf-8")
+        return data.decode(json.detect_encoding(data) if data[:1] > b"\x7f" else "utf-8", errors)
     except UnicodeDecodeError as error:
         problem = f"{file.name} is not UTF-8 text at byte {error.start}. Save it as UTF-8."
         raise InvalidArgument("NOT_TEXT", problem) from None

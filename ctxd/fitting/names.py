@@ -8,7 +8,8 @@ from collections.abc import Container
 _MOST_CHARACTERS = 200_000
 _LONGEST_NAME = 100
 _WORD = re.compile(r"/?[A-Za-z_][A-Za-z0-9_./-]+[A-Za-z0-9_]")
-_IS_NAME = re.compile(r"[_/]|[a-z][A-Z]|\w\w\.[A-Za-z]")
+# Paths, code, and codes such as those of bookings and tickets.
+_IS_NAME = re.compile(r"[_/]|[a-z][A-Z]|\w\w\.[A-Za-z]|^[A-Z]+\d[A-Z\d]*$")
 # Hashes, random ids, and prose such as "left/right".
 _IS_NOISE = re.compile(
     r"^[A-Za-z][a-z-]+/[A-Za-z][a-z-]+$|[0-9a-f]{12}|\d.*\d[A-Za-z]+\d.*\d[A-Za-z]+\d"

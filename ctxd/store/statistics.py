@@ -27,7 +27,7 @@ class Total(NamedTuple):
 def record(
     connection: Connection, tenant: str, kind: str, tokens_saved: int, summary_tokens: int = 0
 ) -> None:
-    """Add one "cut", "condensation", "offload" or "text", in the caller's write transaction."""
+    """Add one event of a kind that settings.proto names, in the caller's write transaction."""
     insert = upsert(connection, statistics)
     old, new = statistics.c, insert.excluded
     is_larger = new.largest_summary > old.largest_summary

@@ -542,7 +542,7 @@ class KindStatistics(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"cut", "condensation", "offload" or "text"."""
+    """"cut", "condensation", "fallback" (a condensation whose model failed), "offload" or "text"."""
     events: _builtins.int
     """How many there were."""
     tokens_saved: _builtins.int

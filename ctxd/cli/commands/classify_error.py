@@ -16,7 +16,7 @@ from ctxd.v1.model_pb2 import ErrorKind
 def command(file: IO[bytes], status: int | None, as_json: bool) -> None:
     """Say whether a provider's error, in FILE or on standard input, is a context overflow."""
     with Client() as ctx:
-        error = ctx.classify_error(inputs.read_text(file), status)
+        error = ctx.classify_error(inputs.read_text(file, errors="replace"), status)
     if as_json:
         print_json(error)
         return

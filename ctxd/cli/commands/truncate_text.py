@@ -24,7 +24,7 @@ _LIMIT = click.IntRange(1, 2**31 - 1)
 def command(file: IO[bytes], as_json: bool, **options: Any) -> None:
     """Keep the newest lines of terminal or log text. The report goes to standard error."""
     with Client() as ctx:
-        fitted = ctx.truncate_text(inputs.read_text(file), **options)
+        fitted = ctx.truncate_text(inputs.read_text(file, errors="replace"), **options)
     if as_json:
         print_json(fitted)
         return
