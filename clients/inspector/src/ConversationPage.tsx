@@ -60,6 +60,7 @@ export function ConversationPage({ id, tab = "messages" }: { id: string; tab?: s
 
   if (error instanceof NotFound || !story) return <Problem error={error} />;
   const { report, revision, canUndo } = story.now;
+  const messages = story.revisions.at(-1)?.messages ?? 0;
   const change = (work: () => Promise<unknown>) => () =>
     action.run(() => work().finally(() => setChanges((count) => count + 1)));
 
@@ -79,8 +80,7 @@ export function ConversationPage({ id, tab = "messages" }: { id: string; tab?: s
       <header>
         <h1 title={id}>{id}</h1>
         <span class="quiet">
-          {report &&
-            `${report.model || "unknown model"} · ${plural(report.messagesBefore, "message")}`}
+          {report && `${report.model || "unknown model"} · ${plural(messages, "message")}`}
         </span>
         <button
           class="primary"
@@ -121,7 +121,7 @@ export function ConversationPage({ id, tab = "messages" }: { id: string; tab?: s
       ) : tab === "offloaded" ? (
         <Offloaded chat={chat} revision={revision} />
       ) : (
-        <Messages chat={chat} revision={revision} report={report} />
+        <Messages chat={chat} revision={revision} report={report} messages={messages} />
       )}
     </>
   );

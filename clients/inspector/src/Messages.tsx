@@ -6,14 +6,21 @@ import { MessageDialog } from "./MessageDialog.js";
 import { MessageList } from "./MessageList.js";
 import { plural } from "./words.js";
 
-export function Messages(props: { chat: Conversation; revision: number; report?: Report }) {
-  const { chat, revision, report } = props;
+interface Props {
+  chat: Conversation;
+  revision: number;
+  report?: Report;
+  /** How many the history has, without the leading system messages that a report counts. */
+  messages: number;
+}
+
+export function Messages({ chat, revision, report, messages }: Props) {
   const [opened, setOpened] = useState<{ message: HistoryMessage; inWindow?: number }>();
   if (!report) return <p class="quiet">This conversation has had no turn yet.</p>;
   return (
     <div class="panes">
       <section class="card">
-        <Heading title="Full history" tokens={report.tokensBefore} count={report.messagesBefore} />
+        <Heading title="Full history" tokens={report.tokensBefore} count={messages} />
         <MessageList
           label="Full history"
           revision={revision}
@@ -25,7 +32,7 @@ export function Messages(props: { chat: Conversation; revision: number; report?:
         <Heading
           title="What the model sees"
           tokens={report.tokensAfter}
-          count={report.messagesAfter}
+          count={messages - (report.messagesBefore - report.messagesAfter)}
         />
         <MessageList
           label="What the model sees"

@@ -37,6 +37,8 @@ function PolicyForm({ text }: { text: boolean }) {
   const [saved, setSaved] = useState<{ policy?: SizePolicy; notice: string }>();
   // Only what the user changes is written, so that the rest keeps following the defaults.
   const [edits, setEdits] = useState<Edits>({});
+  // A number stays as it is typed: "12.0" may be on its way to "12.05".
+  const [typed, setTyped] = useState<Record<string, string>>({});
   const action = useAction();
   const stored = saved?.policy ?? loaded.value?.policy;
   if (!stored) return <Problem error={loaded.error} />;
@@ -48,6 +50,7 @@ function PolicyForm({ text }: { text: boolean }) {
       const { policy } = await service.updateSizePolicy({ scope, policy: values, resetFirst });
       setSaved({ policy, notice: resetFirst ? "The defaults are back." : "Saved." });
       setEdits({});
+      setTyped({});
     });
 
   const amount = (key: KeysOf<number>, label: string, min = 0, max = 1e9, disabled = false) => (
@@ -57,8 +60,11 @@ function PolicyForm({ text }: { text: boolean }) {
       aria-label={label}
       {...{ min, max, disabled }}
       step={key === "percentage" ? "any" : 1}
-      value={Number.isNaN(policy[key]) ? "" : policy[key]}
-      onInput={(event) => edit({ [key]: event.currentTarget.valueAsNumber })}
+      value={typed[key] ?? stored[key]}
+      onInput={({ currentTarget: { value } }) => {
+        setTyped({ ...typed, [key]: value });
+        edit({ [key]: Number(value) });
+      }}
     />
   );
   const field = (key: KeysOf<number>, label: string, max?: number) => (

@@ -1,0 +1,42 @@
+import os
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+# `make test-web` installs it. With no test collected, that target would fail.
+collect_ignore = [] if find_spec("playwright") else ["test_page.py", "test_page_access.py"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    assert program, "Install Chromium, or name it in CHROMIUM."
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A script that throws, or breaks the page's content policy, fails the test."""
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
+        yield page
+        assert not faults
+
+
+@pytest.fixture
+def show(page):
+    """Follows the link of `ctxd ui`, and chooses a conversation."""
+
+    def show(daemon, id=None):
+        page.goto(daemon.run("ui", "--no-open").stdout.strip())
+        if id:
+            page.get_by_role("navigation", name="Conversations").get_by_title(id).click()
+
+    return show

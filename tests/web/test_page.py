@@ -1,0 +1,243 @@
+"""The inspector in Chromium, against a real daemon."""
+
+import json
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from examples import sample
+from tests.condensing import prepared
+from tests.histories import Script
+from tests.model_server import ModelServer
+
+pytestmark = pytest.mark.web
+
+HISTORY, WINDOW = "Full history", "What the model sees"
+
+
+def rows(page, name):
+    return page.get_by_role("listbox", name=name).get_by_role("option")
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_tokens(page, tokens):
+    expect(region(page, "The window")).to_contain_text(f"{tokens:,} of")
+
+
+def drop(page, name, text):
+    make = """([name, text]) => {
+        const data = new DataTransfer();
+        data.items.add(new File([text], name));
+        return data;
+    }"""
+    expect(page.get_by_text("drop a request file")).to_be_visible()
+    data = page.evaluate_handle(make, [name, text])
+    page.dispatch_event("main", "drop", {"dataTransfer": data})
+
+
+@pytest.fixture
+def summariser(new_daemon):
+    with closing(ModelServer()) as server:
+        lines = '[condense]\nsummariser = "openai"\nbackground = false\n'
+        server.daemon = new_daemon(settings=lines + server.settings())
+        yield server
+
+
+def test_conversations_the_meter_and_the_chart_are_live(daemon, chat, page, show):
+    show(daemon)
+    script = Script("anthropic").steps(3)
+    first = chat.prepare(script.body(), window=8000)
+    page.get_by_title(chat.id).click()
+    expect_tokens(page, first.tokens)
+    cut = chat.prepare(script.steps(30).body(), window=8000)
+    expect_tokens(page, cut.tokens)
+    legend = page.get_by_role("list", name="Tokens by source")
+    expect(legend).to_contain_text(f"Tool output {cut.report.meter.tool_output:,}")
+    expect(page.get_by_role("figure")).to_contain_text(f"budget {cut.report.budget.tokens:,}1 cut")
+    page.get_by_role("slider").press("ArrowLeft")
+    expect(page.get_by_role("figure")).to_contain_text(f"Turn 1: {first.tokens:,} tokens")
+    chat.pin(message=1)
+    expect(rows(page, HISTORY).nth(1)).to_contain_text("pinned")
+    chat.delete()
+    expect(page.get_by_role("alert")).to_contain_text("There is no conversation")
+
+
+@pytest.mark.parametrize("pane", [HISTORY, WINDOW])
+def test_a_stub_expands_to_its_original(daemon, chat, page, show, pane):
+    script = Script("openai-chat").step("early words " * 4000 + "THE END").steps(2)
+    chat.prepare(script.body(), window=8000)
+    show(daemon, chat.id)
+    rows(page, pane).filter(has_text="stubbed").first.click()
+    expect(region(page, "Original")).to_contain_text("early words " * 4000 + "THE END")
+    expect(region(page, "As sent")).to_contain_text("context:")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_summary_streams_survives_a_reload_expands_and_is_undone(summariser, page, show):
+    reply = summariser.queue("First half, ", "second half.", hold_after=1)
+    with summariser.daemon.client() as ctx:
+        _, fitted = prepared(ctx.conversation("task"))
+    show(summariser.daemon, "task")
+    press(page, "Condense now")
+    text = region(page, "Condensation").locator("pre")
+    expect(text).to_have_text("First half,")
+    page.reload()
+    expect(text).to_have_text("First half,")
+    reply.release.set()
+    expect(text).to_contain_text("First half, second half.")
+    expect(page.get_by_role("figure")).to_contain_text("1 condensation")
+    assert len(summariser.requests) == 1
+
+    rows(page, WINDOW).filter(has_text="summary").click()
+    expect(region(page, "As sent")).to_contain_text("First half, second half.")
+    rows(page, "What it stands for").filter(has_text="summarised").first.click()
+    expect(region(page, "Original")).to_contain_text("make target0")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(1)
+    press(page, "Close")
+    press(page, "Undo")
+    expect_tokens(page, fitted.tokens)
+
+
+def test_cancel_hangs_up_on_the_summariser_and_changes_nothing(summariser, page, show):
+    reply = summariser.queue("First half, ", "second half.", hold_after=1)
+    with summariser.daemon.client() as ctx:
+        _, fitted = prepared(ctx.conversation("task"))
+    show(summariser.daemon, "task")
+    press(page, "Condense now")
+    expect(region(page, "Condensation")).to_contain_text("First half,")
+    press(page, "Cancel")
+    expect(region(page, "Condensation")).to_contain_text("Cancelled")
+    assert reply.hung_up.wait(20)
+    expect_tokens(page, fitted.tokens)
+
+
+def test_a_refused_condensation_says_why(daemon, chat, page, show):
+    chat.prepare(Script("anthropic").body())
+    show(daemon, chat.id)
+    press(page, "Condense now")
+    expect(page.get_by_role("alert")).to_contain_text("messages")
+
+
+def test_offloaded_output_is_listed_searched_and_read(daemon, chat, page, show):
+    chat.offload("".join(f"line {n}\n" for n in range(20_000)), tool="bash")
+    show(daemon, chat.id)
+    page.get_by_role("link", name="Offloaded").click()
+    found, content = region(page, "Offloaded content"), region(page, "Content")
+    found.get_by_role("button").click()
+    expect(content).to_contain_text("bytes 0–65,536")
+    press(page, "Next")
+    expect(content).to_contain_text("bytes 65,536–")
+    found.get_by_role("searchbox").fill("line (")
+    expect(found.get_by_role("alert")).to_be_visible()
+    found.get_by_role("searchbox").fill("line 1999[89]")
+    expect(found).to_contain_text("2 matching lines")
+    found.get_by_role("button").first.click()
+    expect(content.locator("pre")).to_have_text("line 19998 line 19999")
+
+
+def test_a_files_state_follows_the_disk(daemon, ctx, page, show, tmp_path):
+    (tmp_path / "app.py").write_text("x = 1\n")
+    ctx.conversation("with files", tmp_path).record_file("app.py", "read")
+    show(daemon, "with files")
+    page.get_by_role("link", name="Files", exact=True).click()
+    row = page.get_by_role("row").filter(has_text="app.py")
+    expect(row).to_contain_text("current")
+    (tmp_path / "app.py").write_text("x = 1000\n")
+    expect(row).to_contain_text("changed")
+
+
+def test_settings_are_saved_refused_and_reset(new_daemon, page, show):
+    daemon = new_daemon()
+    show(daemon)
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_role("radio", name="Fixed").check()
+    page.get_by_label("Fixed tokens").fill("5000")
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    with daemon.client() as ctx:
+        assert ctx.limits("gpt-4o").budget == 5000
+        press(page, "Reset to defaults")
+        expect(page.get_by_role("radio", name="Auto")).to_be_checked()
+        assert ctx.limits("gpt-4o").budget > 100_000
+
+    press(page, "Terminal and log text")
+    page.get_by_label("Privilege level").uncheck()
+    page.get_by_role("radio", name="Percentage").check()
+    page.get_by_label("Share of the limit").press("ControlOrMeta+a")
+    page.keyboard.type("12.05")
+    page.get_by_label("Min tokens").fill("9000")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("min_tokens")
+    page.get_by_label("Min tokens").fill("200")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    saved = daemon.home.settings.read_text()
+    assert "include_privilege_level = false" in saved and "percentage = 12.05" in saved
+    assert "max_lines" not in saved
+
+
+def test_a_dropped_file_is_replayed_and_can_be_deleted(new_daemon, page, show):
+    daemon = new_daemon()
+    show(daemon)
+    drop(page, "broken.json", '{"messages": [')
+    expect(page.get_by_role("alert")).to_contain_text("broken.json is not valid JSON")
+    page.get_by_label("Window, in tokens").fill("32000")
+    drop(page, "run.json", "\ufeff" + json.dumps(sample.conversation()))
+    expect(page.get_by_role("figure")).to_contain_text("Turn 76")
+    expect(page.get_by_text("until you delete it")).to_be_visible()
+    with daemon.client() as ctx:
+        (stored,) = ctx.conversations().conversations
+        assert stored.messages == len(sample.conversation()["messages"])
+        expect_tokens(page, stored.tokens)
+        page.once("dialog", lambda question: question.accept())
+        press(page, "Delete")
+        expect(page.get_by_text("No conversations yet.")).to_be_visible()
+
+        too_long = Script("anthropic").say("Yes?").user("word " * 40_000)
+        drop(page, "long.json", json.dumps(too_long.body()))
+        expect(page.get_by_role("alert")).to_contain_text("tokens")
+        assert not ctx.conversations().conversations
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses", "gemini"])
+def test_a_file_of_any_dialect_can_be_chosen(daemon, ctx, page, show, tmp_path, dialect):
+    body, file = Script(dialect).steps(4).body(), tmp_path / "request.json"
+    file.write_text(json.dumps(body))
+    show(daemon)
+    page.get_by_label("as JSON").set_input_files(file)
+    expect(page.get_by_role("figure")).to_contain_text(f"Turn 5: {ctx.count(body).tokens:,} tokens")
+
+
+def test_five_thousand_messages_are_reached_by_keyboard_with_few_drawn(daemon, chat, page, show):
+    script = Script("anthropic")
+    for number in range(2500):
+        script.say(f"Answer {number}").user(f"Question {number}")
+    chat.prepare(script.body())
+    show(daemon, chat.id)
+    expect(rows(page, HISTORY).first).to_contain_text("Fix the failing build.")
+    page.get_by_role("link", name="Files", exact=True).focus()
+    for key in ("Tab", "End", "ArrowUp"):
+        page.keyboard.press(key)
+    expect(rows(page, HISTORY).last).to_contain_text("Question 2499")
+    assert page.get_by_role("option").count() < 100
+    page.keyboard.press("Enter")
+    expect(region(page, "Original")).to_contain_text("Answer 2499")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("listbox", name=HISTORY)).to_be_focused()
+
+
+def test_it_follows_the_systems_colour_scheme(daemon, page, show):
+    show(daemon)
+    for scheme, colour in [("light", "rgb(246, 247, 249)"), ("dark", "rgb(20, 23, 28)")]:
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body")).to_have_css("background-color", colour)
