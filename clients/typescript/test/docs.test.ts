@@ -28,7 +28,9 @@ declare const vscode: {
 /** Each snippet is a block inside the one before, so it may use that one's names or reuse them. */
 function program(snippets: string[]): string {
   const imports = new Set(snippets.flatMap((snippet) => snippet.match(IMPORT) ?? []));
-  const blocks = snippets.map((snippet) => `{\n${snippet.replace(IMPORT, "")}`);
+  const blocks = snippets.map(
+    (snippet) => `{\n${snippet.replace(IMPORT, "").replace(/^export /gm, "")}`,
+  );
   return [...imports, HOST, ...blocks, "}".repeat(blocks.length), "export {};"].join("\n");
 }
 
