@@ -2,6 +2,8 @@
 
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_JSON_DEPTH = 200
+# Of one JSON text, and fields of one protobuf message. It bounds the memory that parsing takes.
+MAX_VALUES = 2_000_000
 MAX_MESSAGES = 100_000
 MAX_ID_LENGTH = 256
 

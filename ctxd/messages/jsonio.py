@@ -10,10 +10,13 @@ from typing import Any
 import msgspec
 
 from ctxd.errors import InvalidArgument
-from ctxd.limits import MAX_JSON_DEPTH
+from ctxd.limits import MAX_JSON_DEPTH, MAX_VALUES
+
+_STEP = 1 << 18
 
 
 def loads(data: bytes | str) -> Any:
+    check_values(data)
     try:
         try:
             return msgspec.json.decode(data)
@@ -77,6 +80,28 @@ def check_depth(value: Any) -> None:
         if not level:
             return
     raise too_deep()
+
+
+def check_values(data: bytes | str) -> None:
+    """Counts the commas and opening brackets outside strings, without parsing."""
+    if len(data) <= MAX_VALUES:
+        return
+    count, in_string, carried = 0, 0, b""
+    for start in range(0, len(data), _STEP):
+        piece = data[start : start + _STEP]
+        piece = carried + (utf8(piece) if isinstance(piece, str) else piece)
+        piece = piece.replace(b"\\\\", b"")
+        carried = b"\\" * piece.endswith(b"\\")
+        parts = piece.replace(b'\\"', b"").split(b'"')
+        count += sum(map(b"".join(parts[in_string::2]).count, b",[{"))
+        in_string = (in_string + len(parts) - 1) % 2
+        if count > MAX_VALUES:
+            raise too_many_values()
+
+
+def too_many_values() -> InvalidArgument:
+    problem = f"The request has more than {MAX_VALUES:,} values. Send fewer."
+    return InvalidArgument("TOO_MANY_VALUES", problem, limit=MAX_VALUES)
 
 
 def too_deep() -> InvalidArgument:

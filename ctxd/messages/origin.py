@@ -19,7 +19,7 @@ _INJECTED = re.compile(
     r"Base directory for this skill: |# AGENTS\.md instructions for "
     r"|This session is being continued from a previous conversation"
 )
-_REMINDER = re.compile(r"<(system-reminder|environment_details)>")
+_REMINDER = re.compile(r"\s*<(system-reminder|environment_details)>")
 _HOST_ELEMENT = re.compile(
     r"\s*<((?:system|task|subagent|todo)[-_](?:reminder|notification|info|list)|reminder"
     r"|(?:environment|skill|session|editor|workspace)[-_](?:context|details|info)|ide_[a-z_]+"
@@ -46,7 +46,6 @@ def infer_origin(text: str) -> tuple[Origin, str]:
 
 def is_reminder(text: str) -> bool:
     """Whether the text is nothing but a note of the kind that hosts rewrite every turn."""
-    text = text.strip()
     return bool(_REMINDER.match(text)) and not _after_host_elements(text)
 
 

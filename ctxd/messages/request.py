@@ -115,8 +115,10 @@ class Splitter:
         if not self._entries or not body.startswith(self._opening):
             return None
         start, end = self._start, len(self._opening)
+        rest = b"%b{}%b" % (body[:start], body[end:])
+        jsonio.check_values(rest)
         try:
-            fields = _OBJECT.decode(b"%b{}%b" % (body[:start], body[end:]))
+            fields = _OBJECT.decode(rest)
             seen, *new = map(bytes, _LIST.decode(fields[self._key]))
         except (ValueError, RecursionError):
             return None
@@ -148,14 +150,18 @@ def assemble(
     is_list: bool = True,
     opening: bool = True,
 ) -> Request:
-    if len(history) > MAX_MESSAGES:
-        problem = f"The request has {len(history):,} messages; the limit is {MAX_MESSAGES:,}."
-        raise ResourceExhausted("TOO_MANY_MESSAGES", problem, limit=MAX_MESSAGES)
+    check_length(len(history))
     leading = 0
     while opening and leading < len(history) and _is_system(dialect, history[leading], leading):
         leading += 1
     frame = _frame(dialect, fields, tuple(history[:leading]))
     return _without_blank_system(Request(frame, fields, history[leading:], is_list))
+
+
+def check_length(messages: int) -> None:
+    if messages > MAX_MESSAGES:
+        problem = f"The request has {messages:,} messages; the limit is {MAX_MESSAGES:,}."
+        raise ResourceExhausted("TOO_MANY_MESSAGES", problem, limit=MAX_MESSAGES)
 
 
 def _is_system(dialect: Dialect, raw: bytes, position: int) -> bool:
@@ -184,6 +190,7 @@ def _frame(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Fram
 
 
 def _split_object(body: bytes) -> dict[str, bytes]:
+    jsonio.check_values(body)
     try:
         return {key: bytes(raw) for key, raw in _OBJECT.decode(body).items()}
     except (ValueError, RecursionError):

@@ -16,14 +16,13 @@ from pathlib import PurePath
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
-from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.message import Message
 
 from ctxd import v1
 from ctxd.access import Authenticate
 from ctxd.caller import Caller, current_tenant
-from ctxd.errors import CtxdError, InvalidArgument, ResourceExhausted, Unauthenticated, Unavailable
-from ctxd.limits import MAX_REQUEST_BYTES
+from ctxd.errors import CtxdError, ResourceExhausted, Unauthenticated, Unavailable
+from ctxd.rpc import wire
 from ctxd.rpc.admission import MAX_CALLS, Admission
 from ctxd.rpc.core import Core
 from ctxd.rpc.observer import Headers, Observer
@@ -72,9 +71,11 @@ class Router:
         with self._serving(method, caller, size, headers):
             handler = await self._admitted(method, caller, size)
             if not isinstance(data, bytes):
-                reply = await handler((_parse(method, piece) async for piece in data), caller)
+                reply = await handler(
+                    (await self._parsed(method, piece) async for piece in data), caller
+                )
             elif inspect.iscoroutinefunction(handler):
-                reply = await handler(_parse(method, data), caller)
+                reply = await handler(await self._parsed(method, data), caller)
             else:
                 return await _outlasting(
                     self.core.workers.submit(_call, handler, method, data, caller)
@@ -86,7 +87,7 @@ class Router:
     ) -> AsyncGenerator[bytes]:
         with self._serving(method, caller, len(data), headers):
             handler = await self._admitted(method, caller, len(data))
-            async with aclosing(handler(_parse(method, data), caller)) as replies:
+            async with aclosing(handler(await self._parsed(method, data), caller)) as replies:
                 async for reply in replies:
                     yield _serialise(reply)
 
@@ -107,10 +108,17 @@ class Router:
         except Exception as error:
             own = error if isinstance(error, CtxdError) else _unexpected(method, error)
             code, reason = own.code, own.reason
-            raise own from None
+            # The error and its frames form a cycle, which would keep the request in memory.
+            error.__traceback__ = error.__context__ = None
+            raise type(own)(reason, own.message, **own.details) from None
         finally:
             seconds = time.perf_counter() - began
             self._observer.ended(method, caller.tenant, headers or {}, seconds, code, reason)
+
+    async def _parsed(self, method: MethodDescriptor, data: bytes) -> Message:
+        if wire.is_large(data):
+            return await self.core.run(wire.parse, method.input_type, data)
+        return wire.parse(method.input_type, data)
 
     async def _admitted(
         self, method: MethodDescriptor, caller: Caller, size: int
@@ -166,17 +174,7 @@ def _call(
     handler: Callable[..., Any], method: MethodDescriptor, data: bytes, caller: Caller
 ) -> bytes:
     current_tenant.set(caller.tenant)
-    return _serialise(handler(_parse(method, data), caller))
-
-
-def _parse(method: MethodDescriptor, data: bytes) -> Message:
-    if len(data) > MAX_REQUEST_BYTES:
-        raise ResourceExhausted.too_large()
-    try:
-        return GetMessageClass(method.input_type).FromString(data)
-    except DecodeError:
-        problem = f"The request is not a valid {method.input_type.name}, or is nested too deeply."
-        raise InvalidArgument("MALFORMED_REQUEST", problem) from None
+    return _serialise(handler(wire.parse(method.input_type, data), caller))
 
 
 def _serialise(reply: Message) -> bytes:

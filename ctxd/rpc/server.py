@@ -5,7 +5,7 @@ Health needs no token, since probes can seldom send one. Everything else on TCP 
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -72,7 +72,7 @@ class _Guard(grpc.aio.ServerInterceptor):
 
 def _refusal(error: CtxdError) -> "grpc.RpcMethodHandler[Any, Any]":
     async def refuse(_: object, context: Context) -> None:
-        await _abort(context, error)
+        _fail(context, error)
 
     return grpc.stream_stream_rpc_method_handler(refuse)
 
@@ -86,7 +86,8 @@ def _handler(
             caller = router.caller(method, authenticate, headers)
             return await router.unary(method, data, caller, headers)
         except CtxdError as error:
-            await _abort(context, error)
+            _fail(context, error)
+            return b""
 
     async def stream(data: bytes, context: Context) -> None:
         headers = _headers(context)
@@ -98,7 +99,7 @@ def _handler(
                     router.caller(method, authenticate, headers)
                     await context.write(reply)
         except CtxdError as error:
-            await _abort(context, error)
+            _fail(context, error)
 
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(stream)
@@ -112,7 +113,10 @@ def _headers(context: Context) -> dict[str, str]:
     return dict(metadata)
 
 
-async def _abort(context: Context, error: CtxdError) -> NoReturn:
+def _fail(context: Context, error: CtxdError) -> None:
+    """Not by `context.abort`, whose exception keeps the request in memory until a collection."""
     status = status_of(error)
     details = (("grpc-status-details-bin", status.SerializeToString()),)
-    await context.abort(grpc.StatusCode[error.code], status.message, details)
+    context.set_code(grpc.StatusCode[error.code])
+    context.set_details(status.message)
+    context.set_trailing_metadata(details)

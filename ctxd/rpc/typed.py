@@ -13,13 +13,14 @@ from ctxd.messages import jsonio
 from ctxd.messages.dialects import TYPED
 from ctxd.messages.entries import ANNOTATION, CACHE_MARKER
 from ctxd.messages.model import Json
-from ctxd.messages.request import Request, assemble
+from ctxd.messages.request import Request, assemble, check_length
 from ctxd.v1 import message_pb2 as pb
 
 _CACHE_BYTES = 16 * 2**20
 
 
 def read_prompt(prompt: pb.Prompt, *, opening: bool) -> Request:
+    check_length(len(prompt.messages))
     fields: Json = {"messages": []}
     if prompt.system:
         fields["system"] = _blocks(prompt.system)

@@ -22,6 +22,8 @@ from ctxd.store.nodes import contents, nodes
 from tests.daemons import POSTGRES, ROOT, postgres_only, refused, sqlite_only, wait_until
 from tests.histories import Script, prose
 
+pytestmark = pytest.mark.faults
+
 KILLS = int(os.environ.get("CTXD_TEST_KILLS", "3"))
 
 
