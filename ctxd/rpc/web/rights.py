@@ -19,6 +19,8 @@ from ctxd.errors import Unauthenticated
 
 _OWNER = Caller()
 _BROWSER = Caller(local=False)
+# These requests are small, and are parsed on the event loop.
+_MOST_BYTES = 4096
 
 _AS_OWNER: dict[str, Callable[[Any], bool]] = {
     "GetFileStates": lambda request: not (request.workspace or request.paths),
@@ -43,7 +45,7 @@ def browser(token: str) -> Authenticate:
 
 def caller_for(method: MethodDescriptor, data: bytes) -> Caller:
     """Who a browser's call is made as, once its token has been checked."""
-    if is_harmless := _AS_OWNER.get(method.name):
+    if (is_harmless := _AS_OWNER.get(method.name)) and len(data) <= _MOST_BYTES:
         with suppress(DecodeError):
             if is_harmless(GetMessageClass(method.input_type).FromString(data)):
                 return _OWNER
