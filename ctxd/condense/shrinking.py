@@ -14,7 +14,7 @@ from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan, Summary
 from ctxd.fitting.planner import replan
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.settings.condense import ALWAYS_KEPT
 

@@ -16,7 +16,8 @@ from ctxd.conversations.target import Options, Target
 from ctxd.errors import FailedPrecondition, NotFound
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.view import View, Viewer
+from ctxd.fitting.view import View
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
 from ctxd.messages.entries import lasting, read_entry
 from ctxd.messages.frame import Frame

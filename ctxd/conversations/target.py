@@ -7,7 +7,7 @@ from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.goal import Goal, Policy
 from ctxd.fitting.history import History
 from ctxd.fitting.stubs import READ_TOOL, Links
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.frame import Frame
 from ctxd.messages.jsonio import well_formed

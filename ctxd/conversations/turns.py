@@ -20,7 +20,8 @@ from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
 from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.planner import after_change, holds, replan
-from ctxd.fitting.view import View, Viewer
+from ctxd.fitting.view import View
+from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect

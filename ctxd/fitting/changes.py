@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ctxd.fitting.plan import Loss, Plan
 from ctxd.fitting.references import block_reference, history_reference
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind
 

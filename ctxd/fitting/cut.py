@@ -12,7 +12,7 @@ from ctxd.fitting.reading import Reading
 from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.stubs import shortened
 from ctxd.fitting.thinning import Thinner, may_shorten
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import OPENAI_CHAT
 from ctxd.messages.model import Kind, Origin, Role

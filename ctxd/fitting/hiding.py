@@ -10,7 +10,7 @@ from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.reading import Reading
 from ctxd.fitting.record import words_to_keep, words_tokens, write_record
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind
 

@@ -5,7 +5,8 @@ from msgspec import Struct
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.changes import Change, changes_between
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.view import View, Viewer
+from ctxd.fitting.view import View
+from ctxd.fitting.viewer import Viewer
 from ctxd.messages.repair import Repair
 from ctxd.models.budget import Budget
 from ctxd.tokens.accuracy import Accuracy

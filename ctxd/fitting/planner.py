@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ctxd.fitting.cut import Cut, first_visible, loses_a_pin, step_at
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 
 # A budget that has grown by this much is worth a cold cache.
 _GROWTH = 1.2

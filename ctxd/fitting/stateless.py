@@ -7,7 +7,7 @@ from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import holds, replan
-from ctxd.fitting.view import Viewer
+from ctxd.fitting.viewer import Viewer
 from ctxd.models.budget import Budget
 
 

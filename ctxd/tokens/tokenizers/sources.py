@@ -124,6 +124,6 @@ def _optional(module: str) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise FailedPrecondition(
-            "EXTRA_NOT_INSTALLED",
+            "EXTRA_MISSING",
             "Hugging Face tokenizers need ctxd's `huggingface` extra. Install ctxd again with it.",
         ) from None
