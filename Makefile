@@ -4,7 +4,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --quiet
 
 .PHONY: demo test lint protos bench
-.PHONY: test-clients test-faults test-install test-llm test-postgres test-replay test-web lint-clients
+.PHONY: test-clients test-faults test-install test-llm test-postgres test-replay lint-clients protos-python protos-released
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -42,16 +42,21 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint protos
+	$(BIN)/buf breaking protos --against protos/released.binpb
 	$(BIN)/python scripts/generate_protos.py --check
 	$(BIN)/python scripts/generate_api_docs.py --check
 
-lint-clients: lint-typescript lint-rust
+lint-clients: lint-typescript lint-web lint-rust
 
-protos: protos-python protos-typescript protos-rust
+protos: protos-python protos-typescript protos-rust build-web
 
 protos-python: $(READY)
 	$(BIN)/python scripts/generate_protos.py
 	$(BIN)/python scripts/generate_api_docs.py
+
+# Run it for a release, so that `make lint` guards what the release added to the contract.
+protos-released: $(READY)
+	$(BIN)/buf build protos --exclude-source-info --output protos/released.binpb
 
 # ONLY names benchmarks, as in `make bench ONLY="turns quality"`.
 bench: $(READY)
@@ -59,4 +64,5 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 include clients/typescript/typescript.mk
+include clients/inspector/inspector.mk
 include clients/rust/rust.mk

@@ -6,6 +6,7 @@ OPENAI_BASE_URL=http://localhost:11434/v1 OPENAI_API_KEY=none python agent.py MO
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
 import openai
 
@@ -16,7 +17,7 @@ LIST_FILES = {"name": "list_files", "description": "Lists the project's files."}
 provider = openai.OpenAI()
 ctx = Client()
 chat = ctx.conversation(uuid.uuid4().hex)
-messages = []
+messages: list[Any] = []
 request = {
     "model": sys.argv[1] if sys.argv[1:] else "gpt-5",
     "messages": messages,
@@ -24,7 +25,7 @@ request = {
 }
 
 
-def ask_model():
+def ask_model() -> Any:
     while True:
         fitted = chat.prepare(request)
         try:
@@ -37,14 +38,14 @@ def ask_model():
             return reply.choices[0].message
 
 
-def run_tool(call):
+def run_tool(call: Any) -> str:
     if chat.is_context_tool(call.name):
         return chat.call_tool(call.name, call.arguments)
     output = "\n".join(sorted(map(str, Path().rglob("*"))))
     return chat.offload(output, tool=call.name).text
 
 
-def answer(text):
+def answer(text: str) -> None:
     messages.append({"role": "user", "content": text})
     while True:
         messages.append(message := ask_model())
@@ -56,7 +57,7 @@ def answer(text):
             messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
 
 
-def condense():
+def condense() -> None:
     try:
         for event in chat.condense():
             print(event.text, end="", flush=True)
@@ -66,4 +67,7 @@ def condense():
 
 
 for line in map(str.strip, sys.stdin):
-    condense() if line == "/condense" else answer(line)
+    if line == "/condense":
+        condense()
+    else:
+        answer(line)

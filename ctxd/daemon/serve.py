@@ -12,6 +12,7 @@ import secrets
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -94,6 +95,8 @@ async def _run(home: Home, options: Options) -> None:
         core.database.probe()
     observer = observer_for(core)
     router = Router(core, observer, options.max_calls)
+    # After an upgrade in place, a late import may fail, and the daemon must still be stoppable.
+    import_module("ctxd.rpc.services.daemon")
     core.web = WebListener(router)
     token = secrets.token_urlsafe(32) if options.loopback else ""
     servers = [grpc_server(router, owner(token), guarded=options.loopback)]

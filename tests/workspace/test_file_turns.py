@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from ctxd.caller import Caller
+from ctxd.errors import CtxdError
 from ctxd.rpc.services.conversation import ConversationService
 from ctxd.rpc.services.file_context import FileContextService
 from ctxd.v1 import conversation_pb2
@@ -198,6 +199,8 @@ def test_a_network_caller_never_makes_the_daemon_read_its_disk(new_core, tmp_pat
     assert not sees_the_change(remote)
     [file] = files.get_file_states(pb.GetFileStatesRequest(**place), remote).files
     assert file.state == pb.FILE_STATE_CURRENT
+    with pytest.raises(CtxdError, match="Only a local caller"):
+        files.record_file(read, remote)
     assert sees_the_change(Caller())
 
 

@@ -2310,7 +2310,7 @@ impl EditKind {
 /// FAILED_PRECONDITION (DOCUMENT_NOT_OPEN, DOCUMENT_OUT_OF_STEP): send it again with `before`.
 /// INVALID_ARGUMENT (INVALID_RANGE, INVALID_TIME, INVALID_EDIT): correct the request.
 /// RESOURCE_EXHAUSTED (DOCUMENT_TOO_LARGE, TOO_MANY_CHANGES): past 4 Mi characters, or 10,000
-/// changes.
+/// changes, or fewer in one very long line. Send the whole text instead.
 impl crate::rpc::Unary for RecordEditRequest {}
 impl crate::rpc::Rpc for RecordEditRequest {
     type Reply = RecordEditResponse;
@@ -4191,7 +4191,7 @@ pub struct GetStatisticsResponse {
 /// The statistics of one kind of event.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct KindStatistics {
-    /// "cut", "condensation", "offload" or "text".
+    /// "cut", "condensation", "fallback" (a condensation whose model failed), "offload" or "text".
     #[prost(string, tag = "1")]
     pub kind: ::prost::alloc::string::String,
     /// How many there were.

@@ -18,6 +18,7 @@ from ctxd.v1 import file_context_pb2 as pb
 from ctxd.workspace.boundary import workspace_of
 from ctxd.workspace.files import metadata
 from ctxd.workspace.files.content import MISSING, Content
+from ctxd.workspace.files.draft import Draft
 from ctxd.workspace.files.model import Read, Source, State
 from ctxd.workspace.files.notice import is_stale, notice_of
 from ctxd.workspace.files.tracker import Status, Tracker
@@ -184,6 +185,9 @@ class FileContextService:
         workspace = workspace_of(caller, request.workspace)
 
         def change(session: Session) -> T:
+            # A network caller's change would steer the disk reads of the owner's next call.
+            if Draft(session).tracking.on_disk and not isinstance(request, pb.GetFileStatesRequest):
+                caller.require_local("change the files of a conversation that is tracked on disk")
             tracker = Tracker(session, workspace, local=caller.local)
             result = work(tracker)
             tracker.draft.commit()

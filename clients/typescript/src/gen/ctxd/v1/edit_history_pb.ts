@@ -576,7 +576,7 @@ export const EditHistoryService: GenService<{
    * FAILED_PRECONDITION (DOCUMENT_NOT_OPEN, DOCUMENT_OUT_OF_STEP): send it again with `before`.
    * INVALID_ARGUMENT (INVALID_RANGE, INVALID_TIME, INVALID_EDIT): correct the request.
    * RESOURCE_EXHAUSTED (DOCUMENT_TOO_LARGE, TOO_MANY_CHANGES): past 4 Mi characters, or 10,000
-   * changes.
+   * changes, or fewer in one very long line. Send the whole text instead.
    *
    * @generated from rpc ctxd.v1.EditHistoryService.RecordEdit
    */

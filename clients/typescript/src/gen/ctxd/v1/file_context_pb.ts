@@ -917,7 +917,8 @@ export const FileSetSchema: GenEnum<FileSet> = /*@__PURE__*/
  * call; other callers send content. A conversation that does not exist has no files.
  *
  * Any call may fail with INVALID_ARGUMENT (INVALID_ID, INVALID_PATH), PERMISSION_DENIED
- * (OUTSIDE_WORKSPACE) or NOT_FOUND (WORKSPACE_NOT_FOUND): correct the request.
+ * (OUTSIDE_WORKSPACE) or NOT_FOUND (WORKSPACE_NOT_FOUND): correct the request. On a conversation
+ * whose files the daemon checks on disk, a network caller may only get their states (LOCAL_ONLY).
  *
  * @generated from service ctxd.v1.FileContextService
  */

@@ -511,7 +511,7 @@ export const GetStatisticsResponseSchema: GenMessage<GetStatisticsResponse> = /*
  */
 export type KindStatistics = Message<"ctxd.v1.KindStatistics"> & {
   /**
-   * "cut", "condensation", "offload" or "text".
+   * "cut", "condensation", "fallback" (a condensation whose model failed), "offload" or "text".
    *
    * @generated from field: string kind = 1;
    */
