@@ -34,10 +34,18 @@ def _offload_and_grep(ctx: Client, text: str) -> None:
     chat.grep(r"\w+z\.$", chat.offload(text * 5).id)
 
 
+def _repair(ctx: Client, text: str) -> None:
+    """One message of calls that share an id and have no result."""
+    body = _body("x")
+    body["messages"][1]["content"] *= len(text) // _STEP_BYTES
+    ctx.fit(body, window=2_000_000)
+
+
 _WORK: dict[str, Callable[[Client, str], object]] = {
     "count a request": lambda ctx, text: ctx.count(_body(text)),
     "fit a request": lambda ctx, text: ctx.fit(_body(text)),
     "a first turn": lambda ctx, text: ctx.conversation(str(len(text))).prepare(_body(text)),
+    "repair a step": _repair,
     "offload and grep": _offload_and_grep,
 }
 

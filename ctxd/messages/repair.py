@@ -6,7 +6,7 @@ never changes what was already sent: a result that comes a step too late becomes
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from functools import partial
+from functools import cache
 
 from msgspec import Struct
 
@@ -87,7 +87,8 @@ class _Step:
         self._rules = rules
         self._dialect = rules.dialect
         self._used_before = used_before
-        self._parsed: dict[int, Json] = {}
+        # An entry may hold thousands of calls or results, and is parsed once for them all.
+        self._parsed = cache(jsonio.loads)
         self.repairs: list[Repair] = []
 
     def note(self, kind: RepairKind, index: int, description: str) -> None:
@@ -186,6 +187,7 @@ class _Step:
         """The model's entries, each call followed by its result as the dialect wants."""
         callers = {item.source: item for item in model}
         answers: dict[int, list[Item]] = {item.source: [] for item in model}
+        new_ids: dict[int, dict[int, str]] = {}
         for position, (call, result) in enumerate(pairs):
             source = call.item.source
             answer = self._alone(result) if result else self._missing(call)
@@ -193,9 +195,10 @@ class _Step:
                 del callers[source]
                 continue
             if call_id := renames.get(position):
-                callers[source] = self._renamed(callers[source], call.index, call_id)
-                answer = self._renamed(answer, 0, call_id)
+                new_ids.setdefault(source, {})[call.index] = call_id
+                answer = self._renamed(answer, {0: call_id})
             answers[source].append(answer)
+        callers |= {source: self._renamed(callers[source], ids) for source, ids in new_ids.items()}
         model = self._without_stray_reasoning(list(callers.values()))
         results = [answer for item in model for answer in answers[item.source]]
         if not results:
@@ -210,22 +213,22 @@ class _Step:
         entry, source = result.item.entry, result.item.source
         if len(entry.message.blocks) == 1:
             return result.item
-        if source not in self._parsed:
-            self._parsed[source] = jsonio.loads(entry.raw)
-        value = self._parsed[source]
+        value = self._parsed(entry.raw)
         alone = value | {self._dialect.content_key: [locate(value, result.block.path)]}
         return Item(make_entry(self._dialect, alone), source)
 
     def _missing(self, call: _Part) -> Item | None:
-        caller = jsonio.loads(call.item.entry.raw)
+        caller = self._parsed(call.item.entry.raw)
         answer = self._dialect.result_entry(caller, call.block, _NO_RESULT)
         done = "Answered" if answer else "Removed"
         self.note(RepairKind.MISSING_RESULT, call.item.source, f"{done} a call that had no result.")
         return Item(make_entry(self._dialect, answer), ADDED) if answer else None
 
-    def _renamed(self, item: Item, index: int, call_id: str) -> Item:
-        block = item.entry.message.blocks[index]
-        rename = partial(self._dialect.rename_call, block=block, call_id=call_id)
+    def _renamed(self, item: Item, call_ids: dict[int, str]) -> Item:
+        def rename(value: Json) -> None:
+            for index, call_id in call_ids.items():
+                self._dialect.rename_call(value, item.entry.message.blocks[index], call_id)
+
         return Item(changed(self._dialect, item.entry, rename) or item.entry, item.source)
 
     def _merge(self, items: list[Item]) -> Item:
@@ -316,14 +319,13 @@ def match_results(calls: list[Block], results: list[Block]) -> list[int | None]:
     ]
     if None in answers:
         free = dict.fromkeys(sorted(index for indexes in by_id.values() for index in indexes))
+        without_id = dict.fromkeys(index for index in free if not results[index].call_id)
         for position, call in enumerate(calls):
             if answers[position] is None:
-                found = next((index for index in free if _may_answer(results[index], call)), None)
+                others = without_id if call.call_id else free
+                found = next((i for i in others if results[i].name in ("", call.name)), None)
                 if found is not None:
                     answers[position] = found
                     del free[found]
+                    without_id.pop(found, None)
     return answers
-
-
-def _may_answer(result: Block, call: Block) -> bool:
-    return not (result.call_id and call.call_id) and result.name in ("", call.name)

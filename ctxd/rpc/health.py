@@ -30,7 +30,9 @@ class Health(health_pb2_grpc.HealthServicer):
 
     async def Check(self, request: pb.HealthCheckRequest, context: Any) -> Status:
         if request.service not in self._services:
-            await context.abort(grpc.StatusCode.NOT_FOUND, "There is no such service.")
+            # `context.abort` would keep a stranger's request in memory.
+            context.set_code(grpc.StatusCode.NOT_FOUND)
+            context.set_details("There is no such service.")
         return await self._status(request.service)
 
     async def Watch(self, request: pb.HealthCheckRequest, context: Any) -> AsyncIterator[Status]:

@@ -105,6 +105,7 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
+@pytest.mark.faults
 def test_input_past_a_limit_is_refused(capped, limit):
     reason, send = PAST_A_LIMIT[limit]
     assert f"`{reason}`" in (ROOT / "docs/limits.md").read_text()
@@ -121,12 +122,14 @@ def test_input_past_a_limit_is_refused(capped, limit):
     [(b"\0", 64 * MIB + 1, "limit of 64 MiB"), (b"\x0a\0", 32 * MIB, "2,000,000 values")],
     ids=["bytes", "fields"],
 )
+@pytest.mark.faults
 def test_a_request_that_the_client_would_not_send(capped, unit, count, words):
     address = capped.home.running().address
     with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError, match=words):
         channel.unary_unary("/ctxd.v1.TokenService/CountBatch")(unit * count, timeout=60)
 
 
+@pytest.mark.faults
 def test_refused_requests_do_not_stay_in_memory(capped):
     body = b'{"messages":"%b"}' % (b"a" * 30 * MIB)
     with capped.client() as ctx:

@@ -82,6 +82,7 @@ def test_a_wrong_url_is_not_quoted(url):
     assert "hunter2" not in caught.value.message
 
 
+@pytest.mark.faults
 def test_a_backup_under_load_restores_whole(new_daemon, tmp_path):
     old, new = (new_daemon(env={"CTXD_LISTEN": "127.0.0.1:0"}) for _ in range(2))
     ctx, restored = (Client(token=d.token("acme"), address=d.listen_address()) for d in (old, new))

@@ -142,6 +142,7 @@ def test_a_summary_begun_on_one_streams_and_applies_on_the_other(chats, server):
     assert "".join(SUMMARY) in json.dumps(after.body) and after.tokens < before.tokens
 
 
+@pytest.mark.faults
 def test_a_replica_killed_in_mid_summary_leaves_nothing_stuck(replicas, chats, server):
     here, there = chats
     script, before = prepared(there)
