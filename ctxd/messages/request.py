@@ -20,6 +20,7 @@ from ctxd.messages.dialects import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPON
 from ctxd.messages.entries import read_entry
 from ctxd.messages.frame import Frame, read_frame
 from ctxd.messages.model import Entry, Role
+from ctxd.pacing import paced
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
@@ -59,7 +60,7 @@ class Request(Struct, frozen=True):
 
     def entries(self, start: int = 0) -> list[Entry]:
         first = len(self.frame.leading) + start
-        raws = enumerate(self.history[start:], first)
+        raws = enumerate(paced(self.history[start:]), first)
         return [read_entry(self.dialect, raw, position) for position, raw in raws]
 
     def body(self, history: Iterable[bytes]) -> bytes:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxd.messages.model import Kind, Message, Role
 from ctxd.messages.steps import split_steps
+from ctxd.pacing import paced
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.counter import Counter, lapsed_doubt
 
@@ -48,7 +49,7 @@ class RequestCount(Struct, frozen=True):
 def count_request(counter: Counter, messages: Sequence[Message]) -> RequestCount:
     frame = counter.frame_cost
     runs = (messages[step.start : step.stop] for step in split_steps(messages))
-    costs = [cost for run in runs for cost in counter.messages(run)]
+    costs = [cost for run in paced(runs) for cost in counter.messages(run)]
     turn = max((index for index, message in enumerate(messages) if message.opens_turn), default=0)
     shares = dict.fromkeys(Breakdown.__struct_fields__, 0)
     shares |= {"system": frame.system, "tools": frame.tools, "framing": frame.framing}
