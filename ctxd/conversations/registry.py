@@ -27,7 +27,7 @@ A = TypeVar("A", bound=Adviser)
 _Name = tuple[str, str]
 
 # Sessions stay in memory up to about this many bytes; the newest one stays whatever its size.
-_CACHE_BYTES = 200 * 2**20
+_CACHE_BYTES = 128 * 2**20
 _ATTEMPTS = 20
 
 
