@@ -8,6 +8,7 @@ import struct
 from contextlib import closing
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from ctxd.v1 import condense_pb2, token_pb2
@@ -139,6 +140,25 @@ def test_a_browser_may_set_sizes_and_see_the_states_of_tracked_files(web, tmp_pa
     (tmp_path / "a.txt").unlink()
     (file,) = web.call("FileContextService/GetFileStates", {"conversationId": "files"})["files"]
     assert file["state"] == "FILE_STATE_DELETED"
+
+
+def test_json_is_held_to_the_limit_on_values(web):
+    reply = web.call("TokenService/CountBatch", {"texts": [""] * 2_000_001, "unknown": 1})
+    assert "2,000,000 values" in reply["message"]
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("content_type", [JSON, "application/proto", "application/grpc-web+proto"])
+def test_refused_requests_do_not_stay_in_memory(web, content_type):
+    size = 40 * 2**20
+    frame = struct.pack(">BI", 0, size) if "grpc" in content_type else b""
+    daemon, memory = psutil.Process(web.daemon.start()["pid"]), []
+    for _ in range(6):
+        path = "/ctxd.v1.TokenService/CountText"
+        reply = web.send("POST", path, frame + b"\xff" * size, content_type=content_type)
+        assert b"CountTextRequest" in reply.read()
+        memory.append(daemon.memory_info().rss)
+    assert min(memory[-2:]) - memory[0] < 2 * size
 
 
 def test_wrong_ports_and_origins_are_named(web):

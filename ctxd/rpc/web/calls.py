@@ -17,6 +17,7 @@ from protobuf.wkt import Any as Packed
 from ctxd.contract import method_path
 from ctxd.errors import CtxdError, InvalidArgument
 from ctxd.limits import MAX_FRAME_BYTES
+from ctxd.messages import jsonio
 from ctxd.rpc.router import Router
 from ctxd.rpc.status import status_of
 from ctxd.rpc.web import rights
@@ -55,7 +56,10 @@ class Calls(ConnectASGIApplication[None]):
             self._router.caller(method, self._authenticate, dict(ctx.request_headers))
 
     async def on_end(self, token: None, ctx: Context, error: Exception | None) -> None:
-        """The router has told the observer."""
+        """A refusal and its frames form cycles, which would keep the request in memory."""
+        link: BaseException | None = error if isinstance(error, ConnectError) else None
+        while link:
+            link.__traceback__, link = None, link.__context__
 
     def _endpoint(self, method: MethodDescriptor) -> Any:
         router = self._router
@@ -114,6 +118,7 @@ def _is_json(ctx: Context) -> bool:
 
 
 def _from_json(method: MethodDescriptor, data: bytes) -> bytes:
+    jsonio.check_values(data)
     try:
         return json_format.Parse(data, GetMessageClass(method.input_type)()).SerializeToString()
     except (json_format.ParseError, UnicodeError):
