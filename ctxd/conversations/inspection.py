@@ -63,6 +63,7 @@ class _Inspector:
     def __init__(self, session: Session) -> None:
         self._history, self._plan, self._viewer = session.history, session.plan, session.viewer()
         self._pinned = set(pinned_entries(session.history, session.attachments.pins).values())
+        self._whole: dict[int, int] = {}
         self._sent: dict[int, int] = {}
         for segment in session.view().segments:
             for item, cost in zip(segment.items, segment.costs, strict=True):
@@ -70,16 +71,23 @@ class _Inspector:
 
     def original(self, index: int) -> Inspected:
         entry = self._history.entries[index]
-        (cost,) = self._viewer.counter.messages([entry.message])
         return Inspected(
             message_reference(self._history.ids[index]),
             index + len(self._viewer.frame.leading),
             entry,
             self._standing(index, entry),
-            cost.tokens,
+            self._whole_tokens(index),
             self._sent.get(index, 0),
             self._plan.edits.get(index, {}),
         )
+
+    def _whole_tokens(self, index: int) -> int:
+        """A message is counted with its step, since a result's framing depends on the calls."""
+        if index not in self._whole:
+            span = self._history.span(self._history.step_of(index))
+            costs = self._viewer.counter.messages([self._history.entries[i].message for i in span])
+            self._whole.update((i, cost.tokens) for i, cost in zip(span, costs, strict=True))
+        return self._whole[index]
 
     def _standing(self, index: int, entry: Entry) -> Standing:
         plan = self._plan

@@ -36,6 +36,18 @@ def test_it_shows_a_request_that_cannot_fit(daemon):
     assert shown["tokens"] > shown["budget"] > 0
 
 
+def test_a_conversation_may_have_the_name_of_a_folder(daemon, ctx, tmp_path):
+    fitted = ctx.conversation(str(tmp_path)).prepare(script().body())
+    assert json.loads(daemon.run("inspect", tmp_path, "--json").stdout)["tokens"] == fitted.tokens
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "openai-chat", "openai-responses", "gemini"])
+def test_an_untouched_message_costs_the_same_in_the_history_and_the_window(chat, dialect):
+    chat.prepare(script(dialect).body())
+    messages = chat.history(offset=2).messages
+    assert messages and [m.tokens for m in messages] == [m.tokens_in_window for m in messages]
+
+
 def test_it_names_what_is_missing(daemon):
     done = daemon.run("inspect", "nothing.json", check=False)
     assert done.stderr == 'ctxd: There is no conversation or file "nothing.json".\n'

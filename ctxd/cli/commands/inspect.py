@@ -1,9 +1,9 @@
 import heapq
 import json
+import os
 import secrets
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
@@ -54,7 +54,7 @@ def command(
     conversation that changed last.
     """
     with Client() as ctx:
-        if subject and (subject == "-" or Path(subject).exists()):
+        if subject and _is_file(subject):
             with click.open_file(subject, "rb") as file:
                 report, items = _of_request(ctx, inputs.read_body(file), model, dialect)
         elif model or dialect:
@@ -69,6 +69,11 @@ def command(
         click.echo(json.dumps(totals | {"largest": [item._asdict() for item in largest]}))
     else:
         click.echo("\n".join(_lines(subject, report, meter, largest)))
+
+
+def _is_file(name: str) -> bool:
+    """A pipe counts too. `Path` would raise on an id that is too long for a file's name."""
+    return name == "-" or (os.path.exists(name) and not os.path.isdir(name))  # noqa: PTH110, PTH112
 
 
 def _newest(ctx: Client) -> str:
