@@ -145,6 +145,39 @@ def test_offloaded_output_is_listed_searched_and_read(daemon, chat, page, show):
     expect(content.locator("pre")).to_have_text("line 19998 line 19999")
 
 
+def test_output_that_is_saved_between_turns_is_listed(daemon, chat, page, show):
+    chat.offload("first\n" * 1000)
+    show(daemon, chat.id)
+    page.get_by_role("link", name="Offloaded").click()
+    expect(page.get_by_role("status")).to_have_text("1 item")
+    chat.offload("second\n" * 1000)
+    expect(page.get_by_role("status")).to_have_text("2 items")
+
+
+def test_a_conversation_that_is_replaced_between_two_polls_is_read_again(daemon, chat, page, show):
+    chat.prepare(Script("anthropic", task="The first run.").body())
+    show(daemon, chat.id)
+    expect(rows(page, HISTORY).first).to_contain_text("The first run.")
+    polls = []
+    page.route("**/WatchConversation", lambda poll: polls.append(poll), times=1)
+    while not polls:
+        page.wait_for_timeout(50)
+    chat.delete()
+    fitted = chat.prepare(Script("anthropic", task="The second run, which is longer.").body())
+    polls[0].continue_()
+    expect(rows(page, HISTORY).first).to_contain_text("The second run")
+    expect(page.get_by_role("figure")).to_contain_text(f"Turn 1: {fitted.tokens} tokens")
+
+
+def test_an_imported_conversation_is_shown(daemon, ctx, chat, page, show, tmp_path):
+    chat.prepare(Script("anthropic").steps(2).body())
+    chat.export(tmp_path)
+    ctx.import_conversation(next(tmp_path.iterdir()), "imported")
+    show(daemon, "imported")
+    expect(rows(page, WINDOW)).to_have_count(5)
+    expect(page.get_by_role("link", name="imported")).to_contain_text("5 messages")
+
+
 def test_a_files_state_follows_the_disk(daemon, ctx, page, show, tmp_path):
     (tmp_path / "app.py").write_text("x = 1\n")
     ctx.conversation("with files", tmp_path).record_file("app.py", "read")

@@ -34,19 +34,20 @@ async function revisionsAfter(chat: Conversation, afterRevision: number, signal:
 function useStory(chat: Conversation, changes: number) {
   const known = useRef<Story | undefined>(undefined);
   async function update(signal: AbortSignal): Promise<Story> {
-    const before = known.current;
-    const seen = before?.now.revision ?? 0;
-    try {
-      if (before && !(await revisionsAfter(chat, seen, signal)).length) return before;
-      const now = await chat.describe({ signal });
-      const news = await revisionsAfter(chat, seen, signal);
-      const untilNow = news.filter(({ revision }) => revision <= now.revision);
-      return (known.current = { revisions: [...(before?.revisions ?? []), ...untilNow], now });
-    } catch (error) {
-      // It may have been deleted, and another may take its id.
-      if (!signal.aborted) known.current = undefined;
-      throw error;
+    const last = known.current?.revisions.at(-1);
+    let before: Story["revisions"] = [];
+    if (known.current && last) {
+      // The last one is read again: the conversation may have been deleted, and its id reused.
+      const [again, ...news] = await revisionsAfter(chat, last.revision - 1, signal);
+      if (again?.time === last.time) {
+        if (!news.length) return known.current;
+        before = known.current.revisions;
+      }
     }
+    const now = await chat.describe({ signal });
+    const news = await revisionsAfter(chat, before.at(-1)?.revision ?? 0, signal);
+    const untilNow = news.filter(({ revision }) => revision <= now.revision);
+    return (known.current = { revisions: [...before, ...untilNow], now });
   }
   return useLoad(update, [changes], POLL_MS);
 }
@@ -61,6 +62,7 @@ export function ConversationPage({ id, tab = "messages" }: { id: string; tab?: s
   if (error instanceof NotFound || !story) return <Problem error={error} />;
   const { report, revision, canUndo } = story.now;
   const messages = story.revisions.at(-1)?.messages ?? 0;
+  const created = story.revisions[0]?.time;
   const change = (work: () => Promise<unknown>) => () =>
     action.run(() => work().finally(() => setChanges((count) => count + 1)));
 
@@ -119,9 +121,15 @@ export function ConversationPage({ id, tab = "messages" }: { id: string; tab?: s
       {tab === "files" ? (
         <Files chat={chat} />
       ) : tab === "offloaded" ? (
-        <Offloaded chat={chat} revision={revision} />
+        <Offloaded key={created} chat={chat} revision={revision} />
       ) : (
-        <Messages chat={chat} revision={revision} report={report} messages={messages} />
+        <Messages
+          key={created}
+          chat={chat}
+          revision={revision}
+          report={report}
+          messages={messages}
+        />
       )}
     </>
   );

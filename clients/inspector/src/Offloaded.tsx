@@ -4,6 +4,7 @@ import { useLoad } from "./loading.js";
 import { Problem } from "./Problem.js";
 import { number, plural } from "./words.js";
 
+const POLL_MS = 2000;
 const MOST_ITEMS = 500;
 const MOST_MATCHES = 200;
 const PAGE_BYTES = 65_536;
@@ -29,7 +30,12 @@ async function find(chat: Conversation, pattern: string, signal: AbortSignal) {
 export function Offloaded({ chat, revision }: { chat: Conversation; revision: number }) {
   const [pattern, setPattern] = useState("");
   const [place, setPlace] = useState<Place>();
-  const { value, error } = useLoad((signal) => find(chat, pattern, signal), [pattern, revision]);
+  // Saving output makes no revision, so the list is polled. A search costs too much for that.
+  const { value, error } = useLoad(
+    (signal) => find(chat, pattern, signal),
+    [pattern, revision],
+    pattern ? undefined : POLL_MS,
+  );
   return (
     <div class="panes">
       <section class="card" aria-label="Offloaded content">

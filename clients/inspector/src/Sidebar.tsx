@@ -27,9 +27,8 @@ export function Sidebar(props: { conversations: ConversationInfo[]; current?: st
             <strong title={id}>{id}</strong>
             <Meter meter={meter} tokens={tokens} budget={budget} />
             <small>
-              {budget
-                ? `${plural(messages, "message")} · ${Math.round((100 * tokens) / budget)}% last turn`
-                : "No turn yet"}
+              {plural(messages, "message")} ·{" "}
+              {budget ? `${Math.round((100 * tokens) / budget)}% last turn` : "no turn yet"}
             </small>
           </a>
         ))}
