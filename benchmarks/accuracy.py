@@ -69,7 +69,7 @@ def litellm_count(recording: Recording) -> int:
     body = recording.body
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
     try:
-        return token_counter(
+        tokens: int = token_counter(
             recording.model,
             messages=system + body["messages"],
             tools=body.get("tools"),
@@ -78,6 +78,7 @@ def litellm_count(recording: Recording) -> int:
         )
     except Exception:
         return 0
+    return tokens
 
 
 def replayed_turns() -> Iterator[Turn]:

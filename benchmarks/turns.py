@@ -3,9 +3,6 @@
 import functools
 import json
 import statistics
-import subprocess
-import sys
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -32,7 +29,7 @@ BUDGET = 49_600
 def run() -> Iterator[Row]:
     yield from _start_up()
     with fresh_daemon() as ctx:
-        ctx.conversation("warm-up").prepare(_chat(1))
+        ctx.conversation("warm-up").prepare(chat_of(1))
         yield from _appending(ctx)
         yield from _whole_history(ctx)
 
@@ -42,7 +39,7 @@ def _start_up() -> Iterator[Row]:
         with fresh_daemon() as ctx:
             elapsed = elapsed_ms(lambda: ctx.count_text("hello", "gpt-4o"))
             ctx.count_text("hello", "claude-sonnet-4-5")
-            ctx.conversation("c").prepare(_chat(1))
+            ctx.conversation("c").prepare(chat_of(1))
             memory.append(psutil.Process(ctx.status().pid).memory_info().rss / 2**20)
             return elapsed
 
@@ -53,28 +50,13 @@ def _start_up() -> Iterator[Row]:
         "ms",
     )
     yield Row("idle memory, after a turn and two tokenizers", max(memory), "MB")
-    with fresh_daemon(), tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump(_chat(20), file)
-        file.flush()
-
-        def command(*arguments: str) -> Callable[[], object]:
-            return lambda: subprocess.run(
-                [sys.executable, *arguments], check=True, capture_output=True
-            )
-
-        count = command("-m", "ctxd", "count", file.name)
-        count()
-        floor = median_ms(command("-c", "import grpc, google.protobuf.message_factory"), 15)
-        yield Row(
-            "`ctxd count` on a warm daemon", median_ms(count, 15), "ms", "importing gRPC", floor
-        )
 
 
 def _appending(ctx: Client) -> Iterator[Row]:
     times: dict[int, list[float]] = {1000: [], 10_000: []}
     chats = {size: ctx.conversation(f"append-{size}") for size in times}
     revisions = {
-        size: chats[size].prepare(_chat(size // 2), budget=BUDGET).revision for size in times
+        size: chats[size].prepare(chat_of(size // 2), budget=BUDGET).revision for size in times
     }
 
     def turn(size: int, body: Json) -> None:
@@ -185,7 +167,7 @@ def _step(number: int) -> list[Json]:
     ]
 
 
-def _chat(steps: int) -> Json:
+def chat_of(steps: int) -> Json:
     history = [message for number in range(steps) for message in _step(number)]
     return {
         "model": "gpt-4o",

@@ -33,7 +33,7 @@ def test_an_installed_ctxd_fits_a_request(tmp_path, source):
             command = [ctxd, "fit", "request.json", "--window", "24000", *more]
             fitted = json.loads(run(*command, cwd=tmp_path, env=daemon.env))
             assert_valid(fitted, "anthropic")
-            assert len(fitted["messages"]) < len(conversation()["messages"]) or not more
+            assert len(json.dumps(fitted)) < len(json.dumps(conversation())) / 2
         assert "fit" in run(ctxd, "--help", cwd=tmp_path)
     finally:
         daemon.kill()

@@ -15,5 +15,5 @@ def command(folder: str, id: str, as_json: bool) -> None:
     if as_json:
         print_json(done)
     else:
-        counts = f"{done.messages:,} messages, {done.artifacts:,} saved outputs"
+        counts = f"messages: {done.messages:,}, saved outputs: {done.artifacts:,}"
         click.echo(f"Imported {done.conversation_id}: {counts}.")
