@@ -12,6 +12,7 @@ demo: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q ctxd
 	touch $@
 
 test: $(READY)
@@ -61,6 +62,7 @@ protos-released: $(READY)
 # ONLY names benchmarks, as in `make bench ONLY="turns quality"`.
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m compileall -q ctxd
 	$(BIN)/python -m benchmarks $(ONLY)
 
 include clients/typescript/typescript.mk

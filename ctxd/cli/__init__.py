@@ -1,5 +1,7 @@
 """The `ctxd` command. Each module in `commands` is one subcommand, loaded only when it is used."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -33,6 +35,8 @@ def cli() -> None:
 def main() -> None:
     # gRPC's own notices would break the rule of one line for an error.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # The collections of an exiting interpreter take a sixth of a short command's time.
+    atexit.register(gc.freeze)
     try:
         sys.exit(cli(prog_name="ctxd", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
