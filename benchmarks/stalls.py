@@ -41,7 +41,7 @@ def _count_text() -> _Span:
 
 
 def _count_request(messages: int) -> _Span:
-    text, step = unseen_text(30_000_000, messages), 30_000_000 // messages
+    text, step = unseen_text(30_000_000, messages + 2), 30_000_000 // messages
     history = [
         {"role": ("user", "assistant")[n % 2], "content": text[n * step : (n + 1) * step]}
         for n in range(messages)

@@ -51,7 +51,7 @@ class FailedPrecondition(CtxdError):
 
 
 class CannotFit(CtxdError):
-    """Text that must stay is larger than the budget. `details` has `needed` and `budget`."""
+    """What must stay is too large. For CANNOT_FIT, `details` has `needed` and `budget`."""
 
     code = "OUT_OF_RANGE"
 

@@ -243,6 +243,22 @@ def test_old_images_are_stubbed_but_not_the_users_newest(chat):
     assert script.entries[6] in history(fitted.body)
 
 
+def test_claudes_cap_on_images_holds_though_the_tokens_fit(chat):
+    source = {"type": "base64", "media_type": "image/png", "data": png(50, 50)}
+    image, script = (
+        {"type": "image", "source": source},
+        Script("anthropic", model="claude-haiku-4-5"),
+    )
+    shown = []
+    for _ in range(14):
+        fitted = check(chat, script.step(*[[image]] * 10), 150_000)
+        shown.append(text_of(fitted.body).count(source["data"]))
+    assert shown[8:] == [90, 100, 50, 60, 70, 80] and history(fitted.body)[-1] == script.entries[-1]
+    script.say("Ok.").entries.append({"role": "user", "content": [image] * 101})
+    with pytest.raises(CannotFit, match="101 images"):
+        chat.prepare(script.body())
+
+
 @pytest.mark.parametrize("dialect", ["anthropic", "openai-responses"])
 def test_what_loaded_a_tool_stays(chat, dialect):
     script = Script(dialect).steps(1)

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.fitting.file_use import FileTools
-from ctxd.fitting.goal import Goal, Policy
+from ctxd.fitting.goal import Caps, Goal, Policy
 from ctxd.fitting.history import History
 from ctxd.fitting.stubs import READ_TOOL, Links
 from ctxd.fitting.viewer import Viewer
@@ -12,12 +12,15 @@ from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.frame import Frame
 from ctxd.messages.jsonio import well_formed
 from ctxd.models.budget import Budget
-from ctxd.models.family import family_of
+from ctxd.models.family import Vendor, family_of
 from ctxd.settings.configuration import Configuration
 from ctxd.tokens.counter import Counter
 from ctxd.tokens.tokenizer import tokenizer_for
 
 _UNLIMITED = 2**31 - 1
+# A body may have 32 MB, of which some is left for the system prompt and tools.
+_CLAUDE_CAPS = Caps(images=100, size=30_000_000)
+_LONG_CLAUDE_CAPS = Caps(images=600, size=30_000_000)
 
 
 class Options(Struct, frozen=True):
@@ -74,7 +77,10 @@ class Target:
     def goal(self, budget: Budget, *, stored: bool) -> Goal:
         """Without a store there is no next turn to keep the cache warm for, so a cut is shallow."""
         tokens = budget.tokens if budget.enforced else _UNLIMITED
-        return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, deep=stored)
+        caps = None
+        if self.family.vendor is Vendor.ANTHROPIC and budget.enforced:
+            caps = _CLAUDE_CAPS if budget.window <= 200_000 else _LONG_CLAUDE_CAPS
+        return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, caps, deep=stored)
 
     def viewer(self, history: History, earlier: Viewer | None = None) -> Viewer:
         """The earlier viewer, with all that it has counted, if its counts still hold."""

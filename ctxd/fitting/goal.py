@@ -15,12 +15,21 @@ class Policy(Struct, frozen=True):
     shorten_user_text: bool = False
 
 
+class Caps(Struct, frozen=True):
+    """What a provider limits in a request besides tokens."""
+
+    images: int
+    # In bytes.
+    size: int
+
+
 class Goal(Struct, frozen=True):
     # The budget, in the provider's tokens and in ctxd's own count.
     budget: int
     allowance: int
     links: Links
     policy: Policy = Policy()
+    caps: Caps | None = None
     # Whether to leave headroom for what is uncertain. Recorded usage makes that needless.
     cautious: bool = True
     # Whether to cut far below the budget, so that many turns pass before the next cut.

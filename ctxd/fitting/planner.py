@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ctxd.fitting.cut import Cut, first_visible, loses_a_pin, step_at
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
+from ctxd.fitting.surplus import within_caps, without_surplus
 from ctxd.fitting.viewer import Viewer
 
 # A budget that has grown by this much is worth a cold cache.
@@ -20,7 +21,8 @@ _GROWTH = 1.2
 
 
 def fits(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
-    return viewer.view(plan).size(cautious=goal.cautious) <= goal.allowance
+    view = viewer.view(plan)
+    return view.size(cautious=goal.cautious) <= goal.allowance and within_caps(view, goal)
 
 
 def holds(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
@@ -44,7 +46,7 @@ def replan(viewer: Viewer, earlier: Plan, goal: Goal) -> Plan:
         plan, edits={i: edits for i, edits in plan.edits.items() if i not in goal.pinned}
     )
     plan = after_change(viewer, replace(plan, length=len(viewer.history), budget=goal.budget))
-    return Cut(viewer, plan, goal).run()
+    return without_surplus(viewer, Cut(viewer, plan, goal).run(), goal)
 
 
 def after_change(viewer: Viewer, plan: Plan) -> Plan:

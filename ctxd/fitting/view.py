@@ -10,7 +10,7 @@ from msgspec import Struct
 from ctxd.fitting.history import History
 from ctxd.messages.entries import digest
 from ctxd.messages.frame import Frame
-from ctxd.messages.model import Kind, Origin, Role
+from ctxd.messages.model import Block, Kind, Origin, Role
 from ctxd.messages.repair import Item, Repair
 from ctxd.messages.steps import split_steps
 from ctxd.tokens.accuracy import Accuracy
@@ -33,6 +33,9 @@ class Segment(Struct, frozen=True):
     tool_output: int
     accuracy: Accuracy
     opens_turn: bool
+    images: int
+    # In bytes.
+    size: int
 
 
 class View:
@@ -131,7 +134,13 @@ def counted(counter: Counter, items: list[Item], repairs: Sequence[Repair] = ())
         tool_output,
         max([cost.accuracy for cost in costs], default=Accuracy.EXACT),
         any(message.opens_turn for message in messages),
+        sum(images_in(block) for message in messages for block in message.blocks),
+        sum([len(item.entry.raw) for item in items]),
     )
+
+
+def images_in(block: Block) -> int:
+    return (block.kind is Kind.IMAGE) + sum(map(images_in, block.attachments))
 
 
 def _total(segments: list[Segment], field: str) -> int:
