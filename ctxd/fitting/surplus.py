@@ -44,8 +44,9 @@ def without_surplus(viewer: Viewer, plan: Plan, goal: Goal) -> Plan:
                 size -= sum(len(each.data) for each in media)
     plan = replace(plan, edits=edits)
     if not within_caps(view := viewer.view(plan), goal):
+        left = f"{view.total('images'):,} images in {human_size(view.total('size'))}"
         problem = (
-            f"What must stay has {view.total('images'):,} images in {human_size(view.total('size'))};"
+            f"What must stay has {left};"
             f" the provider takes {goal.caps.images} in {human_size(goal.caps.size)}. Send less."
         )
         raise CannotFit("MEDIA_CANNOT_FIT", problem)
