@@ -68,6 +68,10 @@ class ResourceExhausted(CtxdError):
     code = "RESOURCE_EXHAUSTED"
 
     @classmethod
+    def disk_full(cls) -> "ResourceExhausted":
+        return cls("DISK_FULL", "The disk is full. Free some space and try again.")
+
+    @classmethod
     def too_large(cls) -> "ResourceExhausted":
         problem = f"The request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB. Send less."
         return cls("REQUEST_TOO_LARGE", problem, limit=MAX_REQUEST_BYTES)

@@ -115,7 +115,7 @@ def _triggered(session: Session, target: Target, window: Window) -> int:
     history, settings = window.history, target.configuration.settings.condense
     tokens = expected_tokens(session, target, window.tokens, session.state.epoch)
     limits = limits_for(target, len(history), tokens)
-    first = shrinking.first_shown(history, window.plan)
+    first = window.plan.first_shown(history)
     if 0 < limits.tokens <= tokens:
         before = shrinking.boundary(history, len(history) - settings.keep_last)
         freed = shrinking.tokens_of(window.viewer, first, before, window.plan)
@@ -132,7 +132,7 @@ def _to_summarise_ahead(session: Session, target: Target, outcome: Outcome) -> i
     history, plan = session.history, session.plan
     share = target.configuration.settings.condense.background_at / 100
     limits = limits_for(target, len(history), outcome.tokens)
-    first, shown = shrinking.first_shown(history, plan), _messages_shown(session, plan)
+    first, shown = plan.first_shown(history), _messages_shown(session, plan)
     wanted = history.starts[max(0, history.newest_step + 1 - RECENT_STEPS)]
     if limits.messages and shown >= share * limits.messages:
         wanted = min(wanted, len(history) + limits.messages - shown - limits.keep_messages)
@@ -147,4 +147,4 @@ def _to_summarise_ahead(session: Session, target: Target, outcome: Outcome) -> i
 
 def _messages_shown(session: Session, plan: Plan) -> int:
     history = session.history
-    return len(history) - shrinking.first_shown(history, plan) + history.span(0).stop
+    return len(history) - plan.first_shown(history) + history.span(0).stop

@@ -37,11 +37,6 @@ class Window(Struct, frozen=True):
         return self.viewer.view(self.plan).tokens
 
 
-def first_shown(history: History, plan: Plan) -> int:
-    """The first entry after the task and the hidden steps."""
-    return plan.hidden or history.span(0).stop
-
-
 def boundary(history: History, wanted: int) -> int:
     """The start of the step that has this entry, or of an earlier one that must stay."""
     step = history.step_of(max(0, min(wanted, len(history) - ALWAYS_KEPT)))
@@ -50,12 +45,12 @@ def boundary(history: History, wanted: int) -> int:
 
 def resumes_after(history: History, before: int, anchor: bytes) -> bool:
     """Whether a summary is of this history, and a step that it does not cover follows it."""
-    return history.has(before - 1, anchor) and history.starts[history.step_of(before)] == before
+    return history.has(before - 1, anchor) and history.starts_step(before)
 
 
 def checked_boundary(window: Window, wanted: int) -> int:
     before = boundary(window.history, wanted)
-    if before - first_shown(window.history, window.plan) > 1:
+    if before - window.plan.first_shown(window.history) > 1:
         return before
     if window.plan.hidden:
         problem = "Too little has happened since the last summary. Condense later, or keep fewer."

@@ -95,7 +95,7 @@ class _Inspector:
             return Standing.REDACTED
         if index in self._pinned:
             return Standing.PINNED
-        if self._history.span(0).stop <= index < plan.hidden and index not in self._sent:
+        if index in plan.hidden_entries(self._history) and index not in self._sent:
             return (
                 Standing.SUMMARISED
                 if plan.summary and index < plan.summary.before

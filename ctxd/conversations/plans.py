@@ -6,7 +6,6 @@ from ctxd.conversations.matching import Match
 from ctxd.conversations.session import Session
 from ctxd.conversations.state import Event
 from ctxd.errors import FailedPrecondition
-from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
 from ctxd.messages.model import Entry
@@ -16,13 +15,13 @@ from ctxd.store import conversations as stored
 def plan_for_branch(session: Session, unchanged: int) -> tuple[Plan, int | None]:
     """The plan for a history whose first entries are unchanged, and what undoing it brings back."""
     history, plan = session.history, session.plan
-    if plan.hidden <= unchanged and _resumes_at_a_step(plan, history):
+    if plan.hidden <= unchanged and history.starts_step(plan.hidden):
         return plan.within(unchanged), session.plan_parent
     with session.database.reading() as connection:
         for header in stored.plan_headers(connection, session.key):
             if header.reach and history.has(header.reach - 1, header.anchor):
                 earlier, parent = session.stored_plan(connection, header.id)
-                if _resumes_at_a_step(earlier, history):
+                if history.starts_step(earlier.hidden):
                     return earlier, parent
     return plan.restored().within(unchanged), None
 
@@ -63,7 +62,7 @@ def undo(session: Session, request_id: str) -> None:
         headers = {header.id: header for header in stored.plan_headers(connection, session.key)}
     header = headers.get(session.plan_parent)
     on_branch = not (header and header.reach) or history.has(header.reach - 1, header.anchor)
-    if not (on_branch and _resumes_at_a_step(plan, history)):
+    if not (on_branch and history.starts_step(plan.hidden)):
         plan, parent = Plan(), None
     foreign = session.plan.foreign
     plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
@@ -74,7 +73,3 @@ def undo(session: Session, request_id: str) -> None:
         undone_by=parent,
         request_id=request_id,
     )
-
-
-def _resumes_at_a_step(plan: Plan, history: History) -> bool:
-    return history.starts[history.step_of(plan.hidden)] == plan.hidden

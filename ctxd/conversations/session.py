@@ -183,7 +183,7 @@ class Session:
         history, plan = self.history, self.plan
         if position in plan.edits.get(index, ()) or history.entries[index].redacted:
             return False
-        if not history.span(0).stop <= index < plan.hidden:
+        if index not in plan.hidden_entries(history):
             return True
         if history.step_of(index) in map(history.step_of, plan.spared_steps):
             return True

@@ -26,7 +26,7 @@ def changes_between(viewer: Viewer, old: Plan, new: Plan) -> list[Change]:
 
 def _hidden(viewer: Viewer, old: Plan, new: Plan) -> Iterator[Change]:
     history = viewer.history
-    start = old.hidden or history.span(0).stop
+    start = old.first_shown(history)
     if new.hidden > start:
         steps = range(history.step_of(start), history.step_of(new.hidden))
         saved = sum(viewer.segment(step, old).tokens for step in steps)

@@ -38,16 +38,12 @@ _WORDS = 1 / 3
 _WORDS_OF_FREE = 0.55
 
 
-def first_visible(viewer: Viewer, plan: Plan) -> int:
-    return viewer.history.step_of(plan.hidden) if plan.hidden else 1
-
-
 def step_at(viewer: Viewer, index: int) -> int:
     return min(viewer.history.step_of(index), viewer.history.newest_answered) if index else 0
 
 
 def loses_a_pin(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
-    hidden = range(viewer.history.span(0).stop, plan.hidden)
+    hidden = plan.hidden_entries(viewer.history)
     spared = plan.spared + plan.spared_steps
     must_show = (*goal.pinned, *viewer.history.spoken[-1:])
     return any(i in plan.edits for i in goal.pinned) or any(
@@ -124,7 +120,7 @@ class Cut:
         If nothing has to be hidden, what is left of the room takes the newest stubs back.
         """
         plan, goal, room = self._plan, self._goal, self._room
-        first = first_visible(self._viewer, plan)
+        first = plan.first_shown_step(self._history)
         if self._newest < first:
             return
         recent = range(max(first, self._newest + 1 - RECENT_STEPS), self._history.newest_step + 1)
@@ -176,7 +172,7 @@ class Cut:
         self._apply(thinned.values())
 
     def _hide_while_over(self) -> None:
-        while (step := first_visible(self._viewer, self._plan)) < self._newest:
+        while (step := self._plan.first_shown_step(self._history)) < self._newest:
             excess = self._excess()
             if excess <= 0:
                 return
@@ -191,7 +187,7 @@ class Cut:
 
     def _shrink_record(self) -> None:
         if self._plan.hidden:
-            self._plan = self._hider.hide(self._plan, first_visible(self._viewer, self._plan), 0)
+            self._plan = self._hider.hide(self._plan, self._plan.first_shown_step(self._history), 0)
 
     def _shorten_earlier_user_text(self) -> None:
         """The newest step may hold several of the user's messages, and only the last must stay."""
@@ -216,13 +212,13 @@ class Cut:
 
     def _drop_user_words(self) -> None:
         """The words are in the stored history; a refusal would help nobody."""
-        step, limit = first_visible(self._viewer, self._plan), self._goal.budget
+        step, limit = self._plan.first_shown_step(self._history), self._goal.budget
         while self._plan.hidden and limit and not self._fits():
             limit = min(limit, self._hider.standing_tokens(self._plan)) * 3 // 4
             self._plan = self._hider.hide(self._plan, step, 0, words_limit=limit)
 
     def _hide(self, step: int) -> None:
-        step = max(step, first_visible(self._viewer, self._plan))
+        step = max(step, self._plan.first_shown_step(self._history))
         if step > 1:
             share = _RECORD_OF_HIDDEN * self._viewer.plain_tokens(range(1, step))
             characters = _characters(min(self._record_tokens, max(share, 3 * _SMALLEST_RECORD)))

@@ -41,7 +41,7 @@ class Hider:
         """
         history, goal = self._history, self._goal
         hidden = history.starts[step]
-        steps = range(history.step_of(plan.hidden) if plan.hidden else 1, step)
+        steps = range(plan.first_shown_step(history), step)
         digest = extended(plan.digest, self._reading, steps, self._viewer.counter.tokenizer)
         digest = replace(
             digest,

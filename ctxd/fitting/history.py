@@ -45,6 +45,9 @@ class History:
     def step_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
 
+    def starts_step(self, index: int) -> bool:
+        return self.starts[self.step_of(index)] == index
+
     def span(self, step: int) -> range:
         stop = self.starts[step + 1] if step < self.newest_step else len(self.entries)
         return range(self.starts[step], stop)

@@ -52,7 +52,7 @@ def outcome_of(
         view.tokens,
         view.accuracy,
         len(history),
-        new.hidden and new.hidden - history.span(0).stop,
+        len(new.hidden_entries(history)),
         view.tokens_shared_with(last_sent) if last_sent else 0,
         [] if new is old else changes_between(viewer, old, new),
         viewer.repairs(_MOST_REPAIRS),

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxd.fitting.digest import Digest
+from ctxd.fitting.history import History
 
 
 class Loss(StrEnum):
@@ -79,6 +80,16 @@ class Plan(Struct, frozen=True):
         """How many entries it makes decisions about."""
         edited = max(self.edits, default=-1) + 1
         return max(self.hidden, edited, self.reasoning_from, *(n.after + 1 for n in self.notes))
+
+    def hidden_entries(self, history: History) -> range:
+        return range(history.span(0).stop, self.hidden)
+
+    def first_shown(self, history: History) -> int:
+        """The first entry after the task and the hidden steps."""
+        return self.hidden or history.span(0).stop
+
+    def first_shown_step(self, history: History) -> int:
+        return history.step_of(self.hidden) if self.hidden else 1
 
     def restored(self) -> "Plan":
         """With everything back that a cut took."""

@@ -10,7 +10,7 @@ The rules:
 
 from msgspec.structs import replace
 
-from ctxd.fitting.cut import Cut, first_visible, loses_a_pin, step_at
+from ctxd.fitting.cut import Cut, loses_a_pin, step_at
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.surplus import within_caps, without_surplus
@@ -31,7 +31,7 @@ def holds(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
         fits(viewer, plan, goal)
         and not loses_a_pin(viewer, plan, goal)
         and not _can_restore(viewer, plan, goal)
-        and step_at(viewer, goal.hide_before) <= first_visible(viewer, plan)
+        and step_at(viewer, goal.hide_before) <= plan.first_shown_step(viewer.history)
     )
 
 

@@ -7,13 +7,11 @@ from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Edit, Loss, Plan
 from ctxd.fitting.reading import Reading
 from ctxd.fitting.stubs import human_size, shortened
-from ctxd.fitting.thinning import may_shorten
+from ctxd.fitting.thinning import TEXT_CHARACTERS, may_shorten
 from ctxd.fitting.view import View, images_in
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.model import Origin
-
-_TEXT_CHARACTERS = 600
 
 
 def within_caps(view: View, goal: Goal) -> bool:
@@ -38,7 +36,7 @@ def without_surplus(viewer: Viewer, plan: Plan, goal: Goal) -> Plan:
             is_newest_said = block.origin is Origin.USER and place.index in history.spoken[-1:]
             is_free = place.index in shown and place.position not in own and not is_newest_said
             if media and is_free and max(images, size) > 0 and may_shorten(place, goal):
-                text = shortened(block, reading.reference(place), goal.links, _TEXT_CHARACTERS)
+                text = shortened(block, reading.reference(place), goal.links, TEXT_CHARACTERS)
                 edits[place.index] = own | {place.position: Edit(Loss.STUBBED, jsonio.utf8(text))}
                 images -= images_in(block)
                 size -= sum(len(each.data) for each in media)

@@ -16,7 +16,7 @@ from ctxd.messages.model import Block, Kind, Origin
 _SMALL_OUTPUT = 400
 _SMALL_TEXT = 1200
 _ARGUMENT_CHARACTERS = 200
-_TEXT_CHARACTERS = 600
+TEXT_CHARACTERS = 600
 # A stub's names get so many characters for the square root of the original's length, up to a cap.
 _NAME_CHARACTERS = 20
 _MOST_NAME_CHARACTERS = 2000
@@ -75,7 +75,7 @@ class Thinner:
             self._note_files(exchange)
         for place in self._reading.places(step):
             if self._is_bulky(place) and is_free(place):
-                yield place, self._shortened(place, Loss.STUBBED, _TEXT_CHARACTERS)
+                yield place, self._shortened(place, Loss.STUBBED, TEXT_CHARACTERS)
 
     def _is_bulky(self, place: Place) -> bool:
         block = place.block

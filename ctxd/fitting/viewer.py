@@ -55,7 +55,7 @@ class Viewer:
             self._plan, self._segments, self._ends = plan, [], {}
             texts = {plan.record, *(note.text for note in plan.notes)}
             self._notes = {text: note for text, note in self._notes.items() if text in texts}
-        resume = history.step_of(plan.hidden) if plan.hidden else 1
+        resume = plan.first_shown_step(history)
         step = next(reversed(self._ends), -1) + 1
         while (step := resume if step == 1 else step) <= history.newest_step:
             self._segments += self._with_notes(step, plan)

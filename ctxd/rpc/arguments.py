@@ -14,6 +14,10 @@ def checked_id(value: str, name: str) -> str:
     return value
 
 
+def optional_id(value: str, name: str) -> str:
+    return value and checked_id(value, name)
+
+
 def check_not_negative(message: Message, *fields: str) -> None:
     for name in fields:
         if getattr(message, name) < 0:

@@ -10,7 +10,7 @@ from ctxd.fitting.view import View
 from ctxd.messages.dialects import DIALECTS, TYPED, Dialect
 from ctxd.messages.request import Request, Splitter
 from ctxd.rpc import typed
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, optional_id
 from ctxd.v1 import message_pb2 as pb
 from ctxd.v1 import report_pb2
 
@@ -40,8 +40,8 @@ def dialect_message(dialect: Dialect) -> "pb.Dialect.ValueType":
 def options_of(model: str, options: report_pb2.FitOptions, endpoint: str = "") -> Options:
     check_not_negative(options, "window", "max_output_tokens", "budget")
     return Options(
-        model and checked_id(model, "model"),
-        endpoint and checked_id(endpoint, "endpoint"),
+        optional_id(model, "model"),
+        optional_id(endpoint, "endpoint"),
         options.window,
         options.max_output_tokens,
         options.budget,

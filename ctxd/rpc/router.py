@@ -163,7 +163,7 @@ async def _outlasting(work: Future[bytes]) -> bytes:
 
 def _unexpected(method: MethodDescriptor, error: Exception) -> CtxdError:
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return ResourceExhausted("DISK_FULL", "The disk is full. Free some space and try again.")
+        return ResourceExhausted.disk_full()
     # The exception's own text may quote a message. The log's formatter leaves it out too.
     log.error("%s failed with %s", method.name, type(error).__name__, exc_info=error)
     problem = f"ctxd failed with {type(error).__name__}. This is a bug: see its log."

@@ -15,7 +15,7 @@ from ctxd.condense.values import Ask, Condensation, Content, Snapshot, State
 from ctxd.conversations.target import Target
 from ctxd.errors import Aborted, InvalidArgument, error_class
 from ctxd.fitting.references import history_reference
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.condensations import (
     answer_of,
     ask_of,
@@ -78,7 +78,7 @@ class CondenseService:
         self, request: pb.WatchCondensationRequest, caller: Caller
     ) -> AsyncGenerator[pb.WatchCondensationResponse]:
         leases = await self._leases(request.conversation_id, caller)
-        found = await self._core.run(leases.read, _name(request.name))
+        found = await self._core.run(leases.read, optional_id(request.name, "name"))
         if found.ended:
             # Its run may not have heard of a cancellation yet, and would still show its prompt.
             for event in events_since(Content(), found):
@@ -109,7 +109,7 @@ class CondenseService:
         self, request: pb.CancelCondensationRequest, caller: Caller
     ) -> pb.CancelCondensationResponse:
         leases = await self._leases(request.conversation_id, caller)
-        ended = await self._core.run(leases.cancel, _name(request.name))
+        ended = await self._core.run(leases.cancel, optional_id(request.name, "name"))
         self._runs.poke(leases.key)
         return pb.CancelCondensationResponse(condensation=condensation_message(ended))
 
@@ -244,10 +244,6 @@ class CondenseService:
         write_report(last.report, outcome)
         last.checkpoint = subject.checkpoint
         record_if_possible(self._core, caller.tenant, done.kind, saved, done.summary_tokens)
-
-
-def _name(name: str) -> str:
-    return name and checked_id(name, "name")
 
 
 def _raise_if_failed(snapshot: Snapshot) -> None:

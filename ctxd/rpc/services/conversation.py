@@ -13,7 +13,7 @@ from ctxd.messages.dialects import TYPED
 from ctxd.messages.model import Origin
 from ctxd.models.overflow import classify_error
 from ctxd.rpc import typed
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.requests import (
     dialect_message,
@@ -40,7 +40,10 @@ class ConversationService:
         id, sent = checked_id(request.conversation_id, "conversation_id"), request.request
         options = options_of(sent.model, request.options, request.endpoint)
         ask = turns.Ask(
-            options, request.validate_only, _request_id(request.request_id), caller.local
+            options,
+            request.validate_only,
+            optional_id(request.request_id, "request_id"),
+            caller.local,
         )
         advisers, read, since = (
             self._conversations.advisers,
@@ -116,13 +119,13 @@ class ConversationService:
             caller.tenant,
             checked_id(request.conversation_id, "conversation_id"),
             checked_id(request.new_conversation_id, "new_conversation_id"),
-            _request_id(request.request_id),
+            optional_id(request.request_id, "request_id"),
         )
         return pb.ForkResponse()
 
     def undo(self, request: pb.UndoRequest, caller: Caller) -> pb.UndoResponse:
         def undo(session: Session) -> pb.UndoResponse:
-            plans.undo(session, _request_id(request.request_id))
+            plans.undo(session, optional_id(request.request_id, "request_id"))
             return pb.UndoResponse(
                 tokens=turns.present_outcome(session).tokens, revision=session.revision
             )
@@ -169,7 +172,7 @@ class ConversationService:
     ) -> pb.ListConversationsResponse:
         check_not_negative(request, "page_size")
         size = min(request.page_size or _MAX_PAGE, _MAX_PAGE)
-        after = request.page_token and checked_id(request.page_token, "page_token")
+        after = optional_id(request.page_token, "page_token")
         page = self._conversations.listed(caller.tenant, after, size + 1)
         reply = pb.ListConversationsResponse(
             next_page_token=page[size - 1].id if page[size:] else ""
@@ -193,10 +196,6 @@ class ConversationService:
     ) -> pb.DeleteConversationResponse:
         id = checked_id(request.conversation_id, "conversation_id")
         return pb.DeleteConversationResponse(deleted=self._conversations.delete(caller.tenant, id))
-
-
-def _request_id(value: str) -> str:
-    return value and checked_id(value, "request_id")
 
 
 def _history_message(

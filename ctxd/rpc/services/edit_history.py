@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ctxd.caller import Caller
 from ctxd.contract import enum_value
 from ctxd.errors import InvalidArgument
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, optional_id
 from ctxd.rpc.core import Core
 from ctxd.settings.workspace import WorkspaceSettings
 from ctxd.tokens.tokenizer import tokenizer_for
@@ -93,9 +93,7 @@ class EditHistoryService:
         if not 0 <= time < now + _CLOCK_SKEW_SECONDS:
             raise InvalidArgument("INVALID_TIME", "time must be in seconds since the epoch.")
         expiry = now - 60 * settings.edit_history.keep_minutes
-        return Stamp(
-            min(time, now) or now, request_id and checked_id(request_id, "request_id"), expiry
-        )
+        return Stamp(min(time, now) or now, optional_id(request_id, "request_id"), expiry)
 
 
 def _place(caller: Caller, root: str, path: str, required: bool = False) -> tuple[Owner, str]:

@@ -10,7 +10,7 @@ from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
 from ctxd.conversations.session import Session
 from ctxd.errors import InvalidArgument
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.wakeups import Wakeups
 from ctxd.tokens.tokenizer import tokenizer_for
@@ -51,8 +51,8 @@ class FileContextService:
         if first < 1 or last < 0 or 0 < last < first:
             problem = "Lines count from 1, and the last may not come before the first."
             raise InvalidArgument("INVALID_RANGE", problem)
-        call_id = request.call_id and checked_id(request.call_id, "call_id")
-        request_id = request.request_id and checked_id(request.request_id, "request_id")
+        call_id = optional_id(request.call_id, "call_id")
+        request_id = optional_id(request.request_id, "request_id")
         read, content = Read(_SOURCES[request.source], first, last, call_id), _content(request)
 
         def record(tracker: Tracker) -> pb.FileStatus:
@@ -125,7 +125,7 @@ class FileContextService:
     ) -> pb.TakeFileSetResponse:
         if request.set not in (pb.FILE_SET_RECENTLY_MODIFIED, pb.FILE_SET_CHECKPOINT_POSSIBLE):
             raise InvalidArgument("INVALID_SET", "Say which set to take, in `set`.")
-        request_id = request.request_id and checked_id(request.request_id, "request_id")
+        request_id = optional_id(request.request_id, "request_id")
 
         def take(tracker: Tracker) -> tuple[str, ...]:
             tracker.refresh()

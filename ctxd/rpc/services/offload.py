@@ -14,7 +14,7 @@ from ctxd.offload.names import ContentKind
 from ctxd.offload.saving import Output, Saved, Saving
 from ctxd.offload.stubbing import offload_message
 from ctxd.offload.tools import call_tool
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.uploads import steps_or, until_last
 from ctxd.v1 import message_pb2
@@ -137,7 +137,7 @@ class OffloadService:
         check_not_negative(request, "threshold")
         output = Output(
             caller.tenant,
-            request.conversation_id and checked_id(request.conversation_id, "conversation_id"),
+            optional_id(request.conversation_id, "conversation_id"),
             request.tool,
             request.description,
             ContentKind(enum_words(pb.ContextKind, request.kind or pb.CONTEXT_KIND_ARTIFACT)),

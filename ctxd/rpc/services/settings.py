@@ -8,7 +8,7 @@ from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
-from ctxd.rpc.arguments import checked_id
+from ctxd.rpc.arguments import checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.settings.editing import edit
 from ctxd.settings.listing import entries
@@ -99,7 +99,7 @@ class SettingsService:
 
     def _edit(self, caller: Caller, tenant: str, values: dict[Key, Any], resets: list[Key]) -> None:
         caller.require_local("change the settings")
-        edit(self._core.home.settings, tenant and checked_id(tenant, "tenant"), values, resets)
+        edit(self._core.home.settings, optional_id(tenant, "tenant"), values, resets)
 
     def _policy(self, scope: pb.PolicyScope, caller: Caller) -> pb.SizePolicy:
         configuration = self._core.configurations.get(_tenant(scope.tenant, caller))

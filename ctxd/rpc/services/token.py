@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from ctxd.caller import Caller
 from ctxd.contract import enum_value
 from ctxd.conversations.target import counter_for, model_name
-from ctxd.rpc.arguments import checked_id
+from ctxd.rpc.arguments import optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.requests import dialect_message, request_of
 from ctxd.tokens.breakdown import count_request
@@ -60,5 +60,5 @@ class TokenService:
         return pb.ClearTokenCacheResponse()
 
     def _tokenizer(self, model: str, caller: Caller) -> Tokenizer:
-        model = model and checked_id(model, "model")
+        model = optional_id(model, "model")
         return tokenizer_for(model, self._configurations.get(caller.tenant).tokenizer_source(model))

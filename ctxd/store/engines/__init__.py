@@ -5,7 +5,7 @@ from typing import Protocol
 
 from sqlalchemy import Connection, Table
 
-from ctxd.errors import CtxdError, DataLoss, ResourceExhausted
+from ctxd.errors import CtxdError, DataLoss
 
 
 class Backend(Protocol):
@@ -31,10 +31,6 @@ class Backend(Protocol):
         """Number new rows after those that were inserted with their own keys."""
 
     def close(self) -> None: ...
-
-
-def disk_full() -> CtxdError:
-    return ResourceExhausted("DISK_FULL", "The disk is full. Free some space and try again.")
 
 
 def corrupt() -> CtxdError:

@@ -14,8 +14,15 @@ from sqlalchemy import URL, Column, Connection, Table, Text, create_engine, func
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
 
-from ctxd.errors import Aborted, CtxdError, FailedPrecondition, InvalidArgument, Unavailable
-from ctxd.store.engines import corrupt, disk_full
+from ctxd.errors import (
+    Aborted,
+    CtxdError,
+    FailedPrecondition,
+    InvalidArgument,
+    ResourceExhausted,
+    Unavailable,
+)
+from ctxd.store.engines import corrupt
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +84,7 @@ class Postgres:
         if state.startswith("40"):
             return Aborted("CONFLICT", "Another writer came first. Try again.")
         if state == "53100":
-            return disk_full()
+            return ResourceExhausted.disk_full()
         if state in ("XX001", "XX002"):
             return corrupt()
         if isinstance(error, psycopg.DataError) or state.startswith("54"):

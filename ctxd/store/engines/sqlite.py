@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event
 
-from ctxd.errors import CtxdError, Unavailable
-from ctxd.store.engines import corrupt, disk_full
+from ctxd.errors import CtxdError, ResourceExhausted, Unavailable
+from ctxd.store.engines import corrupt
 
 _READERS = 20
 _PRAGMAS = (
@@ -60,7 +60,7 @@ class Sqlite:
         name = getattr(error, "sqlite_errorname", None)
         # The index of the log is the first thing to grow when a database is opened.
         if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
-            return disk_full()
+            return ResourceExhausted.disk_full()
         if not name:
             return None
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
