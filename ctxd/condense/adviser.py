@@ -5,10 +5,10 @@ from asyncio import AbstractEventLoop
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ctxd.condense import layers, shrinking
+from ctxd.condense import layers, plans
+from ctxd.condense.plans import Shown
 from ctxd.condense.runs import Runs
-from ctxd.condense.shrinking import Window
-from ctxd.condense.stored import expected_tokens, window_of
+from ctxd.condense.stored import expected_tokens, shown_of
 from ctxd.condense.triggers import has_triggers, limits_for
 from ctxd.condense.values import Ask
 from ctxd.conversations.advisers import Advice, Adviser, CutAdvice
@@ -46,13 +46,13 @@ class CondenseAdviser(Adviser):
     def before_turn(self, session: Session, target: Target, plan: Plan) -> Advice | None:
         if not has_triggers(target.configuration.settings.condense) or not target.budget.enforced:
             return None
-        window = window_of(session, target, plan)
+        window = shown_of(session, target, plan)
         if not (before := _triggered(session, target, window)):
             return None
         ready = _ready(session, target, plan)
         summary = ready if ready and ready.before <= before else None
         try:
-            shrinking.condensed(window, before, summary)
+            plans.condensed(window, before, summary)
         except (FailedPrecondition, CannotFit):
             return None
         return Advice(hide_before=before)
@@ -86,24 +86,24 @@ def _ready(session: Session, target: Target, plan: Plan) -> Summary | None:
         return None
     shown = plan.summary.before if plan.summary else 0
     layer = layers.furthest(session, lambda each: each.ready and each.reach > shown)
-    summary = shrinking.summary_of(layer)
-    is_usable = summary and shrinking.leaves_room(window_of(session, target, plan), summary)
+    summary = plans.summary_of(layer)
+    is_usable = summary and plans.leaves_room(shown_of(session, target, plan), summary)
     return summary if is_usable else None
 
 
-def _triggered(session: Session, target: Target, window: Window) -> int:
+def _triggered(session: Session, target: Target, window: Shown) -> int:
     """The entry before which a trigger hides the steps, or zero."""
     history, settings = window.history, target.configuration.settings.condense
     tokens = expected_tokens(session, target, window.tokens, session.state.epoch)
     limits = limits_for(target, len(history), tokens)
     first = window.plan.first_shown(history)
     if 0 < limits.tokens <= tokens:
-        before = shrinking.boundary(history, len(history) - settings.keep_last)
-        freed = shrinking.tokens_of(window.viewer, first, before, window.plan)
+        before = plans.boundary(history, len(history) - settings.keep_last)
+        freed = plans.tokens_of(window.viewer, first, before, window.plan)
         if before - first > 1 and freed >= _WORTH_A_CUT * window.tokens:
             return before
     if 0 < limits.messages < _messages_shown(session, window.plan):
-        before = shrinking.boundary(history, len(history) - limits.keep_messages)
+        before = plans.boundary(history, len(history) - limits.keep_messages)
         return before if before - first > 1 else 0
     return 0
 
@@ -121,8 +121,8 @@ def _to_summarise_ahead(session: Session, target: Target, outcome: Outcome) -> i
         outcome.budget.tokens, limits.tokens or outcome.budget.tokens
     ):
         return 0
-    before = shrinking.boundary(history, wanted)
-    covered = shrinking.tokens_of(session.viewer(), first, before, plan)
+    before = plans.boundary(history, wanted)
+    covered = plans.tokens_of(session.viewer(), first, before, plan)
     return before if before - first > 1 and covered >= _WORTH_A_REQUEST * outcome.tokens else 0
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from ctxd.condense.shrinking import resumes_after
+from ctxd.condense.plans import resumes_after
 from ctxd.condense.values import Layer
 from ctxd.conversations.session import Session
 from ctxd.errors import NotFound

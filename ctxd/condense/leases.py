@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import msgpack
 
-from ctxd.condense.values import Answer, Condensation, Content, Snapshot, State
+from ctxd.condense.values import Answer, Condensation, Content, Phase, RunState
 from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session, Write
 from ctxd.conversations.state import Event
@@ -24,14 +24,14 @@ def history_changed() -> Aborted:
     return Aborted("HISTORY_CHANGED", problem)
 
 
-def snapshot_of(row: stored.Row) -> Snapshot:
+def run_state_of(row: stored.Row) -> RunState:
     content = msgpack.decode(row.content, type=Content) if row.content else Content()
-    return Snapshot(msgpack.decode(row.outline, type=Condensation), content)
+    return RunState(msgpack.decode(row.outline, type=Condensation), content)
 
 
-def saving(key: int, snapshot: Snapshot) -> Write:
-    name = snapshot.condensation.name
-    outline, content = msgpack.encode(snapshot.condensation), msgpack.encode(snapshot.content)
+def saving(key: int, run_state: RunState) -> Write:
+    name = run_state.condensation.name
+    outline, content = msgpack.encode(run_state.condensation), msgpack.encode(run_state.content)
     return lambda connection: stored.write(connection, key, name, outline, content)
 
 
@@ -42,7 +42,7 @@ def row_of(session: Session, name: str) -> stored.Row:
     raise not_found()
 
 
-def commit_end(session: Session, row: stored.Row, ended: Snapshot, **changes: Any) -> Snapshot:
+def commit_end(session: Session, row: stored.Row, ended: RunState, **changes: Any) -> RunState:
     """`changes` are for `Session.commit`."""
     ended = ended.noting(seconds=max(0.0, session.clock() - row.created))
     release = partial(stored.end, key=session.key, name=row.name)
@@ -52,17 +52,17 @@ def commit_end(session: Session, row: stored.Row, ended: Snapshot, **changes: An
 
 
 def end_if_running(
-    session: Session, name: str, ending: Callable[[stored.Row], Snapshot]
-) -> Snapshot:
+    session: Session, name: str, ending: Callable[[stored.Row], RunState]
+) -> RunState:
     row = row_of(session, name)
     if row.lease == stored.REVOKED:
-        return commit_end(session, row, snapshot_of(row).stopped(history_changed()))
-    return snapshot_of(row) if row.lease is None else ending(row)
+        return commit_end(session, row, run_state_of(row).stopped(history_changed()))
+    return run_state_of(row) if row.lease is None else ending(row)
 
 
-def cancel(session: Session, name: str, why: Aborted) -> Snapshot:
-    def ending(row: stored.Row) -> Snapshot:
-        return commit_end(session, row, snapshot_of(row).stopped(why, State.CANCELLED))
+def cancel(session: Session, name: str, why: Aborted) -> RunState:
+    def ending(row: stored.Row) -> RunState:
+        return commit_end(session, row, run_state_of(row).stopped(why, Phase.CANCELLED))
 
     return end_if_running(session, name, ending)
 
@@ -74,16 +74,16 @@ class Leases:
         self._conversations, self._tenant, self._id = conversations, tenant, id
         self.key = conversations.key(tenant, id)
 
-    def find(self, name: str) -> Snapshot | None:
+    def find(self, name: str) -> RunState | None:
         """With no name, the newest."""
         self.sweep()
         with self._conversations.database.reading() as connection:
             row = stored.read(connection, self.key, name)
-        return snapshot_of(row) if row else None
+        return run_state_of(row) if row else None
 
-    def read(self, name: str) -> Snapshot:
-        if snapshot := self.find(name):
-            return snapshot
+    def read(self, name: str) -> RunState:
+        if run_state := self.find(name):
+            return run_state
         raise not_found()
 
     def sweep(self) -> bool:
@@ -97,7 +97,7 @@ class Leases:
             self._conversations.update(self._tenant, self._id, partial(_interrupt, name=name))
         return len(lapsed) < len(leases)
 
-    def cancel(self, name: str) -> Snapshot:
+    def cancel(self, name: str) -> RunState:
         why = Aborted("CANCELLED", "The condensation was cancelled.")
         return self._conversations.update(
             self._tenant, self._id, partial(cancel, name=name, why=why)
@@ -110,11 +110,11 @@ class Leases:
                 stored.leave_answer(connection, self.key, name, msgpack.encode(answer))
 
 
-def _interrupt(session: Session, name: str) -> Snapshot:
-    def ending(row: stored.Row) -> Snapshot:
+def _interrupt(session: Session, name: str) -> RunState:
+    def ending(row: stored.Row) -> RunState:
         problem = "The daemon that ran the condensation stopped. Condense again."
         return commit_end(
-            session, row, snapshot_of(row).stopped(Unavailable("INTERRUPTED", problem))
+            session, row, run_state_of(row).stopped(Unavailable("INTERRUPTED", problem))
         )
 
     return end_if_running(session, name, ending)

@@ -10,9 +10,9 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
+from ctxd.condense.job import Job, Writer
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Answer, Layer, Piece, Progress, Prompt, Snapshot, Stage
-from ctxd.condense.writing import Job, Writer
+from ctxd.condense.values import Answer, Layer, Piece, Progress, Prompt, RunState, Stage
 from ctxd.errors import Aborted, CtxdError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ BEAT_SECONDS = 0.3
 
 class Run:
     def __init__(self, subject: Subject, changed: Callable[[], None]) -> None:
-        self.subject, self.snapshot = subject, subject.started
+        self.subject, self.run_state = subject, subject.started
         self._changed = changed
         self._poked = asyncio.Event()
         self._awaited: asyncio.Future[Piece] | None = None
@@ -32,7 +32,7 @@ class Run:
         try:
             ended = await self._condense()
         except Exception as error:
-            ended = self.snapshot.stopped(_reportable(error))
+            ended = self.run_state.stopped(_reportable(error))
             # If this cannot be stored, the lease runs out.
             with suppress(CtxdError):
                 ended = await asyncio.to_thread(self.subject.end, ended)
@@ -43,12 +43,12 @@ class Run:
         self._poked.set()
 
     def answer(self, answer: Answer) -> None:
-        prompt, awaited = self.snapshot.content.prompt, self._awaited
+        prompt, awaited = self.run_state.content.prompt, self._awaited
         if prompt and prompt.number == answer.number and awaited and not awaited.done():
             awaited.set_result(answer.piece)
 
-    def publish(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def publish(self, run_state: RunState) -> None:
+        self.run_state = run_state
         self._changed()
 
     async def keep(self, layer: Layer) -> None:
@@ -56,27 +56,27 @@ class Run:
 
     async def ask_host(self, prompt: Prompt) -> Piece:
         self._awaited = asyncio.get_running_loop().create_future()
-        self.publish(self.snapshot.showing(prompt=prompt))
+        self.publish(self.run_state.showing(prompt=prompt))
         self.poke()
         piece = await self._awaited
-        self.publish(self.snapshot.showing(prompt=None))
+        self.publish(self.run_state.showing(prompt=None))
         return piece
 
-    async def _condense(self) -> Snapshot:
+    async def _condense(self) -> RunState:
         if job := self.subject.job:
             try:
                 return await self._apply(await self._write_under_lease(job))
             except CtxdError as error:
                 if isinstance(error, Aborted) or not self.subject.may_fall_back:
                     raise
-                fallen = self.snapshot.after(error).noting(fell_back=True, cached=False)
+                fallen = self.run_state.after(error).noting(fell_back=True, cached=False)
                 self.publish(fallen.at(Progress(Stage.FALLING_BACK)))
-        self.publish(self.snapshot.at(Progress(Stage.WRITING, 1, 1)))
+        self.publish(self.run_state.at(Progress(Stage.WRITING, 1, 1)))
         return await self._apply(None)
 
-    async def _apply(self, layer: Layer | None) -> Snapshot:
-        self.publish(self.snapshot.at(Progress(Stage.APPLYING)))
-        return await asyncio.to_thread(self.subject.apply, self.snapshot, layer)
+    async def _apply(self, layer: Layer | None) -> RunState:
+        self.publish(self.run_state.at(Progress(Stage.APPLYING)))
+        return await asyncio.to_thread(self.subject.apply, self.run_state, layer)
 
     async def _write_under_lease(self, job: Job) -> Layer:
         writing = asyncio.create_task(Writer(job, self).write())
@@ -90,7 +90,7 @@ class Run:
                     return writing.result()
                 # The lease outlasts a short absence of the database.
                 with suppress(Unavailable):
-                    if answer := await asyncio.to_thread(self.subject.renew, self.snapshot):
+                    if answer := await asyncio.to_thread(self.subject.renew, self.run_state):
                         self.answer(answer)
         finally:
             # Its request is closed before anyone hears that the condensation has ended.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from ctxd.condense import stored
 from ctxd.condense.run import Run
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Ask, State
+from ctxd.condense.values import Ask, Phase
 from ctxd.conversations.registry import Conversations
 from ctxd.errors import CtxdError, FailedPrecondition
 
@@ -29,7 +29,7 @@ class RunName(NamedTuple):
 class Runs:
     def __init__(self, conversations: Conversations, busy: AbstractContextManager[None]) -> None:
         self._conversations, self._busy = conversations, busy
-        # Called whenever a run has a new snapshot.
+        # Called whenever a run has a new state.
         self.listeners: list[Callable[[RunName], None]] = []
         self._runs: dict[RunName, Run] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -81,8 +81,8 @@ class Runs:
             log.warning("A background summary was not started: %s", error.reason)
 
     def _forget(self, name: RunName) -> None:
-        ended = self._runs.pop(name).snapshot.condensation
-        if ended.automatic and ended.state is State.FAILED:
+        ended = self._runs.pop(name).run_state.condensation
+        if ended.automatic and ended.state is Phase.FAILED:
             log.warning("A background summary failed: %s", ended.message)
 
     def _changed(self, name: RunName) -> None:

@@ -5,11 +5,11 @@ import time
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
-from ctxd.condense import shrinking
+from ctxd.condense import plans
 from ctxd.condense.allowance import Allowance
-from ctxd.condense.shrinking import Window
+from ctxd.condense.plans import Shown
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Ask, Layer, Snapshot, State
+from ctxd.condense.values import Ask, Layer, Phase, RunState
 from ctxd.conversations.target import Target
 from ctxd.errors import InvalidArgument, NotFound
 from ctxd.fitting.history import History
@@ -30,7 +30,7 @@ class StatelessSubject(Subject):
         self.request, self._earlier = request, _decoded(checkpoint)
         history = History(request.dialect, request.entries())
         goal = target.goal(target.budget, stored=False)
-        self._window = Window(target.viewer(history), Plan(), goal)
+        self._window = Shown(target.viewer(history), Plan(), goal)
         wanted = ask.before_message
         if isinstance(wanted, str):
             problem = "Only stored messages have ids. Give before_message_index."
@@ -42,29 +42,27 @@ class StatelessSubject(Subject):
                 raise NotFound("MESSAGE_NOT_FOUND", problem, field="before_message_index")
         super().__init__(ask, target, self._window, wanted, allowance)
 
-    def _cached(self, window: Window) -> Layer | None:
+    def _cached(self, window: Shown) -> Layer | None:
         layer = self._earlier
-        is_ours = layer and shrinking.resumes_after(window.history, layer.before, layer.anchor)
+        is_ours = layer and plans.resumes_after(window.history, layer.before, layer.anchor)
         return layer if is_ours else None
 
     def keep(self, layer: Layer) -> None:
         pass
 
-    def renew(self, snapshot: Snapshot) -> None:
+    def renew(self, run_state: RunState) -> None:
         pass
 
-    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
+    def apply(self, run_state: RunState, layer: Layer | None) -> RunState:
         viewer, target = self._window.viewer, self._target
-        plan = shrinking.condensed(
-            self._window, self.before, shrinking.summary_of(layer), self.ask.focus
-        )
+        plan = plans.condensed(self._window, self.before, plans.summary_of(layer), self.ask.focus)
         outcome = outcome_of(viewer, Plan(), plan, viewer.view(Plan()), target.budget, target.model)
         self.outcome = replace(outcome, changes=[replace(c, reference="") for c in outcome.changes])
         self.checkpoint = msgpack.encode(layer) if layer else b""
-        snapshot = shrinking.with_record(snapshot, viewer, plan)
-        return self.end(snapshot.noting(state=State.APPLIED, tokens_after=outcome.tokens))
+        run_state = plans.with_record(run_state, viewer, plan)
+        return self.end(run_state.noting(state=Phase.APPLIED, tokens_after=outcome.tokens))
 
-    def end(self, stopped: Snapshot) -> Snapshot:
+    def end(self, stopped: RunState) -> RunState:
         return stopped.noting(seconds=time.monotonic() - self._began)
 
 

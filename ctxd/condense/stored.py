@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from ctxd.condense import layers, leases, shrinking
+from ctxd.condense import layers, leases, plans
 from ctxd.condense.allowance import Allowance
-from ctxd.condense.shrinking import Window
+from ctxd.condense.plans import Shown
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Answer, Ask, Condensation, Layer, Snapshot, State
+from ctxd.condense.values import Answer, Ask, Condensation, Layer, Phase, RunState
 from ctxd.conversations import learning, pins, turns
 from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session, Write
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 
-def window_of(session: Session, target: Target, plan: Plan) -> Window:
-    return Window(session.viewer(target), plan, turns.goal_of(session, target)[1])
+def shown_of(session: Session, target: Target, plan: Plan) -> Shown:
+    return Shown(session.viewer(target), plan, turns.goal_of(session, target)[1])
 
 
 def expected_tokens(session: Session, target: Target, counted: int, epoch: int) -> int:
@@ -64,12 +64,12 @@ def begin(conversations: Conversations, ask: Ask, session: Session) -> "StoredSu
 class StoredSubject(Subject):
     def __init__(self, conversations: Conversations, session: Session, ask: Ask) -> None:
         self._conversations, self._session, self.key = conversations, session, session.key
-        self._saved: Snapshot | None = None
+        self._saved: RunState | None = None
         target = session.target()
         settings = target.configuration.settings.condense
         self._lease = settings.lease
         self._allowance = Allowance(session.database, session.clock, session.tenant, settings)
-        named, window = ask.before_message, window_of(session, target, session.plan)
+        named, window = ask.before_message, shown_of(session, target, session.plan)
         wanted = None if named is None else pins.message_index(session, named)
         super().__init__(ask, target, window, wanted, self._allowance)
         self.started = self.started.noting(
@@ -86,7 +86,7 @@ class StoredSubject(Subject):
         writes += [self._allowance.start_automatic] if self.ask.automatic else []
         session.commit(Event.CONDENSATION_STARTED, detail=condensation, writes=writes)
 
-    def _cached(self, window: Window) -> Layer | None:
+    def _cached(self, window: Shown) -> Layer | None:
         return layers.furthest(
             self._session, lambda each: each.recipe == self.recipe and each.reach <= self.before
         )
@@ -96,22 +96,22 @@ class StoredSubject(Subject):
             self._renew(connection)
             self._storing(layer, ready=False)(connection)
 
-    def renew(self, snapshot: Snapshot) -> Answer | None:
+    def renew(self, run_state: RunState) -> Answer | None:
         with self._conversations.database.writing(concurrent=True) as connection:
             answer = self._renew(connection)
-            if snapshot is not self._saved:
-                leases.saving(self.key, snapshot)(connection)
-        self._saved = snapshot
+            if run_state is not self._saved:
+                leases.saving(self.key, run_state)(connection)
+        self._saved = run_state
         return msgpack.decode(answer, type=Answer) if answer else None
 
-    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
-        return self._end(lambda session, row: self._applied(session, row, snapshot, layer))
+    def apply(self, run_state: RunState, layer: Layer | None) -> RunState:
+        return self._end(lambda session, row: self._applied(session, row, run_state, layer))
 
-    def end(self, stopped: Snapshot) -> Snapshot:
+    def end(self, stopped: RunState) -> RunState:
         return self._end(lambda session, row: leases.commit_end(session, row, stopped))
 
-    def _end(self, ending: Callable[[Session, stored.Row], Snapshot]) -> Snapshot:
-        def change(session: Session) -> Snapshot:
+    def _end(self, ending: Callable[[Session, stored.Row], RunState]) -> RunState:
+        def change(session: Session) -> RunState:
             if session.key != self.key:
                 raise leases.history_changed()
             return leases.end_if_running(session, self.ask.name, partial(ending, session))
@@ -119,47 +119,47 @@ class StoredSubject(Subject):
         return self._conversations.update(self._session.tenant, self._session.id, change)
 
     def _applied(
-        self, session: Session, row: stored.Row, snapshot: Snapshot, layer: Layer | None
-    ) -> Snapshot:
+        self, session: Session, row: stored.Row, run_state: RunState, layer: Layer | None
+    ) -> RunState:
         history = session.history
         if (
-            not shrinking.resumes_after(history, self.before, self.anchor)
+            not plans.resumes_after(history, self.before, self.anchor)
             or history.step_of(self.before) > history.newest_answered
         ):
-            return leases.commit_end(session, row, snapshot.stopped(leases.history_changed()))
+            return leases.commit_end(session, row, run_state.stopped(leases.history_changed()))
         target, epoch = session.target(), session.state.epoch
-        window = window_of(session, target, session.plan)
+        window = shown_of(session, target, session.plan)
         before = expected_tokens(session, target, window.tokens, epoch)
-        snapshot = snapshot.noting(tokens_before=before)
+        run_state = run_state.noting(tokens_before=before)
         # Cuts look for a summary only if the settings name a model.
         is_awaited = target.configuration.settings.condense.summarisers and not self.ask.dry_run
-        summary = shrinking.summary_of(layer)
-        if summary and not shrinking.leaves_room(window, summary):
-            raise shrinking.too_large()
+        summary = plans.summary_of(layer)
+        if summary and not plans.leaves_room(window, summary):
+            raise plans.too_large()
         if layer and (self.ask.automatic or (is_awaited and session.plan.hidden >= self.before)):
             tokens = target.counter.tokenizer.count(layer.text)
-            snapshot = snapshot.noting(state=State.READY, summary_tokens=tokens)
+            run_state = run_state.noting(state=Phase.READY, summary_tokens=tokens)
             # It is counted by the cut that uses it.
             writes = [self._storing(layer, ready=True)]
-            ready = snapshot.showing(summary=layer.text)
+            ready = run_state.showing(summary=layer.text)
             return leases.commit_end(session, row, ready, writes=writes)
-        plan = shrinking.condensed(window, self.before, summary, self.ask.focus)
+        plan = plans.condensed(window, self.before, summary, self.ask.focus)
         after = expected_tokens(session, target, window.viewer.view(plan).tokens, epoch + 1)
-        snapshot = shrinking.with_record(snapshot, window.viewer, plan).noting(
-            state=State.PREVIEWED if self.ask.dry_run else State.APPLIED,
+        run_state = plans.with_record(run_state, window.viewer, plan).noting(
+            state=Phase.PREVIEWED if self.ask.dry_run else Phase.APPLIED,
             tokens_after=after,
             reference=history_reference(history.ids[plan.hidden - 1]),
         )
         if self.ask.dry_run:
-            return leases.commit_end(session, row, snapshot)
+            return leases.commit_end(session, row, run_state)
         return leases.commit_end(
             session,
             row,
-            snapshot,
+            run_state,
             plan=plan,
             undone_by=session.state.plan,
             state=replace(session.state, epoch=epoch + 1),
-            writes=[_counting(session, snapshot.condensation)],
+            writes=[_counting(session, run_state.condensation)],
         )
 
     def _renew(self, connection: "Connection") -> bytes | None:

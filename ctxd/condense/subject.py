@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 
-from ctxd.condense import shrinking
+from ctxd.condense import plans
 from ctxd.condense.allowance import Allowance
+from ctxd.condense.job import Job, output_limit
+from ctxd.condense.plans import Shown
 from ctxd.condense.prompts import Brief
-from ctxd.condense.shrinking import Window
 from ctxd.condense.summarisers import summariser_for
 from ctxd.condense.transcript import steps_between
 from ctxd.condense.values import (
@@ -15,10 +16,9 @@ from ctxd.condense.values import (
     Content,
     Layer,
     Progress,
-    Snapshot,
+    RunState,
     Stage,
 )
-from ctxd.condense.writing import Job, output_limit
 from ctxd.conversations.target import Target
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
@@ -35,30 +35,30 @@ class Subject(ABC):
     """Its methods block. Making one applies the guards, and copies what a model is to read."""
 
     def __init__(
-        self, ask: Ask, target: Target, window: Window, wanted: int | None, allowance: Allowance
+        self, ask: Ask, target: Target, window: Shown, wanted: int | None, allowance: Allowance
     ) -> None:
         """`wanted` is the first entry to keep, if the ask names a message."""
         settings, history = target.configuration.settings.condense, window.history
         summariser = summariser_for(ask, target)
         if wanted is None:
             wanted = len(history) - (ask.keep_last or settings.keep_last)
-        self.ask, self.before = ask, shrinking.checked_boundary(window, wanted)
+        self.ask, self.before = ask, plans.checked_boundary(window, wanted)
         self.anchor = history.ids[self.before - 1]
-        # A background summary needs no stand-in: the next cut writes the built-in one anyway.
+        # A background summary needs no fallback: the next cut writes the built-in one anyway.
         self.may_fall_back = settings.fallback and not (ask.no_fallback or ask.automatic)
         name = ask.summariser or settings.summariser
-        started = Snapshot(
+        started = RunState(
             Condensation(ask.name, name, automatic=ask.automatic, tokens_before=window.tokens),
             Content((Progress(Stage.READING),)),
         )
-        self.started = shrinking.measured(started, window.viewer, self.before)
+        self.started = plans.measured(started, window.viewer, self.before)
         self.job: Job | None = None
         if not summariser:
             return
         if not ask.automatic:
             summariser.check()
             # Spend nothing where even the record with no model's text in it is no gain.
-            shrinking.condensed(window, self.before, None)
+            plans.condensed(window, self.before, None)
         words = min(
             max(_FEWEST_WORDS, _WORDS_BY_SOURCE * self.started.condensation.original_tokens),
             max(_FEWEST_WORDS, _WORDS_BY_BUDGET * window.goal.budget),
@@ -72,7 +72,7 @@ class Subject(ABC):
         steps = steps_between(history, base.before if base else first, self.before)
         self.job = Job(summariser, brief, allowance, history.entries[:first], base, steps)
 
-    def _base(self, window: Window) -> Layer | None:
+    def _base(self, window: Shown) -> Layer | None:
         """The summary that leaves the least to read."""
         layers = [] if self.ask.fresh else [self._cached(window)]
         if shown := window.plan.summary:
@@ -82,7 +82,7 @@ class Subject(ABC):
         return max(usable, key=lambda layer: layer.before, default=None)
 
     @abstractmethod
-    def _cached(self, window: Window) -> Layer | None:
+    def _cached(self, window: Shown) -> Layer | None:
         """An earlier summary of the start of this history."""
 
     @abstractmethod
@@ -90,13 +90,13 @@ class Subject(ABC):
         """Remember a summary of the steps so far, for a later condensation to build on."""
 
     @abstractmethod
-    def renew(self, snapshot: Snapshot) -> Answer | None:
+    def renew(self, run_state: RunState) -> Answer | None:
         """Show that the runner is alive. Raises `Aborted` if it is to stop."""
 
     @abstractmethod
-    def apply(self, snapshot: Snapshot, layer: Layer | None) -> Snapshot:
+    def apply(self, run_state: RunState, layer: Layer | None) -> RunState:
         """End with a model's summary, or with the built-in one. Changes nothing if it raises."""
 
     @abstractmethod
-    def end(self, stopped: Snapshot) -> Snapshot:
+    def end(self, stopped: RunState) -> RunState:
         """End with no change. Gives an earlier ending instead, if there was one."""

@@ -25,7 +25,7 @@ class Ask(Struct, frozen=True):
     automatic: bool = False
 
 
-class State(StrEnum):
+class Phase(StrEnum):
     RUNNING = "running"
     APPLIED = "applied"
     READY = "ready"
@@ -48,7 +48,7 @@ class Progress(Struct, frozen=True, array_like=True):
     parts: int = 0
 
 
-class Usage(Struct, frozen=True, array_like=True):
+class SummariserUsage(Struct, frozen=True, array_like=True):
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -91,7 +91,7 @@ class Condensation(Struct, frozen=True, omit_defaults=True):
 
     name: str
     summariser: str
-    state: State = State.RUNNING
+    state: Phase = Phase.RUNNING
     automatic: bool = False
     tokens_before: int = 0
     tokens_after: int = 0
@@ -100,7 +100,7 @@ class Condensation(Struct, frozen=True, omit_defaults=True):
     summary_tokens: int = 0
     reference: str = ""
     seconds: float = 0
-    usage: Usage = Usage()
+    usage: SummariserUsage = SummariserUsage()
     fell_back: bool = False
     cached: bool = False
     # The error that made it fail or fall back.
@@ -123,27 +123,27 @@ class Content(Struct, frozen=True):
     prompt: Prompt | None = None
 
 
-class Snapshot(Struct, frozen=True):
+class RunState(Struct, frozen=True):
     condensation: Condensation
     content: Content = Content()
 
     @property
     def ended(self) -> bool:
-        return self.condensation.state is not State.RUNNING
+        return self.condensation.state is not Phase.RUNNING
 
-    def noting(self, **fields: object) -> "Snapshot":
-        return Snapshot(replace(self.condensation, **fields), self.content)
+    def noting(self, **fields: object) -> "RunState":
+        return RunState(replace(self.condensation, **fields), self.content)
 
-    def showing(self, **fields: object) -> "Snapshot":
-        return Snapshot(self.condensation, replace(self.content, **fields))
+    def showing(self, **fields: object) -> "RunState":
+        return RunState(self.condensation, replace(self.content, **fields))
 
-    def at(self, progress: Progress) -> "Snapshot":
+    def at(self, progress: Progress) -> "RunState":
         return self.showing(progress=(*self.content.progress, progress))
 
-    def after(self, error: CtxdError) -> "Snapshot":
+    def after(self, error: CtxdError) -> "RunState":
         """With the error noted, and without the part of a summary that came before it."""
         noted = self.noting(code=error.code, reason=error.reason, message=error.message)
         return noted.showing(text="", prompt=None)
 
-    def stopped(self, error: CtxdError, state: State = State.FAILED) -> "Snapshot":
+    def stopped(self, error: CtxdError, state: Phase = Phase.FAILED) -> "RunState":
         return self.after(error).noting(state=state)

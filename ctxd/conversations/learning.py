@@ -18,7 +18,7 @@ _MOST_LEFT = 0.95
 _LEFT_WITHOUT_FIGURES = 0.7
 
 
-class Usage(Struct, frozen=True):
+class UsageReport(Struct, frozen=True):
     """Also the detail of a USAGE revision."""
 
     turn: int
@@ -63,13 +63,13 @@ def predict(learned: Learned, counted: int, epoch: int, user_turns: int) -> int:
     return learned.calibration.predict(counted, extends=extends, new_turn=new_turn)
 
 
-def record_usage(session: Session, turn_id: int, reported: int) -> Usage:
+def record_usage(session: Session, turn_id: int, reported: int) -> UsageReport:
     """A report for a turn that is no newer than the last one reported teaches nothing."""
     turn_id = turn_id or session.state.turn
     turn = session.turn(turn_id)
     learned = learned_for(session, turn.model, turn.endpoint)
     observed = _observation(learned, turn, reported)
-    usage = Usage(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
+    usage = UsageReport(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
     if turn_id > learned.usage_turn:
         learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
         ceiling = learned.ceiling and max(learned.ceiling, turn.counted)

@@ -238,18 +238,18 @@ class Session:
         dialect = self.history.dialect
         if (key := f"erased in {dialect.name}") not in self.cache:
             self.cache[key] = {}
-            for identity, stand_in in self.attachments.redactions.items():
+            for identity, tombstone in self.attachments.redactions.items():
                 # It may be from a branch in another dialect.
                 with suppress(InvalidArgument):
-                    self.cache[key].setdefault(read_entry(dialect, stand_in).identity, identity)
+                    self.cache[key].setdefault(read_entry(dialect, tombstone).identity, identity)
         erased: dict[bytes, bytes] = self.cache[key]
         return erased.get(entry.identity, entry.identity)
 
     def unless_erased(self, entry: Entry) -> Entry:
         """The entry as it is once stored."""
         redactions = self.attachments.redactions
-        if redactions and (stand_in := redactions.get(identity := self.identity_of(entry))):
-            erased = read_entry(self.history.dialect, stand_in)
+        if redactions and (tombstone := redactions.get(identity := self.identity_of(entry))):
+            erased = read_entry(self.history.dialect, tombstone)
             return replace(erased, identity=identity, redacted=True)
         return entry
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.goal import Caps, Goal, Policy
 from ctxd.fitting.history import History
-from ctxd.fitting.stubs import READ_TOOL, Links
+from ctxd.fitting.stubs.text import READ_TOOL, Links
 from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.frame import Frame

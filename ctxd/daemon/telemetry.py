@@ -122,9 +122,9 @@ class Telemetry(Observer, Adviser):
         runs.listeners.append(partial(self._count_if_ended, runs))
 
     def _count_if_ended(self, runs: Runs, name: RunName) -> None:
-        if not ((run := runs.get(name)) and run.snapshot.ended):
+        if not ((run := runs.get(name)) and run.run_state.ended):
             return
-        ended = run.snapshot.condensation
+        ended = run.run_state.condensation
         attributes: dict[str, str | bool] = {
             "ctxd.tenant": name.tenant,
             "ctxd.summariser": ended.summariser,

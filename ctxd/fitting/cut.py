@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from ctxd.fitting.exchanges import Place
 from ctxd.fitting.goal import Goal
-from ctxd.fitting.hiding import Hider
 from ctxd.fitting.plan import Edit, Edits, Loss, Plan
-from ctxd.fitting.reading import Reading
+from ctxd.fitting.record.hidden_steps import Hider
 from ctxd.fitting.refusal import cannot_fit
-from ctxd.fitting.stubs import shortened
-from ctxd.fitting.thinning import Thinner, may_shorten
+from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.stubs.choice import StubChooser, may_shorten
+from ctxd.fitting.stubs.text import shortened
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import OPENAI_CHAT
@@ -55,7 +55,7 @@ class Cut:
     def __init__(self, viewer: Viewer, plan: Plan, goal: Goal) -> None:
         self._viewer, self._history, self._goal = viewer, viewer.history, goal
         self._plan = plan
-        self._reading = Reading(self._history, goal.policy.file_tools)
+        self._reader = StepReader(self._history, goal.policy.file_tools)
         self._newest = self._history.newest_answered
         self._tail = list(range(max(1, self._newest), self._history.newest_step + 1))
         frame = viewer.counter.frame_cost
@@ -64,11 +64,11 @@ class Cut:
         # Beside a huge system prompt, a third of the budget in quotes would force a cut every turn.
         free = (goal.allowance - self._fixed) * (_WORDS_OF_FREE if goal.deep else 1)
         self._hider = Hider(
-            viewer, self._reading, goal, int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
+            viewer, self._reader, goal, int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
         )
         self._room = max(0, goal.allowance - self._fixed - self._hider.standing_tokens(plan))
         self._record_tokens = min(_MOST_RECORD_TOKENS, int(_RECORD * self._room))
-        self._thinner = Thinner(self._reading, goal, _characters(_OVERSIZED * self._room))
+        self._stub_chooser = StubChooser(self._reader, goal, _characters(_OVERSIZED * self._room))
 
     def run(self) -> Plan:
         forced = step_at(self._viewer, self._goal.hide_before)
@@ -132,9 +132,9 @@ class Cut:
             whole.start < self._newest and sum(weights[step] for step in whole) > high - older / 2
         ):
             whole = whole[1:]
-        self._thinner.keep(0)
+        self._stub_chooser.keep(0)
         for step in reversed(whole):
-            self._thinner.keep(step)
+            self._stub_chooser.keep(step)
         used = sum(weights[step] for step in whole)
         # Where the recent steps are large, the record gives way so that the cut stays deep.
         self._record_tokens = int(min(self._record_tokens, max(high - used, older / 2)))
@@ -143,7 +143,7 @@ class Cut:
         summarised = step_at(self._viewer, goal.summary.before) if goal.summary else 0
         thinned: dict[int, Edits] = {}
         for step in reversed(range(first, whole.start)):
-            edits = self._thinner.thin(step, plan.edits)
+            edits = self._stub_chooser.thin(step, plan.edits)
             used += self._weight(step, plan, edits)
             reserve = self._record_tokens * (not plan.hidden and step > first)
             if step < summarised or used + reserve > (room if step in recent else limit):
@@ -206,7 +206,7 @@ class Cut:
     def _drop_all_reasoning(self) -> None:
         if not self._viewer.frame.manual_thinking:
             length = len(self._history)
-            # Gemini wants stand-ins for the signatures of the turn in progress.
+            # Gemini wants placeholders for the signatures of the turn in progress.
             foreign = length if self._viewer.family.vendor is Vendor.GOOGLE else self._plan.foreign
             self._plan = replace(self._plan, reasoning_from=length, foreign=foreign)
 
@@ -222,7 +222,7 @@ class Cut:
         if step > 1:
             share = _RECORD_OF_HIDDEN * self._viewer.plain_tokens(range(1, step))
             characters = _characters(min(self._record_tokens, max(share, 3 * _SMALLEST_RECORD)))
-            self._plan = self._hider.hide(self._plan, step, characters, self._thinner.shown)
+            self._plan = self._hider.hide(self._plan, step, characters, self._stub_chooser.shown)
 
     def _shorten(
         self,
@@ -231,7 +231,7 @@ class Cut:
         unprotected: Callable[[Place], bool] = lambda _: False,
     ) -> None:
         """Cap the length of every block in the steps, at the largest cap that is enough."""
-        places = [p for step in steps for p in self._reading.places(step)]
+        places = [p for step in steps for p in self._reader.places(step)]
         places = [place for place in places if self._can_shorten(place, unprotected(place))]
         start = self._plan
         cap = min(max((len(p.block.text) for p in places), default=0), 8 * self._goal.allowance)
@@ -261,7 +261,7 @@ class Cut:
         has_media = (block.media or block.attachments) and cap < 2000
         if len(block.text) <= cap + 150 and not has_media:
             return {}
-        text = shortened(block, self._reading.reference(place), self._goal.links, cap)
+        text = shortened(block, self._reader.reference(place), self._goal.links, cap)
         return {place.index: {place.position: Edit(Loss.SHORTENED, jsonio.utf8(text))}}
 
     def _apply(self, batches: Iterable[Edits]) -> None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.plan import Summary
-from ctxd.fitting.stubs import Links
+from ctxd.fitting.stubs.text import Links
 
 
 class Policy(Struct, frozen=True):

@@ -5,11 +5,11 @@ Positions are indexes into the history. Every field has a default, so that old p
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxd.fitting.digest import Digest
 from ctxd.fitting.history import History
+from ctxd.fitting.record.ledger import Ledger
 
 
 class Loss(StrEnum):
@@ -53,7 +53,7 @@ class Summary(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     # The steps between the task and this entry are hidden. Zero: none is.
     hidden: int = 0
-    digest: Digest = Digest()
+    ledger: Ledger = field(default=Ledger(), name="digest")
     summary: Summary | None = None
     # The message that stands for the hidden steps.
     record: bytes = b""

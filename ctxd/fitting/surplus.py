@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from ctxd.errors import CannotFit
 from ctxd.fitting.goal import Caps, Goal
 from ctxd.fitting.plan import Edit, Loss, Plan
-from ctxd.fitting.reading import Reading
-from ctxd.fitting.stubs import human_size, shortened
-from ctxd.fitting.thinning import TEXT_CHARACTERS, may_shorten
+from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.stubs.choice import TEXT_CHARACTERS, may_shorten
+from ctxd.fitting.stubs.text import human_size, shortened
 from ctxd.fitting.view import LARGE_SIDE, View, images_in
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
@@ -46,16 +46,16 @@ def without_surplus(viewer: Viewer, plan: Plan, goal: Goal) -> Plan:
     share = 0.5 if goal.deep else 1
     images = view.total("images") - share * _most_images(view, goal.caps)
     size = view.total("size") - share * goal.caps.size
-    reading, edits = Reading(history, goal.policy.file_tools), dict(plan.edits)
+    reader, edits = StepReader(history, goal.policy.file_tools), dict(plan.edits)
     shown = {item.source for item in view.items if item.source >= history.span(0).stop}
     for step in sorted({history.step_of(index) for index in shown}):
-        for place in reading.places(step):
+        for place in reader.places(step):
             block, own = place.block, edits.get(place.index, {})
             media = [each.media for each in (block, *block.attachments) if each.media]
             is_newest_said = block.origin is Origin.USER and place.index in history.spoken[-1:]
             is_free = place.index in shown and place.position not in own and not is_newest_said
             if media and is_free and max(images, size) > 0 and may_shorten(place, goal):
-                text = shortened(block, reading.reference(place), goal.links, TEXT_CHARACTERS)
+                text = shortened(block, reader.reference(place), goal.links, TEXT_CHARACTERS)
                 edits[place.index] = own | {place.position: Edit(Loss.STUBBED, jsonio.utf8(text))}
                 images -= len(images_in(block))
                 size -= sum(len(each.data) for each in media)

@@ -168,7 +168,9 @@ class Viewer:
         own = self._notes_after(step, plan) if plan.notes else []
         added = [(_place_after(segment, note.after), self.note(note.text)) for note in own]
         if step == 0 and plan.hidden:
-            added += [(_place_after(segment, span.stop), each) for each in self._stand_ins(plan)]
+            added += [
+                (_place_after(segment, span.stop), each) for each in self._in_place_of_hidden(plan)
+            ]
         if all(place == len(segment.items) for place, _ in added):
             return [segment, *(each for _, each in added)]
         pieces, start = [], 0
@@ -193,7 +195,7 @@ class Viewer:
     def _is_running(self, step: Segment) -> bool:
         return self._dialect is ANTHROPIC and is_running([i.entry.message for i in step.items])
 
-    def _stand_ins(self, plan: Plan) -> Iterator[Segment]:
+    def _in_place_of_hidden(self, plan: Plan) -> Iterator[Segment]:
         """What the model gets in the place of the hidden steps."""
         history, task = self.history, self.history.span(0)
         if plan.record:

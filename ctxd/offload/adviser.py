@@ -7,7 +7,7 @@ from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session
 from ctxd.conversations.target import Target
 from ctxd.fitting.outcome import Outcome
-from ctxd.offload.collection import Quota
+from ctxd.housekeeping.collection import Quota
 from ctxd.store import artifacts, relatives
 from ctxd.store.conversations import copy_rows
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ctxd.errors import InvalidArgument, NotFound
-from ctxd.fitting.stubs import human_size
+from ctxd.fitting.stubs.text import human_size
 from ctxd.messages import jsonio
 from ctxd.messages.quoting import one_line
 from ctxd.offload.content import Content, Page, readable

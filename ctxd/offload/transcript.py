@@ -5,7 +5,7 @@ import binascii
 from collections.abc import Iterable
 
 from ctxd.fitting.references import block_reference, message_reference
-from ctxd.fitting.stubs import size_of
+from ctxd.fitting.stubs.text import size_of
 from ctxd.messages import jsonio
 from ctxd.messages.model import Block, Entry, Kind, Media
 from ctxd.messages.quoting import fenced, one_line

@@ -41,7 +41,7 @@ STORING = frozenset(
 )
 
 
-class _Usage(NamedTuple):
+class _StorageUse(NamedTuple):
     measured_at: float
     # As measured, plus every request since.
     at_most: int
@@ -55,7 +55,7 @@ class Admission:
         self.running = [0, 0]
         self._by_tenant: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
         self._bytes = 0
-        self._usage: dict[str, _Usage] = {}
+        self._usage: dict[str, _StorageUse] = {}
 
     def enter(self, method: MethodDescriptor, caller: Caller, size: int) -> None:
         """Unless it raises, `leave` must follow."""
@@ -89,7 +89,7 @@ class Admission:
             return
         usage, now = self._usage.get(tenant), time.monotonic()
         if not usage or usage.at_most >= cap or now - usage.measured_at > _MEASURE_SECONDS:
-            usage = _Usage(now, await self._core.run(self._measure, tenant))
+            usage = _StorageUse(now, await self._core.run(self._measure, tenant))
         # The size of an upload is not known yet.
         added = cap if method.client_streaming else size
         self._usage[tenant] = usage._replace(at_most=usage.at_most + added)

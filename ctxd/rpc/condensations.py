@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import msgpack
 from msgspec.structs import asdict
 
-from ctxd.condense.values import Answer, Ask, Condensation, Content, Piece, Snapshot
+from ctxd.condense.values import Answer, Ask, Condensation, Content, Piece, RunState
 from ctxd.contract import enum_value
-from ctxd.conversations.learning import Usage
+from ctxd.conversations.learning import UsageReport
 from ctxd.conversations.state import Event, State, Turn
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.rpc.arguments import check_not_negative, checked_id
@@ -62,7 +62,7 @@ def answer_of(request: pb.AnswerPromptRequest) -> Answer:
     return Answer(request.number, piece)
 
 
-def events_since(seen: Content, now: Snapshot) -> Iterator[pb.CondenseEvent]:
+def events_since(seen: Content, now: RunState) -> Iterator[pb.CondenseEvent]:
     """What brings a reader up to date. Text that has piled up comes a paragraph at a time."""
     name, content = now.condensation.name, now.content
     extends = content.text.startswith(seen.text)
@@ -80,14 +80,14 @@ def events_since(seen: Content, now: Snapshot) -> Iterator[pb.CondenseEvent]:
         yield pb.CondenseEvent(name=name, result=condensation_message(now))
 
 
-def condensation_message(snapshot: Snapshot) -> pb.Condensation:
-    condensation = snapshot.condensation
+def condensation_message(run_state: RunState) -> pb.Condensation:
+    condensation = run_state.condensation
     fields: dict[str, Any] = asdict(condensation) | {
         "state": enum_value(pb.CondensationState, condensation.state),
         "usage": pb.SummariserUsage(**asdict(condensation.usage)),
     }
     del fields["code"]
-    return pb.Condensation(summary=snapshot.content.summary, **fields)
+    return pb.Condensation(summary=run_state.content.summary, **fields)
 
 
 def revision_message(revision: Revision, *, is_newest: bool) -> pb.WatchConversationResponse:
@@ -101,12 +101,12 @@ def revision_message(revision: Revision, *, is_newest: bool) -> pb.WatchConversa
     if revision.kind == Event.TURN:
         message.turn.CopyFrom(_turn_message(msgpack.decode(revision.detail, type=Turn)))
     elif revision.kind == Event.USAGE:
-        usage = msgpack.decode(revision.detail, type=Usage)
+        usage = msgpack.decode(revision.detail, type=UsageReport)
         message.usage.turn = usage.turn
         message.usage.predicted_tokens, message.usage.input_tokens = usage.predicted, usage.reported
     elif revision.kind in (Event.CONDENSATION_STARTED, Event.CONDENSATION_ENDED):
         condensation = msgpack.decode(revision.detail, type=Condensation)
-        message.condensation.CopyFrom(condensation_message(Snapshot(condensation)))
+        message.condensation.CopyFrom(condensation_message(RunState(condensation)))
     return message
 
 

@@ -19,7 +19,7 @@ _CALL = ("functionCall", "function_call")
 _RESPONSE = ("functionResponse", "function_response")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _URI = ("fileUri", "file_uri", "uri")
-# Gemini 3 wants a signature on the calls of the turn in progress, and documents this stand-in.
+# Gemini 3 wants a signature on the calls of the turn in progress, and documents this placeholder.
 NO_SIGNATURE = "skip_thought_signature_validator"
 
 
@@ -51,7 +51,7 @@ class Gemini(Dialect):
         else:
             self.replace_part(entry, block, text)
         if block.kind is Kind.TOOL_CALL and block.signature:
-            _sign_with_stand_in(part)
+            _sign_with_placeholder(part)
         else:
             _unsign(part)
 
@@ -80,7 +80,7 @@ class Gemini(Dialect):
 
     def adopt(self, entry: Json) -> None:
         for part in [part for part in self.parts(entry) if _key(part, _CALL)][:1]:
-            _sign_with_stand_in(part)
+            _sign_with_placeholder(part)
 
 
 def _key(part: Json, spellings: tuple[str, ...]) -> str:
@@ -95,7 +95,7 @@ def _is_bare_part(entry: Json) -> bool:
     return bool(entry) and "parts" not in entry and "role" not in entry
 
 
-def _sign_with_stand_in(part: Json) -> None:
+def _sign_with_placeholder(part: Json) -> None:
     # The SDK refuses a field that is spelled both ways, even if one is null.
     part[next((key for key in _SIGNATURE if key in part), _SIGNATURE[0])] = NO_SIGNATURE
 

@@ -12,7 +12,7 @@ from ctxd.condense.leases import Leases, not_found
 from ctxd.condense.run import BEAT_SECONDS, Run
 from ctxd.condense.runs import RunName
 from ctxd.condense.stateless import StatelessSubject
-from ctxd.condense.values import Ask, Condensation, Content, Snapshot, State
+from ctxd.condense.values import Ask, Condensation, Content, Phase, RunState
 from ctxd.conversations.inspection import history_from
 from ctxd.conversations.target import Target
 from ctxd.errors import Aborted, InvalidArgument, error_class
@@ -69,7 +69,7 @@ class CondenseService:
             async with aclosing(self._follow(name, run, None, raises=True)) as events:
                 async for event in events:
                     if event.HasField("result"):
-                        done = run.snapshot.condensation
+                        done = run.run_state.condensation
                         await self._core.run(self._complete, event, request, subject, done, caller)
                     yield pb.CondenseStatelessResponse(event=event)
         finally:
@@ -185,7 +185,7 @@ class CondenseService:
         with self._wakeups.listening(name) as changed:
             while True:
                 if run := run or self._runs.get(name):
-                    now = run.snapshot
+                    now = run.run_state
                 elif leases:
                     now = await self._core.run(leases.read, name.name)
                 for event in events_since(seen, now):
@@ -237,7 +237,7 @@ class CondenseService:
         record_if_possible(self._core, caller.tenant, done.kind, saved, done.summary_tokens)
 
 
-def _raise_if_failed(snapshot: Snapshot) -> None:
-    ended = snapshot.condensation
-    if ended.state is State.FAILED:
+def _raise_if_failed(run_state: RunState) -> None:
+    ended = run_state.condensation
+    if ended.state is Phase.FAILED:
         raise error_class(ended.code)(ended.reason, ended.message, name=ended.name)

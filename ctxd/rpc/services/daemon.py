@@ -80,7 +80,7 @@ class DaemonService:
     def erase_tenant(
         self, request: pb.EraseTenantRequest, caller: Caller
     ) -> pb.EraseTenantResponse:
-        from ctxd.conversations.erasure import erase_tenant
+        from ctxd.housekeeping.tenants import erase_tenant
 
         caller.require_local("erase a tenant")
         erased = erase_tenant(self._core.conversations, checked_id(request.tenant, "tenant"))

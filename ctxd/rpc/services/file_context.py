@@ -19,7 +19,7 @@ from ctxd.workspace.boundary import Workspace, workspace_of
 from ctxd.workspace.files import metadata
 from ctxd.workspace.files.content import MISSING, Content
 from ctxd.workspace.files.draft import stored_of
-from ctxd.workspace.files.model import Read, Source, State
+from ctxd.workspace.files.model import Freshness, Read, Source
 from ctxd.workspace.files.notice import is_stale, notice_of
 from ctxd.workspace.files.tracker import Status, Tracker
 from ctxd.workspace.files.watcher import Watcher
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 # For changes that fire no event, and those made through another daemon.
 _POLL_SECONDS = 1.0
-_STATES = {state: enum_value(pb.FileState, state) for state in State}
+_STATES = {state: enum_value(pb.FileState, state) for state in Freshness}
 _SOURCE_NUMBERS = {source: enum_value(pb.RecordSource, source) for source in Source}
 _SOURCES = {number: source for source, number in _SOURCE_NUMBERS.items()}
 

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 from ctxd.caller import Caller
 from ctxd.errors import InvalidArgument
-from ctxd.offload.archive import exported
-from ctxd.offload.collection import collect
-from ctxd.offload.importing import Importing
+from ctxd.housekeeping.collection import collect
+from ctxd.housekeeping.exports import exported
+from ctxd.housekeeping.imports import Import
+from ctxd.housekeeping.redaction import redact
 from ctxd.offload.library import Library
-from ctxd.offload.redaction import redact
 from ctxd.rpc.arguments import check_not_negative, checked_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.uploads import steps_or, until_last
@@ -60,7 +60,7 @@ class HousekeepingService:
     async def import_conversation(
         self, requests: AsyncIterator[pb.ImportConversationRequest], caller: Caller
     ) -> pb.ImportConversationResponse:
-        importing, wanted = Importing(self._conversations, caller.tenant), ""
+        importing, wanted = Import(self._conversations, caller.tenant), ""
 
         def chosen_id(own: str) -> str:
             return checked_id(wanted or own, "conversation_id")

@@ -11,8 +11,8 @@ from ctxd.offload.definitions import DEFINITIONS, GUIDANCE, tools_in
 from ctxd.offload.grants import grant
 from ctxd.offload.library import LIST_LIMIT, Library
 from ctxd.offload.names import ContentKind
-from ctxd.offload.saving import Output, Saved, Saving
-from ctxd.offload.stubbing import offload_message
+from ctxd.offload.outputs import Output, Saved, Saving
+from ctxd.offload.stored_message import offload_message
 from ctxd.offload.tools import call_tool
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core

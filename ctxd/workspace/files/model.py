@@ -29,7 +29,7 @@ MENTIONS = frozenset({Source.MENTION, Source.FILE_MENTIONED})
 WRITES = frozenset({Source.WRITE_TOOL, Source.DIFF_APPLY, Source.ROO_EDITED})
 
 
-class State(StrEnum):
+class Freshness(StrEnum):
     CURRENT = "current"
     CHANGED = "changed"
     DELETED = "deleted"
@@ -119,18 +119,18 @@ class TrackedFile(Struct, frozen=True, omit_defaults=True):
     told_at: Moment = Moment()
     request_id: str = ""
 
-    def state(self, shown: list[Read]) -> State:
+    def state(self, shown: list[Read]) -> Freshness:
         """`shown` has the reads that are in the window."""
         if self.present == MISSING.version:
-            return State.DELETED
+            return Freshness.DELETED
         if not (self.reads and self.reads[-1].holds):
-            return State.CHANGED
-        state = State.EVICTED
+            return Freshness.CHANGED
+        state = Freshness.EVICTED
         for read in shown:
             if not read.holds:
-                return State.CHANGED
+                return Freshness.CHANGED
             if read.covers(self.reads[-1]):
-                state = State.CURRENT
+                state = Freshness.CURRENT
         return state
 
     def expects(self, content: Content, now: int) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ctxd.messages.quoting import fenced
 from ctxd.workspace.files.content import MISSING
-from ctxd.workspace.files.model import State
+from ctxd.workspace.files.model import Freshness
 from ctxd.workspace.files.tracker import Status, Tracker
 from ctxd.workspace.text import code_span, counted, lines_of, unified_diff
 
@@ -23,9 +23,9 @@ class Notice(NamedTuple):
 def is_stale(status: Status) -> bool:
     """Whether the model has seen the file, and is wrong about it now."""
     reads = status.file.reads
-    if status.state is State.DELETED:
+    if status.state is Freshness.DELETED:
         return bool(reads) and reads[-1].version != MISSING.version
-    return bool(reads) and status.state is State.CHANGED
+    return bool(reads) and status.state is Freshness.CHANGED
 
 
 def notice_of(
@@ -57,9 +57,9 @@ def notice_of(
 def _what_happened(status: Status) -> str:
     if status.file.moved_to:
         return f"was renamed to {code_span(status.file.moved_to)}."
-    if status.state is State.DELETED:
+    if status.state is Freshness.DELETED:
         return "was deleted."
-    if status.state is State.CHANGED:
+    if status.state is Freshness.CHANGED:
         return "has changed. Read it again before you rely on it."
     return "is again as you saw it."
 
@@ -68,7 +68,7 @@ def _diff(tracker: Tracker, status: Status, count: Callable[[str], int]) -> str:
     """Only against a text that the model can still see, and only if reading again costs more."""
     path, reads = status.path, status.file.reads
     has_base = reads[-1] in status.shown and len({read.version for read in status.shown}) == 1
-    if status.state is not State.CHANGED or not has_base or not tracker.may_show(path):
+    if status.state is not Freshness.CHANGED or not has_base or not tracker.may_show(path):
         return ""
     seen, present = tracker.draft.text(path, "seen"), tracker.present(path, status.file).data
     if seen is None or present is None or b"\0" in seen + present:

@@ -12,8 +12,16 @@ from ctxd.conversations.session import Session
 from ctxd.workspace.boundary import Workspace, holds_secrets, last_part
 from ctxd.workspace.files.content import EMPTY, MISSING, Content, Disk
 from ctxd.workspace.files.draft import Draft
-from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read, Source, State, TrackedFile
-from ctxd.workspace.files.window import Window
+from ctxd.workspace.files.model import (
+    MENTIONS,
+    WRITES,
+    Freshness,
+    Moment,
+    Read,
+    Source,
+    TrackedFile,
+)
+from ctxd.workspace.files.visibility import Visibility
 
 _ANNOUNCED_MILLISECONDS = 60_000
 
@@ -21,7 +29,7 @@ _ANNOUNCED_MILLISECONDS = 60_000
 class Status(Struct, frozen=True):
     path: str
     file: TrackedFile
-    state: State
+    state: Freshness
     # The reads that are in the window.
     shown: list[Read]
 
@@ -38,7 +46,7 @@ class Tracker:
             self.draft.tracking = tracking
         self.workspace = Workspace(tracking.root, tracking.on_disk and local)
         self.now = int(1000 * session.clock())
-        self.window: Window = session.cache.get("window") or Window(session)
+        self.window: Visibility = session.cache.get("window") or Visibility(session)
         session.cache["window"] = self.window
         self.disk: Disk | None = None
         if self.workspace.on_disk:

@@ -61,7 +61,7 @@ class Line(Struct, frozen=True):
     message: Raw
 
 
-class Window(Struct, frozen=True):
+class ExportedState(Struct, frozen=True):
     plan: Plan
     attachments: Attachments
 
@@ -72,7 +72,7 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
         key, head = session.key, session.history.head
         branch = list(zip(session.history.ids, session.history.entries, strict=True))
         # What was learned names turns, which an import does not have.
-        window = Window(session.plan, replace(session.attachments, learned={}))
+        state = ExportedState(session.plan, replace(session.attachments, learned={}))
         with library.database.reading() as connection:
             ids = trees.node_ids(connection, key)
         saved = library.artifacts()
@@ -85,7 +85,7 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
             found = list(trees.read(connection, key, ids[start : start + _NODES_AT_ONCE]))
         yield from _pieces(MESSAGES, json.Encoder().encode_lines(map(_line, found)))
     yield from _pieces(TRANSCRIPT, transcript(branch))
-    yield from _pieces(STATE, json.encode(window))
+    yield from _pieces(STATE, json.encode(state))
     items = [
         Listed(a.id, ContentKind(a.kind), a.description, a.size, a.saved, a.granted, _path(a))
         for a in saved

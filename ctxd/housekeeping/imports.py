@@ -16,15 +16,15 @@ from ctxd.conversations.target import Target
 from ctxd.errors import AlreadyExists, InvalidArgument
 from ctxd.fitting.history import History
 from ctxd.fitting.references import parse_reference
+from ctxd.housekeeping.exports import ExportedState, Line, Listed, Manifest
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
 from ctxd.messages.entries import digest
 from ctxd.messages.model import Entry
 from ctxd.messages.request import assemble
-from ctxd.offload.archive import Line, Listed, Manifest, Window
 from ctxd.offload.library import entry_of
 from ctxd.offload.names import FOLDERS, HISTORY_FILES, MANIFEST, MESSAGES, STATE, check_history_size
-from ctxd.offload.saving import label
+from ctxd.offload.outputs import label
 from ctxd.offload.uploads import Upload
 from ctxd.store import artifacts, nodes
 
@@ -42,7 +42,7 @@ class Imported(NamedTuple):
     artifacts: int
 
 
-class Importing:
+class Import:
     """Give it the files with `add`, and end with `finish` or `clean_up`."""
 
     def __init__(self, conversations: Conversations, tenant: str) -> None:
@@ -68,14 +68,14 @@ class Importing:
             manifest = json.decode(data, type=Manifest)
             head = bytes.fromhex(manifest.head)
         with self._reading(STATE) as data:
-            window = json.decode(data, type=Window)
-            setup = window.attachments.setup
+            state = json.decode(data, type=ExportedState)
+            setup = state.attachments.setup
             history = History(DIALECTS[setup.dialect] if setup else OPENAI_CHAT)
         with self._reading(MESSAGES) as data:
-            tree = _tree(data, window)
+            tree = _tree(data, state)
             history.replace_from(0, _branch(tree, head, history.dialect.name))
         with self._reading(STATE):
-            self._try_out(window, history)
+            self._try_out(state, history)
         for item in manifest.items:
             self._check(item, tree)
 
@@ -87,11 +87,11 @@ class Importing:
             session.commit(
                 Event.CREATED,
                 state=State(head, len(history), history_revision=1),
-                attachments=window.attachments,
-                plan=window.plan,
+                attachments=state.attachments,
+                plan=state.plan,
                 writes=[lambda connection: self._write(connection, session.key, tree, manifest)],
             )
-            # Its first use loads it, and so learns which messages are stand-ins.
+            # Its first use loads it, and so learns which messages are tombstones.
             session.history, session.loaded = History(history.dialect), False
 
         id = chosen_id(manifest.conversation)
@@ -117,14 +117,14 @@ class Importing:
         except (ValueError, LookupError, TypeError, RecursionError, InvalidArgument):
             raise _malformed(path, "is damaged, or was not written by ctxd") from None
 
-    def _try_out(self, window: Window, history: History) -> None:
+    def _try_out(self, state: ExportedState, history: History) -> None:
         """A plan that does not suit the history would fail every later turn."""
-        if window.plan.reach > len(history) or window.plan.hidden >= max(1, len(history)):
+        if state.plan.reach > len(history) or state.plan.hidden >= max(1, len(history)):
             raise ValueError
-        if setup := window.attachments.setup:
+        if setup := state.attachments.setup:
             frame = assemble(history.dialect, setup.fields, list(setup.leading)).frame
             configuration = self._conversations.configurations.get(self._tenant)
-            Target(configuration, frame, setup.options).viewer(history).view(window.plan)
+            Target(configuration, frame, setup.options).viewer(history).view(state.plan)
 
     def _check(self, item: Listed, tree: _Tree) -> None:
         if not item.path:
@@ -149,8 +149,8 @@ class Importing:
             artifacts.add(connection, key, artifacts.Artifact(*row, blob))
 
 
-def _tree(data: bytes, window: Window) -> _Tree:
-    erased = {raw: identity for identity, raw in window.attachments.redactions.items()}
+def _tree(data: bytes, state: ExportedState) -> _Tree:
+    erased = {raw: identity for identity, raw in state.attachments.redactions.items()}
     tree: _Tree = {}
     for text in filter(bytes.strip, data.splitlines()):
         line = _line(text)

@@ -1,4 +1,4 @@
-"""Adds steps to a digest. The work is that of the new steps, whatever came before."""
+"""Adds steps to a ledger. The work is that of the new steps, whatever came before."""
 
 import re
 from collections import Counter
@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxd.fitting.digest import CommandNote, Digest, FileNote, NameNote, Words
 from ctxd.fitting.exchanges import Exchange, Place
 from ctxd.fitting.file_use import Access
 from ctxd.fitting.history import History
-from ctxd.fitting.reading import Reading
-from ctxd.fitting.stubs import error_line
+from ctxd.fitting.record.ledger import CommandNote, FileNote, Ledger, NameNote, Words
+from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.stubs.text import error_line
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind, Origin, Role
 from ctxd.messages.quoting import one_line
@@ -54,14 +54,14 @@ _TODO_LISTS = ("todos", "plan", "todoList", "tasks")
 _TODO_TEXTS = ("content", "step", "title", "subject", "description")
 
 
-def extended(digest: Digest, reading: Reading, steps: range, tokenizer: Tokenizer) -> Digest:
-    growing = _Growing(digest, reading, tokenizer, len(steps))
+def extended(ledger: Ledger, reader: StepReader, steps: range, tokenizer: Tokenizer) -> Ledger:
+    growing = _Growing(ledger, reader, tokenizer, len(steps))
     for step in steps:
         growing.add(step, age=steps.stop - step)
-    return growing.digest(digest.steps + len(steps))
+    return growing.ledger(ledger.steps + len(steps))
 
 
-def focused(digest: Digest, history: History, before: int, focus: str) -> Digest:
+def focused(ledger: Ledger, history: History, before: int, focus: str) -> Ledger:
     """With the model's sentences that say most about a subject. Its rarer words weigh more."""
     sentences = [
         _clean(sentence, 300)
@@ -77,42 +77,44 @@ def focused(digest: Digest, history: History, before: int, focus: str) -> Digest
             having = [each for each in having if re.search(rf"\b{word}s?\b", folded[each])]
         scores.update(dict.fromkeys(having, len(folded) // max(1, len(having))))
     best = dict(scores.most_common(_MOST_ON_FOCUS))
-    return replace(digest, on_focus=tuple(each for each in folded if each in best))
+    return replace(ledger, on_focus=tuple(each for each in folded if each in best))
 
 
 class _Growing:
-    def __init__(self, digest: Digest, reading: Reading, tokenizer: Tokenizer, steps: int) -> None:
-        self._reading = reading
+    def __init__(
+        self, ledger: Ledger, reader: StepReader, tokenizer: Tokenizer, steps: int
+    ) -> None:
+        self._reader = reader
         self._tokenizer = tokenizer
-        self._files = {note.path: note for note in digest.files}
-        self._commands = {note.command: note for note in digest.commands}
-        self._findings = dict.fromkeys(digest.findings)
-        self._latest, self._todo = digest.latest, digest.todo
-        self._replies, self._on_focus = list(digest.replies), digest.on_focus
+        self._files = {note.path: note for note in ledger.files}
+        self._commands = {note.command: note for note in ledger.commands}
+        self._findings = dict.fromkeys(ledger.findings)
+        self._latest, self._todo = ledger.latest, ledger.todo
+        self._replies, self._on_focus = list(ledger.replies), ledger.on_focus
         fading = 0.5 ** (steps / _HALF_LIFE)
-        self._weights = {note.name: note.weight * fading for note in digest.names}
-        self._homes = {note.name: note.path for note in digest.names}
-        self._words = list(digest.words)
-        self._instructions, self._loaders = list(digest.instructions), list(digest.loaders)
+        self._weights = {note.name: note.weight * fading for note in ledger.names}
+        self._homes = {note.name: note.path for note in ledger.names}
+        self._words = list(ledger.words)
+        self._instructions, self._loaders = list(ledger.instructions), list(ledger.loaders)
 
     def add(self, step: int, age: int) -> None:
         freshness = 0.5 ** (age / _HALF_LIFE) if age <= 5 * _HALF_LIFE else 0
         said = self._latest
-        for place in self._reading.places(step):
+        for place in self._reader.places(step):
             self._add_block(place, freshness)
-        if self._latest != said and not self._reading.exchanges(step):
+        if self._latest != said and not self._reader.exchanges(step):
             self._replies.append(self._latest)
-        for exchange in self._reading.exchanges(step):
+        for exchange in self._reader.exchanges(step):
             self._add_exchange(exchange)
             path = _clean(exchange.files[0].path, 300) if len(exchange.files) == 1 else ""
             for part, weight in ((exchange.call, _USED), (exchange.output, 1.0)):
                 if part:
                     self._add_names(part.block.text, weight * freshness, path)
 
-    def digest(self, steps: int) -> Digest:
+    def ledger(self, steps: int) -> Ledger:
         weights = self._weights
         names = sorted(weights, key=weights.__getitem__, reverse=True)[:_MOST_NAMES]
-        return Digest(
+        return Ledger(
             steps,
             _newest(self._files, _MOST_FILES),
             self._kept_commands(),
@@ -134,7 +136,7 @@ class _Growing:
         return tuple(note for note in self._commands.values() if note in kept)
 
     def _add_block(self, place: Place, freshness: float) -> None:
-        block, role = place.block, self._reading.history.entries[place.index].message.role
+        block, role = place.block, self._reader.history.entries[place.index].message.role
         if block.words:
             self._words.append(
                 Words(place.index, place.position, self._tokenizer.count(block.words))
@@ -158,7 +160,7 @@ class _Growing:
     def _add_names(self, text: str, weight: float, path: str) -> None:
         if not weight:
             return
-        names, weights = self._reading.names(text), self._weights
+        names, weights = self._reader.names(text), self._weights
         # A name says more about a short text than about a listing of thousands.
         weight /= max(1, len(names) / 20) ** 0.5
         for name, own in names.items():

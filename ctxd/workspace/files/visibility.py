@@ -13,7 +13,7 @@ from ctxd.messages.model import Kind
 from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read
 
 
-class Window:
+class Visibility:
     """Indexes the history's calls, a step at a time as it grows."""
 
     def __init__(self, session: Session) -> None:

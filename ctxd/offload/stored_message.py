@@ -10,7 +10,7 @@ from ctxd.errors import FailedPrecondition
 from ctxd.fitting.plan import Edit, Loss
 from ctxd.fitting.planner import after_change
 from ctxd.fitting.references import block_reference, message_reference
-from ctxd.fitting.stubs import is_stub, shortened
+from ctxd.fitting.stubs.text import is_stub, shortened
 from ctxd.messages import jsonio
 from ctxd.messages.model import Block, Kind
 from ctxd.offload.ids import bare_id

@@ -34,7 +34,7 @@ class Words(Struct, frozen=True, array_like=True):
     tokens: int
 
 
-class Digest(Struct, frozen=True):
+class Ledger(Struct, frozen=True):
     """Every list has the oldest first."""
 
     steps: int = 0

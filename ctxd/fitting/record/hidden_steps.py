@@ -4,12 +4,12 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from ctxd.fitting.digest import Digest
-from ctxd.fitting.digesting import extended
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.reading import Reading
-from ctxd.fitting.record import words_to_keep, words_tokens, write_record
+from ctxd.fitting.record.facts import extended
+from ctxd.fitting.record.ledger import Ledger
+from ctxd.fitting.record.text import words_to_keep, words_tokens, write_record
+from ctxd.fitting.step_reader import StepReader
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind, Role
@@ -20,11 +20,11 @@ _LOADERS_SHARE = 1 / 6
 
 
 class Hider:
-    def __init__(self, viewer: Viewer, reading: Reading, goal: Goal, words_room: int) -> None:
+    def __init__(self, viewer: Viewer, reader: StepReader, goal: Goal, words_room: int) -> None:
         self._words_room = words_room
         self._viewer = viewer
         self._history = viewer.history
-        self._reading = reading
+        self._reader = reader
         self._goal = goal
 
     def hide(
@@ -37,33 +37,33 @@ class Hider:
     ) -> Plan:
         """Hide the steps before `step`, behind a record of about so many characters.
 
-        `words_limit` lowers the room for the user's words in this record; the digest keeps them.
+        `words_limit` lowers the room for the user's words in this record; the ledger keeps them.
         """
         history, goal = self._history, self._goal
         hidden = history.starts[step]
         steps = range(plan.first_shown_step(history), step)
-        digest = extended(plan.digest, self._reading, steps, self._viewer.counter.tokenizer)
-        digest = replace(
-            digest,
-            words=words_to_keep(digest.words, history, self._words_room),
-            instructions=self._instructions(digest, plan, int(_INSTRUCTIONS_SHARE * goal.budget)),
+        ledger = extended(plan.ledger, self._reader, steps, self._viewer.counter.tokenizer)
+        ledger = replace(
+            ledger,
+            words=words_to_keep(ledger.words, history, self._words_room),
+            instructions=self._instructions(ledger, plan, int(_INSTRUCTIONS_SHARE * goal.budget)),
         )
-        spared, spared_steps = self._spared(digest, plan, hidden)
-        words = tuple(each for each in digest.words if each.index not in spared)
+        spared, spared_steps = self._spared(ledger, plan, hidden)
+        words = tuple(each for each in ledger.words if each.index not in spared)
         if words_limit is not None:
             words = words_to_keep(words, history, words_limit)
-            spared -= set(digest.instructions) - set(goal.pinned)
+            spared -= set(ledger.instructions) - set(goal.pinned)
         summary = goal.summary if goal.summary and goal.summary.before <= hidden else plan.summary
         shown_summary = summary if characters else None
         record = write_record(
-            history, hidden, digest, shown_summary, words, goal.links, characters, shown
+            history, hidden, ledger, shown_summary, words, goal.links, characters, shown
         )
         kept = {i for first in spared_steps for i in history.span(history.step_of(first))} | spared
         kept.update(history.span(0))
         return replace(
             plan,
             hidden=hidden,
-            digest=digest,
+            ledger=ledger,
             summary=summary,
             record=jsonio.utf8(record),
             spared=tuple(sorted(spared)),
@@ -78,21 +78,21 @@ class Hider:
         remnants = sum(viewer.remnant(index, plan).tokens for index in plan.spared)
         whole = set(map(history.step_of, plan.spared_steps))
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
-        words = words_tokens(each for each in plan.digest.words if each.index not in plan.spared)
+        words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
         return words + remnants + steps
 
-    def _spared(self, digest: Digest, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
+    def _spared(self, ledger: Ledger, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
         history, task = self._history, self._history.span(0)
-        spared = {*digest.instructions, *history.spoken[-1:]}
+        spared = {*ledger.instructions, *history.spoken[-1:]}
         steps: set[int] = set()
-        for index in self._loaders(digest, plan, hidden):
+        for index in self._loaders(ledger, plan, hidden):
             (spared if history.entries[index].message.role is Role.SYSTEM else steps).add(index)
         for index in self._goal.pinned:
             message = history.entries[index].message
             (steps if message.from_model or message.results else spared).add(index)
         if self._viewer.frame.manual_thinking and history.turns:
             opening = history.step_of(history.turns[-1]) + 1
-            places = self._reading.places(opening) if opening <= history.newest_step else []
+            places = self._reader.places(opening) if opening <= history.newest_step else []
             steps.update(p.index for p in places[:1] if p.block.kind is Kind.REASONING)
         newest = history.left_open(history.newest_step)
         steps.update(index for call_id, index in newest.items() if call_id not in history.closed)
@@ -106,14 +106,14 @@ class Hider:
         while indexes := {index for index in indexes if index in hidden} - kept:
             kept |= indexes
             steps = set(map(history.step_of, indexes))
-            blocks = (place.block for step in steps for place in self._reading.places(step))
+            blocks = (place.block for step in steps for place in self._reader.places(step))
             indexes = {history.closed.get(b.call_id, -1) for b in blocks if b.stays_open}
         return kept
 
-    def _instructions(self, digest: Digest, plan: Plan, tokens: int) -> tuple[int, ...]:
+    def _instructions(self, ledger: Ledger, plan: Plan, tokens: int) -> tuple[int, ...]:
         """The newest distinct system messages that fit."""
         entries = self._history.entries
-        distinct = {entries[index].identity: index for index in digest.instructions}
+        distinct = {entries[index].identity: index for index in ledger.instructions}
         kept = []
         for index in sorted(distinct.values(), reverse=True):
             if (cost := self._viewer.remnant(index, plan).tokens) <= tokens:
@@ -121,12 +121,12 @@ class Hider:
                 kept.append(index)
         return tuple(reversed(kept))
 
-    def _loaders(self, digest: Digest, plan: Plan, hidden: int) -> list[int]:
+    def _loaders(self, ledger: Ledger, plan: Plan, hidden: int) -> list[int]:
         """What loaded the tools that visible steps call, and other tools while room lasts."""
         history = self._history
         newest = {
             tool: index
-            for index in digest.loaders
+            for index in ledger.loaders
             for block in history.entries[index].message.blocks
             for tool in block.loads
         }

@@ -1,7 +1,7 @@
 """Erases a message and all that was derived from it.
 
 Nodes keep their ids, so every reference and branch stays whole. Each erased node gets the bytes of
-a stand-in, which also replaces the message whenever the host sends it again.
+a tombstone, which also replaces the message whenever the host sends it again.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,14 +18,14 @@ from ctxd.conversations.state import Event, Pin
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
 from ctxd.fitting.references import message_reference
+from ctxd.housekeeping.copies import TELLING_LINE, Copies, texts_of
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import note_entry
 from ctxd.messages.model import Entry, Kind
-from ctxd.offload.echoes import TELLING_LINE, Echoes, texts_of
+from ctxd.messages.tombstones import tombstone
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.library import Library, entry_of, messages_of, not_found, reference_in
-from ctxd.offload.stand_ins import stand_in
 from ctxd.store import artifacts, relatives, trees
 
 if TYPE_CHECKING:
@@ -86,14 +86,14 @@ def _secret(library: Library, session: Session, message: str | int) -> _Secret:
 
 def _holding(session: Session, secret: _Secret) -> list[_Stored]:
     """The messages, on all branches, that are the secret, preview it or have read it back."""
-    stand_ins = set(session.attachments.redactions.values())
+    tombstones = set(session.attachments.redactions.values())
     dialect = session.history.dialect.name
     decoded = {(dialect, entry.raw): entry for entry in session.history.entries}
     with session.database.reading() as connection:
         stored = [
             _Stored(n.id, n.dialect, decoded.get((n.dialect, n.raw)) or entry_of(n))
             for n in trees.read(connection, session.key, trees.node_ids(connection, session.key))
-            if n.raw not in stand_ins
+            if n.raw not in tombstones
         ]
     original = secret.entry or next((s.entry for s in stored if s.node == secret.node), None)
     texts = texts_of(original) if original else []
@@ -107,10 +107,10 @@ def _holding(session: Session, secret: _Secret) -> list[_Stored]:
 
     found = {each.node: each for each in stored if is_source(each.entry)}
     sources = [each.entry for each in found.values()]
-    echoes = Echoes(secret.artifacts, [*sources, original] if original else sources)
+    copies = Copies(secret.artifacts, [*sources, original] if original else sources)
     while True:
-        echoes.ids.update(map(message_reference, found))
-        more = {s.node: s for s in stored if s.node not in found and echoes.are_in(s.entry)}
+        copies.ids.update(map(message_reference, found))
+        more = {s.node: s for s in stored if s.node not in found and copies.are_in(s.entry)}
         if not more:
             return list(found.values())
         found |= more
@@ -125,14 +125,14 @@ def _erase(session: Session, advisers: Sequence[Adviser], secret: _Secret) -> li
     redactions = dict(session.attachments.redactions)
     for node, dialect, entry in found:
         text = f"[Erased on request: {message_reference(node)}]"
-        redactions.setdefault(entry.identity, stand_in(DIALECTS[dialect], entry, text))
+        redactions.setdefault(entry.identity, tombstone(DIALECTS[dialect], entry, text))
     texts = [jsonio.utf8(text) for each in found for text in texts_of(each.entry)]
     pins = tuple(pin for pin in session.attachments.pins if not _quotes(pin, redactions, texts))
     nodes = {each.node for each in found}
     plan = _plan_without(session, nodes, pins)
     for entry in _left_with_host(session, nodes, plan):
         text = f"[Erased on request: copy {entry.identity.hex()[:12]}]"
-        redactions.setdefault(entry.identity, stand_in(session.history.dialect, entry, text))
+        redactions.setdefault(entry.identity, tombstone(session.history.dialect, entry, text))
 
     def write(connection: "Connection") -> None:
         for node, _, entry in found:

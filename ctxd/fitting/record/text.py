@@ -1,4 +1,4 @@
-"""Writes the message that stands for hidden steps: a digest, as a model can read it.
+"""Writes the message that stands for hidden steps: a ledger, as a model can read it.
 
 The user's words and the files touched come from the history by code, with or without a summary,
 so no model can drop or invent them. Whatever a tool printed is quoted as data.
@@ -7,11 +7,11 @@ so no model can drop or invent them. Whatever a tool printed is quoted as data.
 import re
 from collections.abc import Container, Iterable, Iterator
 
-from ctxd.fitting.digest import CommandNote, Digest, Words
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Summary
+from ctxd.fitting.record.ledger import CommandNote, Ledger, Words
 from ctxd.fitting.references import history_reference
-from ctxd.fitting.stubs import Links
+from ctxd.fitting.stubs.text import Links
 from ctxd.messages import jsonio
 from ctxd.messages.quoting import fenced, one_line
 
@@ -53,14 +53,14 @@ def words_tokens(words: Iterable[Words]) -> int:
 def write_record(
     history: History,
     hidden: int,
-    digest: Digest,
+    ledger: Ledger,
     summary: Summary | None,
     words: Iterable[Words],
     links: Links,
     characters: int,
     shown: Container[str],
 ) -> str:
-    """`characters` bounds what is taken from the digest; `shown` names are left out of it."""
+    """`characters` bounds what is taken from the ledger; `shown` names are left out of it."""
     count = hidden - history.span(0).stop
     reference = history_reference(history.ids[hidden - 1])
     sections = [links.pointer("Earlier history", reference, f"{count} messages")]
@@ -74,37 +74,37 @@ def write_record(
     quotes = [fenced(_text(history, each)) for each in words]
     # What stays whatever its size takes its room from the lists, up to a point.
     characters -= min(int(_MOST_YIELDED * characters), sum(map(len, sections + quotes)))
-    account = list(_account(digest, characters))
+    account = list(_account(ledger, characters))
     left, listed = characters - sum(map(len, account)), "".join(sections + account + quotes)
     sections += account
-    if names := list(_names(digest, left, shown, listed)):
+    if names := list(_names(ledger, left, shown, listed)):
         sections.append("\n- ".join(["## Names that came up", *names]))
     if quotes:
         sections.append("\n".join(["## What the user said, word for word", *quotes]))
     return "\n\n".join(sections)
 
 
-def _account(digest: Digest, characters: int) -> Iterator[str]:
+def _account(ledger: Ledger, characters: int) -> Iterator[str]:
     """Each section may fill its share of the room. Those that matter most go first."""
-    changed = [note.path for note in digest.files if note.changed]
-    read = [note.path for note in digest.files if not note.changed]
-    errors = [_error(note) for note in digest.commands if note.error]
-    commands = [_code(note.command) for note in digest.commands if not note.error]
-    open_items = [item for item in digest.todo if not item.startswith(_DONE)]
-    done_items = [item for item in digest.todo if item.startswith(_DONE)]
+    changed = [note.path for note in ledger.files if note.changed]
+    read = [note.path for note in ledger.files if not note.changed]
+    errors = [_error(note) for note in ledger.commands if note.error]
+    commands = [_code(note.command) for note in ledger.commands if not note.error]
+    open_items = [item for item in ledger.todo if not item.startswith(_DONE)]
+    done_items = [item for item in ledger.todo if item.startswith(_DONE)]
     replies = [
-        one_line(reply, _REPLY_CHARACTERS) for reply in digest.replies if reply != digest.latest
+        one_line(reply, _REPLY_CHARACTERS) for reply in ledger.replies if reply != ledger.latest
     ]
     room = max(_ACCOUNT_SHARE * characters, min(characters, _LEAST_ACCOUNT))
     for title, lines, share in (
         ("Files changed", changed, 0.21),
-        ("What the assistant said on the subject in focus", digest.on_focus, 0.15),
+        ("What the assistant said on the subject in focus", ledger.on_focus, 0.15),
         ("Latest to-do list", done_items + open_items, 0.09),
-        ("What the assistant said last", [digest.latest] if digest.latest else [], 0.06),
+        ("What the assistant said last", [ledger.latest] if ledger.latest else [], 0.06),
         ("Errors", errors, 0.09),
         ("Commands and calls", commands, 0.09),
         ("Files read", read, 0.15),
-        ("What the assistant found and decided", digest.findings, 0.12),
+        ("What the assistant found and decided", ledger.findings, 0.12),
         ("How the assistant ended earlier turns", replies, 0.06),
     ):
         own = min(room, max(share * characters, _LEAST_SECTION))
@@ -123,9 +123,9 @@ def _account(digest: Digest, characters: int) -> Iterator[str]:
             yield section
 
 
-def _names(digest: Digest, characters: int, shown: Container[str], listed: str) -> Iterator[str]:
+def _names(ledger: Ledger, characters: int, shown: Container[str], listed: str) -> Iterator[str]:
     by_file: dict[str, list[str]] = {}
-    for note in digest.names:
+    for note in ledger.names:
         if note.name in shown or note.name in listed or _IS_MARKUP.fullmatch(note.name):
             continue
         home = "" if "/" in note.name else note.path.rpartition("/")[2]

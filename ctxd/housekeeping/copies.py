@@ -17,7 +17,7 @@ _STUB = re.compile(r"saved to context file\]\(context:(m\d{1,15})\b")
 _MARKS = re.compile(r"^(?:\d+(?:@\d+:|-)|…)+|…+$")
 
 
-class Echoes:
+class Copies:
     def __init__(self, artifacts: set[str], entries: Iterable[Entry]) -> None:
         self._artifacts = artifacts
         # The ids whose replies count. A reply that is found adds its own.
@@ -28,9 +28,9 @@ class Echoes:
         self._titles = {result_title(call) for entry in entries for call in entry.message.calls}
 
     def are_in(self, entry: Entry) -> bool:
-        return any(map(self._is_echo, texts_of(entry)))
+        return any(map(self._is_copy, texts_of(entry)))
 
-    def _is_echo(self, text: str) -> bool:
+    def _is_copy(self, text: str) -> bool:
         if not (tool := replying_tool(text)):
             # A stub that a host sent back in a history which it had edited.
             return not self.ids.isdisjoint(_STUB.findall(text))

@@ -18,9 +18,9 @@ from ctxd.condense import transcript
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.prompts import Brief
 from ctxd.condense.summarisers import Summariser
-from ctxd.condense.values import Layer, Piece, Progress, Prompt, Snapshot, Stage, Usage
+from ctxd.condense.values import Layer, Piece, Progress, Prompt, RunState, Stage, SummariserUsage
 from ctxd.errors import CtxdError, FailedPrecondition, Unavailable
-from ctxd.fitting.stubs import preview
+from ctxd.fitting.stubs.text import preview
 from ctxd.messages.jsonio import well_formed
 from ctxd.messages.model import Entry
 from ctxd.settings.condense import MIN_WINDOW
@@ -57,9 +57,9 @@ class Job(Struct, frozen=True):
 class Audience(Protocol):
     """The running condensation."""
 
-    snapshot: Snapshot
+    run_state: RunState
 
-    def publish(self, snapshot: Snapshot) -> None: ...
+    def publish(self, run_state: RunState) -> None: ...
     async def keep(self, layer: Layer) -> None: ...
     async def ask_host(self, prompt: Prompt) -> Piece: ...
 
@@ -77,7 +77,7 @@ class Writer:
         job, audience = self._job, self._audience
         notes = job.base.text if job.base else ""
         if job.base and not job.steps:
-            audience.publish(audience.snapshot.noting(cached=True).showing(text=notes))
+            audience.publish(audience.run_state.noting(cached=True).showing(text=notes))
             return job.base
         task, parts = await asyncio.to_thread(self._read)
         for number, part in enumerate(parts, 1):
@@ -117,7 +117,7 @@ class Writer:
     async def _with_retries(self, prompt: Prompt, tokens: int, progress: Progress) -> str:
         audience, tries = self._audience, count()
         while True:
-            audience.publish(audience.snapshot.at(progress))
+            audience.publish(audience.run_state.at(progress))
             try:
                 return await self._request(prompt, tokens, streams=progress.part == progress.parts)
             except Unavailable as error:
@@ -126,15 +126,15 @@ class Writer:
                 if retried >= self._summariser.retries or delay > _LONGEST_DELAY:
                     raise
             retrying = replace(progress, stage=Stage.RETRYING)
-            audience.publish(audience.snapshot.showing(text="").at(retrying))
+            audience.publish(audience.run_state.showing(text="").at(retrying))
             await asyncio.sleep(delay)
 
     async def _request(self, prompt: Prompt, tokens: int, *, streams: bool) -> str:
         audience, reply = self._audience, Piece()
         set_aside = tokens + self._max_output
         await self._spend(set_aside, must_fit=True)
-        earlier = audience.snapshot.condensation.usage
-        audience.publish(audience.snapshot.noting(usage=_plus(earlier, reply)))
+        earlier = audience.run_state.condensation.usage
+        audience.publish(audience.run_state.noting(usage=_plus(earlier, reply)))
         prompt = replace(prompt, number=earlier.requests + 1)
         try:
             async with aclosing(self._summariser.reply(prompt, audience.ask_host)) as pieces:
@@ -143,13 +143,13 @@ class Writer:
                     if len(reply.text) > _MAX_CHARACTERS_PER_TOKEN * self._max_output:
                         raise _cut_short()
                     if streams and piece.text:
-                        audience.publish(audience.snapshot.showing(text=reply.text))
+                        audience.publish(audience.run_state.showing(text=reply.text))
         except (Unavailable, FailedPrecondition):
             # A server that was down, busy or refused the request has billed nothing.
             if not reply.text:
                 await self._spend(-set_aside)
             raise
-        audience.publish(audience.snapshot.noting(usage=_plus(earlier, reply)))
+        audience.publish(audience.run_state.noting(usage=_plus(earlier, reply)))
         if reply.input_tokens:
             await self._spend(reply.input_tokens + reply.output_tokens - set_aside)
         if self._summariser.is_remote:
@@ -170,8 +170,8 @@ def _joined(reply: Piece, piece: Piece) -> Piece:
     )
 
 
-def _plus(usage: Usage, reply: Piece) -> Usage:
-    return Usage(
+def _plus(usage: SummariserUsage, reply: Piece) -> SummariserUsage:
+    return SummariserUsage(
         usage.requests + 1,
         min(_MAX_COUNT, usage.input_tokens + reply.input_tokens),
         min(_MAX_COUNT, usage.output_tokens + reply.output_tokens),

@@ -19,7 +19,7 @@ _STRUCTURE = (*_TIES, "role", "type", "id", "name", "status", "execution", "moda
 _TIED_ITEMS = ("program_output", "mcp_approval_request", "mcp_approval_response")
 
 
-def stand_in(dialect: Dialect, entry: Entry, text: str) -> bytes:
+def tombstone(dialect: Dialect, entry: Entry, text: str) -> bytes:
     return jsonio.dumps(_BUILDERS[dialect.name](jsonio.loads(entry.raw), entry, text))
 
 

@@ -7,8 +7,8 @@ from ctxd.fitting.file_use import Access, FileUse
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.names import foremost
 from ctxd.fitting.plan import Edit, Edits, Loss
-from ctxd.fitting.reading import Reading
-from ctxd.fitting.stubs import PREVIEW_CHARACTERS, is_stub, output_stub, shortened
+from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.stubs.text import PREVIEW_CHARACTERS, is_stub, output_stub, shortened
 from ctxd.messages import jsonio
 from ctxd.messages.model import Block, Kind, Origin
 
@@ -24,25 +24,25 @@ _SUPERSEDED = "A later read or write of this file replaces it."
 _OUTDATED = "The file has changed since."
 
 
-class Thinner:
+class StubChooser:
     """Steps must come newest first, since later ones decide what is superseded or still shown."""
 
-    def __init__(self, reading: Reading, goal: Goal, oversized: int) -> None:
-        self._reading = reading
+    def __init__(self, reader: StepReader, goal: Goal, oversized: int) -> None:
+        self._reader = reader
         self._goal = goal
         # The length, in characters, from which an output is too large to keep even when recent.
         self._oversized = oversized
         self._later: dict[str, list[tuple[FileUse, str]]] = {}
         # Names that the window shows, so that no stub need list them.
         self.shown: set[str] = set()
-        spoken = reading.history.spoken
+        spoken = reader.history.spoken
         self._newest_spoken = spoken[-1] if spoken else -1
 
     def keep(self, step: int) -> None:
         """Take note of a step that stays as it is."""
-        for place in self._reading.places(step):
-            self.shown.update(self._reading.names(place.block.text))
-        for exchange in reversed(self._reading.exchanges(step)):
+        for place in self._reader.places(step):
+            self.shown.update(self._reader.names(place.block.text))
+        for exchange in reversed(self._reader.exchanges(step)):
             self._note_files(exchange)
 
     def thin(self, step: int, standing: Edits) -> Edits:
@@ -50,11 +50,11 @@ class Thinner:
         edits: Edits = {}
         for place, edit in self._stubs(step, standing):
             edits.setdefault(place.index, {})[place.position] = edit
-        for place in self._reading.places(step):
+        for place in self._reader.places(step):
             own = edits.get(place.index, {}) | standing.get(place.index, {})
             stub = own.get(place.position)
             text = jsonio.from_utf8(stub.text) if stub else place.block.text
-            self.shown.update(self._reading.names(text))
+            self.shown.update(self._reader.names(text))
         return edits
 
     def _stubs(self, step: int, standing: Edits) -> Iterator[tuple[Place, Edit]]:
@@ -63,17 +63,17 @@ class Thinner:
             settled = earlier is not None and earlier.loss is not Loss.SHORTENED
             return not settled and may_shorten(place, self._goal)
 
-        for exchange in reversed(self._reading.exchanges(step)):
+        for exchange in reversed(self._reader.exchanges(step)):
             call, output = exchange.call, exchange.output
             if exchange.tool not in self._goal.policy.exempt_tools:
                 if call and is_free(call) and (edit := self._arguments(call)):
                     yield call, edit
                 elif call:
-                    self.shown.update(self._reading.names(call.block.text))
+                    self.shown.update(self._reader.names(call.block.text))
                 if output and is_free(output) and (edit := self._output(exchange, output)):
                     yield output, edit
             self._note_files(exchange)
-        for place in self._reading.places(step):
+        for place in self._reader.places(step):
             if self._is_bulky(place) and is_free(place):
                 yield place, self._shortened(place, Loss.STUBBED, TEXT_CHARACTERS)
 
@@ -96,7 +96,7 @@ class Thinner:
         block, links = output.block, self._goal.links
         if len(block.text) < _SMALL_OUTPUT and not block.attachments:
             return None
-        reference = self._reading.reference(output)
+        reference = self._reader.reference(output)
         if self._is_superseded(exchange, block):
             text = output_stub(exchange, block, reference, links, [], _SUPERSEDED)
             return Edit(Loss.SUPERSEDED, jsonio.utf8(text))
@@ -109,14 +109,14 @@ class Thinner:
         return Edit(Loss.STUBBED, jsonio.utf8(text))
 
     def _shortened(self, place: Place, loss: Loss, characters: int) -> Edit:
-        block, reference = place.block, self._reading.reference(place)
+        block, reference = place.block, self._reader.reference(place)
         text = shortened(block, reference, self._goal.links, characters, self._names(block))
         return Edit(loss, jsonio.utf8(text))
 
     def _names(self, block: Block) -> list[str]:
         length = len(block.text)
         room = min(int(_NAME_CHARACTERS * length**0.5), length // 4, _MOST_NAME_CHARACTERS)
-        names = foremost(self._reading.names(block.text), room, self.shown)
+        names = foremost(self._reader.names(block.text), room, self.shown)
         self.shown.update(names)
         return names
 

@@ -9,7 +9,7 @@ from ctxd.fitting.names import names_in
 from ctxd.fitting.references import block_reference
 
 
-class Reading:
+class StepReader:
     def __init__(self, history: History, tools: FileTools) -> None:
         self.history = history
         self._tools = tools

@@ -9,13 +9,13 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.condense.values import Layer, Snapshot
+from ctxd.condense.values import Layer, RunState
 from ctxd.errors import FailedPrecondition
-from ctxd.fitting.digesting import focused
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan, Summary
 from ctxd.fitting.planner import replan
+from ctxd.fitting.record.facts import focused
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.settings.condense import ALWAYS_KEPT
@@ -23,7 +23,7 @@ from ctxd.settings.condense import ALWAYS_KEPT
 _MOST_OF_BUDGET = 0.25
 
 
-class Window(Struct, frozen=True, dict=True):
+class Shown(Struct, frozen=True, dict=True):
     """A history as it is shown now, and what any new plan for it must meet."""
 
     viewer: Viewer
@@ -50,7 +50,7 @@ def resumes_after(history: History, before: int, anchor: bytes) -> bool:
     return history.has(before - 1, anchor) and history.starts_step(before)
 
 
-def checked_boundary(window: Window, wanted: int) -> int:
+def checked_boundary(window: Shown, wanted: int) -> int:
     before = boundary(window.history, wanted)
     if before - window.plan.first_shown(window.history) > 1:
         return before
@@ -74,7 +74,7 @@ def summary_of(layer: Layer | None) -> Summary | None:
     return Summary(jsonio.utf8(layer.text), layer.before) if layer else None
 
 
-def leaves_room(window: Window, summary: Summary) -> bool:
+def leaves_room(window: Shown, summary: Summary) -> bool:
     """A larger summary would push out the recent steps, which matter more."""
     tokens = window.viewer.counter.tokenizer.count(jsonio.from_utf8(summary.text))
     return tokens <= _MOST_OF_BUDGET * window.goal.budget
@@ -85,12 +85,12 @@ def too_large() -> FailedPrecondition:
     return FailedPrecondition("SUMMARY_TOO_LARGE", problem)
 
 
-def condensed(window: Window, before: int, summary: Summary | None, focus: str = "") -> Plan:
+def condensed(window: Shown, before: int, summary: Summary | None, focus: str = "") -> Plan:
     """The plan that hides the steps before an entry. Raises unless it makes the window smaller."""
     goal = replace(window.goal, hide_before=before, summary=summary)
     plan = window.plan
     if focus and not summary:
-        plan = replace(plan, digest=focused(plan.digest, window.history, before, focus))
+        plan = replace(plan, ledger=focused(plan.ledger, window.history, before, focus))
     plan = replan(window.viewer, plan, goal)
     if summary and not (leaves_room(window, summary) and summary.text in plan.record):
         raise too_large()
@@ -102,16 +102,16 @@ def condensed(window: Window, before: int, summary: Summary | None, focus: str =
     return replace(plan, requested=before)
 
 
-def measured(snapshot: Snapshot, viewer: Viewer, before: int) -> Snapshot:
+def measured(run_state: RunState, viewer: Viewer, before: int) -> RunState:
     """With the size of all that a summary up to an entry stands for."""
     history = viewer.history
     tokens = viewer.plain_tokens(range(1, history.step_of(before)))
-    return snapshot.noting(messages=before - history.span(0).stop, original_tokens=tokens)
+    return run_state.noting(messages=before - history.span(0).stop, original_tokens=tokens)
 
 
-def with_record(snapshot: Snapshot, viewer: Viewer, plan: Plan) -> Snapshot:
+def with_record(run_state: RunState, viewer: Viewer, plan: Plan) -> RunState:
     """With the message that stands for a plan's hidden steps. It is the built-in one's text."""
     record = jsonio.well_formed(jsonio.from_utf8(plan.record))
-    snapshot = measured(snapshot, viewer, plan.hidden)
-    snapshot = snapshot.noting(summary_tokens=viewer.note(plan.record).tokens)
-    return snapshot.showing(text=snapshot.content.text or record, summary=record)
+    run_state = measured(run_state, viewer, plan.hidden)
+    run_state = run_state.noting(summary_tokens=viewer.note(plan.record).tokens)
+    return run_state.showing(text=run_state.content.text or record, summary=record)

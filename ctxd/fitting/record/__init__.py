@@ -1,0 +1,1 @@
+"""The record: the message that takes the place of hidden steps."""

@@ -1,0 +1,1 @@
+"""Stubs: the short texts that take the place of single blocks."""

@@ -1,0 +1,1 @@
+"""Whole conversations and tenants: export, import, redaction, collection and erasure."""
