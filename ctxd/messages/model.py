@@ -127,3 +127,5 @@ class Entry(Struct, frozen=True, gc=False):
     marked: bool = False
     # Whether the host's entry was erased: this one stands for it, even if the host sends it again.
     redacted: bool = False
+    # Whether its blocks are in the order in which they were stored, and not as they are read now.
+    rearranged: bool = False
