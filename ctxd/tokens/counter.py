@@ -6,7 +6,6 @@ from math import ceil
 
 from msgspec import Struct
 
-from ctxd.messages.dialects import OPENAI_CHAT, OPENAI_RESPONSES
 from ctxd.messages.dialects.base import peek
 from ctxd.messages.frame import Frame, Tool
 from ctxd.messages.model import Block, Kind, Message, Role
@@ -90,13 +89,12 @@ class Counter:
         self._keeps_reasoning = self._framing.keeps_reasoning or self._settings.keeps_reasoning
         known = family.version <= NEWEST_MEASURED[family.vendor]
         self._accuracy = max(tokenizer.accuracy, Accuracy.MODELLED if known else Accuracy.ESTIMATED)
-        documented = known and self._framing.documented and frame.dialect is OPENAI_CHAT
+        documented = known and self._framing.documented and frame.dialect.framing_is_documented
         self._plain_accuracy = tokenizer.accuracy if documented else self._accuracy
-        # In Responses, the item that loads a tool holds its definition.
         self._deferred = {
             tool.name: self._count(self._renderer.tool(tool))
             for tool in frame.tools
-            if _is_deferred(tool) and frame.dialect is not OPENAI_RESPONSES
+            if _is_deferred(tool) and not frame.dialect.loads_hold_definitions
         }
         self.frame_cost = self._frame_cost(frame)
         # Counters with equal keys give every message the same cost, whatever their frames.

@@ -23,6 +23,8 @@ class Anthropic(Dialect):
     results_share_entry = True
     strict_turns = True
     unique_call_ids = True
+    signs_reasoning = True
+    waits_for_own_calls = True
 
     def read(self, entry: Json) -> Message:
         role, blocks = read_role(entry, _ROLES), self._content(entry, ())

@@ -27,6 +27,18 @@ class Dialect(ABC):
     unique_call_ids: ClassVar[bool] = False
     # Each call and each piece of reasoning is an entry of its own.
     itemised: ClassVar[bool] = False
+    # The history holds protobuf messages, which the host converts before a provider sees them.
+    is_typed: ClassVar[bool] = False
+    # Reasoning without a signature is refused, whichever model reads it.
+    signs_reasoning: ClassVar[bool] = False
+    # No text may be added while one of the provider's own calls is running.
+    waits_for_own_calls: ClassVar[bool] = False
+    # Every server of this dialect accepts earlier turns without their reasoning.
+    old_reasoning_is_optional: ClassVar[bool] = True
+    # OpenAI has published what a message in this dialect costs.
+    framing_is_documented: ClassVar[bool] = False
+    # The entry that loads a deferred tool holds its definition, and not only its name.
+    loads_hold_definitions: ClassVar[bool] = False
 
     @abstractmethod
     def read(self, entry: Json) -> Message:

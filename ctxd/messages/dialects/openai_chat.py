@@ -34,6 +34,8 @@ _REASONING_SIGNED = ("reasoning_details", "thinking_blocks")
 class OpenAIChat(Dialect):
     name = "openai-chat"
     history_key = "messages"
+    old_reasoning_is_optional = False
+    framing_is_documented = True
 
     def read(self, entry: Json) -> Message:
         role, name = read_role(entry, _ROLES), field(entry, "name", str)

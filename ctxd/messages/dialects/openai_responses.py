@@ -44,6 +44,7 @@ class OpenAIResponses(Dialect):
     name = "openai-responses"
     history_key = "input"
     itemised = True
+    loads_hold_definitions = True
 
     def read(self, entry: Json) -> Message:
         kind = _type(entry)

@@ -14,7 +14,10 @@ _ROLES = {role.value: role for role in Role}
 
 class Typed(Anthropic):
     name = "typed"
+    is_typed = True
     results_share_entry = False
+    signs_reasoning = False
+    waits_for_own_calls = False
 
     def read(self, entry: Json) -> Message:
         return Message(read_role(entry, _ROLES), self._content(entry, ()))

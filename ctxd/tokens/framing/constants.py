@@ -7,7 +7,7 @@ recorded requests. A row holds from its version until the next row of its line.
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.messages.dialects import OPENAI_RESPONSES, Dialect
+from ctxd.messages.dialects import Dialect
 from ctxd.models.family import Family, Vendor
 from ctxd.tokens.images import Crops, Formula, Grid, Patches, Tiles
 
@@ -182,7 +182,7 @@ def framing_for(model: str, family: Family, dialect: Dialect) -> Framing:
         for line, since, row in FRAMINGS[family.vendor]
         if line in ("", family.line) and since <= family.version
     )
-    if family.vendor is Vendor.OPENAI and dialect is OPENAI_RESPONSES:
+    if family.vendor is Vendor.OPENAI and dialect.itemised:
         framing = replace(framing, **(_RESPONSES_5 if family.version >= (5, 0) else _RESPONSES))
     for (line, version, size), image in SMALL_MODEL_IMAGES.items():
         if (line, version) == (family.line, family.version) and size in model.lower():
