@@ -32,17 +32,8 @@ export interface CallOptions {
 export type Options<Request, Field extends keyof Request> = Partial<Pick<Request, Field>> &
   CallOptions;
 
-export type Unary = <I extends DescMessage, O extends DescMessage>(
-  method: DescMethodUnary<I, O>,
-  request: MessageInitShape<I>,
-  signal: AbortSignal | undefined,
-  timeoutMs: number | undefined,
-) => Promise<MessageShape<O>>;
-
 export interface Connection {
   transport: Transport;
-  /** A faster way than the transport's to make a call with one reply. */
-  unary?: Unary;
   /** Sent with every call. */
   headers?: Record<string, string>;
   close?(): void;
@@ -69,11 +60,10 @@ export class Channel {
     request: MessageInitShape<I>,
     { signal, timeoutMs = this.#timeoutMs }: CallOptions = {},
   ): Promise<MessageShape<O>> {
-    return this.#retrying(signal, timeoutMs, async ({ unary, transport, headers }, left) =>
-      unary
-        ? unary(method, request, signal, left)
-        : (await transport.unary(method, signal, left, headers, request)).message,
+    const reply = await this.#retrying(signal, timeoutMs, ({ transport, headers }, left) =>
+      transport.unary(method, signal, left, headers, request),
     );
+    return reply.message;
   }
 
   /** As `unary`. If the daemon cannot continue, the whole request is sent in the time that is left. */
@@ -246,7 +236,7 @@ export function newRequestId(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-export function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
+function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = after(timeoutMs, () => reject(tooSlow()));
     const abort = () => {

@@ -122,11 +122,13 @@ test("the whole body has only the time that the continuation left", async (t) =>
   t.after(() => connection.close!());
   const limits: number[] = [];
   const channel = new Channel(() => ({
-    ...connection,
-    async unary(method, request, signal, timeoutMs) {
-      limits.push(timeoutMs!);
-      await sleep(50);
-      return connection.unary!(method, request, signal, timeoutMs);
+    transport: {
+      ...connection.transport,
+      async unary(method, signal, timeoutMs, headers, request) {
+        limits.push(timeoutMs!);
+        await sleep(50);
+        return connection.transport.unary(method, signal, timeoutMs, headers, request);
+      },
     },
   }));
   const chat = new Conversation(channel, "time");

@@ -10,7 +10,6 @@ import type { Connection } from "../channel.js";
 import { FailedPrecondition, InvalidArgument } from "../errors.js";
 import { MAX_REQUEST_BYTES } from "../status.js";
 import type { Endpoint } from "./launch.js";
-import { unaryOn } from "./unary.js";
 
 const KEEPALIVE_MS = 120_000;
 
@@ -44,7 +43,6 @@ export function connect(
   const headers = token ? { authorization: `Bearer ${token.trim()}` } : undefined;
   return {
     transport: createGrpcTransport({ baseUrl, sessionManager, writeMaxBytes: MAX_REQUEST_BYTES }),
-    unary: unaryOn(sessionManager, headers),
     headers,
     close: () => sessionManager.abort(),
   };

@@ -367,7 +367,7 @@ export const HousekeepingService: GenService<{
     output: typeof CollectGarbageResponseSchema;
   },
   /**
-   * Erases a message and all that was derived from it, for good. A stand-in keeps the history
+   * Erases a message and all that was derived from it, for good. A tombstone keeps the history
    * valid, and takes the message's place if the host sends it again. Idempotent.
    *
    * NOT_FOUND (CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND, CONTEXT_NOT_FOUND).
