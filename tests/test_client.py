@@ -6,8 +6,10 @@ import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from graphlib import TopologicalSorter
 
 import anyio
+import grimp
 import pytest
 from filelock import FileLock
 
@@ -187,3 +189,11 @@ def test_a_condensation_that_was_just_cancelled_asks_for_no_answer(chat):
         next(event for event in chat.condense(summariser="host") if event.HasField("prompt"))
         chat.cancel_condensation()
         assert not any(event.HasField("prompt") for event in chat.watch_condensation())
+
+
+def test_no_imports_go_in_a_circle_even_for_type_checkers():
+    graph = grimp.build_graph("ctxd", exclude_type_checking_imports=False, cache_dir=None)
+    modules = graph.find_descendants("ctxd.client")
+    imports = {name: graph.find_modules_directly_imported_by(name) & modules for name in modules}
+    order = list(TopologicalSorter(imports).static_order())
+    assert order.index("ctxd.client.calls") < order.index("ctxd.client.transport")

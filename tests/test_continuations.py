@@ -7,7 +7,7 @@ import random
 import pytest
 
 from ctxd import AsyncClient, CtxdError
-from ctxd.client.calls import call
+from ctxd.client.calls import Call, call
 from ctxd.v1 import conversation_pb2 as pb
 from ctxd.v1.message_pb2 import Continuation, ModelRequest
 from tests.histories import DIALECTS, Script, history, prose, text_of
@@ -105,6 +105,17 @@ def test_the_asyncio_client_sends_the_whole_body_when_it_must(daemon, ctx, chat)
 
     assert "Fix the failing build." in text_of(asyncio.run(turns()).body)
     assert chat.history().total == 6
+
+
+def test_a_call_whose_reply_is_converted_still_sends_the_whole_body_when_it_must(ctx, chat):
+    def preparing(whole=None, **form):
+        request = pb.PrepareRequest(conversation_id=chat.id, request={"model": "gpt-4o"} | form)
+        return Call(request, pb.PrepareResponse.FromString, whole=whole)
+
+    whole = preparing(body=json.dumps({"messages": HELLO + MORE}).encode())
+    short = preparing(lambda: whole, continuation=continuing("unknown", 1, messages=MORE))
+    body = ctx._transport.unary(short.then(lambda reply: json.loads(reply.fitted.body)))
+    assert body == {"messages": HELLO + MORE}
 
 
 def test_a_redaction_drops_the_request_that_is_kept_for_continuing(ctx, chat):

@@ -38,9 +38,13 @@ class _ConversationCalls(
 class Conversation(_ConversationCalls, Blocking):
     """A handle on a stored conversation. The first call that writes to it creates it."""
 
+    _transport: Transport
+
 
 class AsyncConversation(_ConversationCalls, Awaiting):
     """A `Conversation` whose methods are awaited."""
+
+    _transport: AsyncTransport
 
 
 class _ClientCalls(

@@ -9,12 +9,11 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iter
 from dataclasses import dataclass
 from functools import update_wrapper, wraps
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from google.protobuf.message import Message
 
-if TYPE_CHECKING:
-    from ctxd.client.transport import AsyncTransport, Transport
+from ctxd.errors import CtxdError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,7 +32,17 @@ class Call(Generic[T]):
     whole: "Callable[[], Call[T]] | None" = None
 
     def then(self, convert: Callable[[T], U]) -> "Call[U]":
-        return Call(self.request, lambda data: convert(self.read(data)), self.rest)
+        whole = self.whole
+        return Call(
+            self.request,
+            lambda data: convert(self.read(data)),
+            self.rest,
+            (lambda: whole().then(convert)) if whole else None,
+        )
+
+    def instead(self, failure: CtxdError) -> "Call[T] | None":
+        """The call to make in this one's place, if it failed only for what it left out."""
+        return self.whole() if self.whole and failure.reason == "CANNOT_CONTINUE" else None
 
 
 def call(
@@ -47,11 +56,11 @@ def new_request_id() -> str:
 
 
 class Blocking:
-    _transport: "Transport"
+    """Marks an object whose methods return their results."""
 
 
 class Awaiting:
-    _transport: "AsyncTransport"
+    """Marks an object whose methods are awaited."""
 
 
 class _Method(Generic[P, T]):

@@ -54,6 +54,7 @@ class Target(NamedTuple):
         if self.address or not connection.endpoint.token:
             return True
         # A channel is still ready for a moment after its daemon's death, and would then redial.
+        # The lock is free at once, and looking at it takes under 0.1 ms.
         return connection.is_ready() and self.home.is_locked()
 
 
@@ -120,7 +121,7 @@ class Transport:
                     yield call.read(data)
                 return
             except grpc.RpcError as error:
-                self._recover(connection, error, tries)
+                self._recover(connection, connection.failure(error), tries)
             finally:
                 replies.cancel()
 
@@ -136,10 +137,11 @@ class Transport:
             try:
                 return call.read(connection.start(call, tries.seconds()))
             except grpc.RpcError as error:
-                if call.whole and connection.failure(error).reason == "CANNOT_CONTINUE":
-                    call = call.whole()
+                failure = connection.failure(error)
+                if whole := call.instead(failure):
+                    call = whole
                 else:
-                    self._recover(connection, error, tries)
+                    self._recover(connection, failure, tries)
 
     def _connect(self, tries: _Tries) -> Connection:
         with self._lock:
@@ -152,8 +154,7 @@ class Transport:
                 self._connection = Connection(grpc, endpoint, self._target.tls)
             return self._connection
 
-    def _recover(self, lost: Connection, error: grpc.RpcError, tries: _Tries) -> None:
-        failure = lost.failure(error)
+    def _recover(self, lost: Connection, failure: CtxdError, tries: _Tries) -> None:
         # It is not closed here: other threads' calls may still be draining on it.
         with self._lock:
             if failure.reason == "UNREACHABLE" and self._connection is lost:
@@ -189,7 +190,7 @@ class AsyncTransport:
                     yield call.read(data)
                 return
             except _ASYNC_ENDINGS as error:
-                await self._recover(connection, error, tries)
+                await self._recover(connection, _unless_cancelled(connection, error), tries)
             finally:
                 replies.cancel()
 
@@ -204,10 +205,11 @@ class AsyncTransport:
             try:
                 return call.read(await _reply(connection.start(call, tries.seconds())))
             except _ASYNC_ENDINGS as error:
-                if call.whole and _unless_cancelled(connection, error).reason == "CANNOT_CONTINUE":
-                    call = call.whole()
+                failure = _unless_cancelled(connection, error)
+                if whole := call.instead(failure):
+                    call = whole
                 else:
-                    await self._recover(connection, error, tries)
+                    await self._recover(connection, failure, tries)
 
     async def _connect(self, tries: _Tries) -> Connection:
         if self._connection and self._target.trusts(self._connection):
@@ -217,8 +219,7 @@ class AsyncTransport:
             self._connection = Connection(grpc.aio, endpoint, self._target.tls)
         return self._connection
 
-    async def _recover(self, lost: Connection, error: BaseException, tries: _Tries) -> None:
-        failure = _unless_cancelled(lost, error)
+    async def _recover(self, lost: Connection, failure: CtxdError, tries: _Tries) -> None:
         if failure.reason == "UNREACHABLE" and self._connection is lost:
             self._connection = None
         await asyncio.sleep(tries.delay_or_raise(failure))
