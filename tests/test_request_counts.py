@@ -169,7 +169,8 @@ def test_the_whole_request_counts_by_its_model_in_any_dialect(model):
     ],
 )
 def test_a_response_schema_counts(model, fields):
-    body = {"messages": [user(text("Hi"))]}
+    key = "input" if "text" in fields else "contents" if "gemini" in model else "messages"
+    body = {key: [user(text("Hi"))] if key == "messages" else "Hi"}
     added = count(model, body | fields).tokens - count(model, body).tokens
     assert added >= tokenizer_for(model).count(PROSE) - 2
 

@@ -21,9 +21,8 @@ from ctxd.fitting.references import message_reference
 from ctxd.housekeeping.copies import TELLING_LINE, Copies, texts_of
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
-from ctxd.messages.entries import note_entry
+from ctxd.messages.entries import note_entry, tombstone
 from ctxd.messages.model import Entry, Kind
-from ctxd.messages.tombstones import tombstone
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.library import Library, entry_of, messages_of, not_found, reference_in
 from ctxd.store import artifacts, relatives, trees

@@ -4,7 +4,6 @@ A host may annotate an entry or a part with `"ctxd": {"origin": ..., "ephemeral"
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from blake3 import blake3
 from msgspec.structs import replace
@@ -12,13 +11,11 @@ from msgspec.structs import replace
 from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_JSON_DEPTH
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import GEMINI, Dialect
-from ctxd.messages.dialects.base import CACHE_MARKERS, field, locate, malformed
+from ctxd.messages.dialects import Dialect
+from ctxd.messages.dialects.base import ANNOTATION, field, locate, malformed
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Origin, Role
 from ctxd.messages.origin import infer_origin, is_reminder, relayed_words
 
-ANNOTATION = "ctxd"
-_MARKS = (ANNOTATION, *CACHE_MARKERS)
 _HOST_ORIGINS = (Origin.USER, Origin.INJECTED, Origin.TOOL)
 
 
@@ -30,14 +27,14 @@ def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
     """`position` is the entry's index in the request, for the error if it is malformed."""
     try:
         value = jsonio.loads(raw)
-        if isinstance(value, str) and dialect is GEMINI:
-            return make_entry(dialect, dialect.user_entry(value))
+        if isinstance(value, str) and (spelled := dialect.text_entry(value)):
+            return make_entry(dialect, spelled)
         if not isinstance(value, dict):
             raise malformed("a message must be an object")
         if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH:
             jsonio.check_depth(value)
         # The last is a key that might be spelled with escapes.
-        may_be_marked = b"cache_" in raw or b"ctxd" in raw or b"\\u00" in raw
+        may_be_marked = dialect.marker_sign in raw or b"ctxd" in raw or b"\\u00" in raw
         message = _attributed(dialect.read(value), value if may_be_marked else None)
     except InvalidArgument as error:
         place = f"{dialect.history_key}[{position}]"
@@ -46,7 +43,9 @@ def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
     if message.blocks and message.blocks[-1].ephemeral:
         dialect.remove(value, [block for block in message.blocks if block.ephemeral and block.path])
     # An annotation may have gone with its ephemeral part.
-    marked = may_be_marked and (_strip(dialect, value, *_MARKS) or b'"ctxd"' in raw)
+    marked = may_be_marked and (
+        dialect.strip_annotations(value) | dialect.strip_cache_markers(value) or b'"ctxd"' in raw
+    )
     # Hosts turn a string into a list of one part in order to put a marker on it.
     if isinstance(value.get(dialect.content_key), str):
         value[dialect.content_key] = dialect.parts(value)
@@ -89,12 +88,12 @@ def edited(dialect: Dialect, entry: Entry, edits: Mapping[int, str | None]) -> E
 def without_annotations(dialect: Dialect, entry: Entry) -> Entry:
     """The entry as a provider may see it. It keeps the origins that the annotations gave."""
     value = jsonio.loads(entry.raw)
-    return replace(entry, raw=jsonio.dumps(value)) if strip_annotations(dialect, value) else entry
+    return replace(entry, raw=jsonio.dumps(value)) if dialect.strip_annotations(value) else entry
 
 
-def strip_annotations(dialect: Dialect, entry: Json) -> bool:
-    """Whether it had any."""
-    return _strip(dialect, entry, ANNOTATION)
+def tombstone(dialect: Dialect, entry: Entry, text: str) -> bytes:
+    """The entry that takes an erased one's place."""
+    return jsonio.dumps(dialect.erased(jsonio.loads(entry.raw), entry.message, text))
 
 
 def without_citations(dialect: Dialect, entry: Entry) -> Entry:
@@ -115,23 +114,10 @@ def lasting(dialect: Dialect, entry: Entry) -> Entry:
     def apply(value: Json) -> None:
         blocks = [block for block in entry.message.blocks if block.path]
         dialect.remove(value, [b for b in blocks if _annotation(value, b).get("ephemeral")])
-        _strip(dialect, value, *CACHE_MARKERS)
+        dialect.strip_cache_markers(value)
 
     result = changed(dialect, entry, apply) or entry
     return replace(result, identity=entry.identity)
-
-
-def _strip(dialect: Dialect, entry: Json, *keys: str) -> bool:
-    """Remove keys from the entry, its parts and their parts, but not from a call's arguments."""
-    holders: list[Any] = [entry]
-    for holder in holders:
-        for name in (dialect.content_key, "tool_calls", "output"):
-            if isinstance(holder.get(name), list):
-                holders += [part for part in holder[name] if isinstance(part, dict)]
-    marked = [(holder, key) for holder in holders for key in keys if key in holder]
-    for holder, key in marked:
-        del holder[key]
-    return bool(marked)
 
 
 def _annotation(entry: Json, block: Block) -> Json:

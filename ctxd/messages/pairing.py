@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from itertools import product
 from operator import attrgetter, itemgetter
 
-from ctxd.messages.dialects import ANTHROPIC, GEMINI, TYPED, Dialect
+from ctxd.messages.dialects import Dialect
 from ctxd.messages.model import Block, Kind, Message, Role
 
 
@@ -48,14 +48,14 @@ def in_order(dialect: Dialect, model: list[Message], rest: list[Message]) -> boo
     later = model[first + 1 :]
     if any(map(is_provider_item, later)) if dialect.itemised else later:
         return False
-    if dialect is GEMINI and len(model) > 1:
+    if dialect.calls_share_entry and len(model) > 1:
         return False
     if dialect.itemised:
         rest = [message for message in rest if message.role is Role.USER or message.results]
     answering = [bool(message.results) for message in rest]
     if not _all_lead(answering) or (dialect.results_share_entry and sum(answering) > 1):
         return False
-    if dialect not in (ANTHROPIC, TYPED):
+    if not dialect.results_lead:
         return True
     answers = rest[: sum(answering)]
     blocks = (block for each in answers for block in sorted(each.blocks, key=attrgetter("path")))

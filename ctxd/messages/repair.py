@@ -12,7 +12,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import ANTHROPIC, TYPED, Dialect
+from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.base import locate, overwrite
 from ctxd.messages.entries import changed, edited, make_entry, note_entry
 from ctxd.messages.model import Block, Entry, Json, Kind
@@ -122,7 +122,7 @@ class _Step:
         for index, block in enumerate(blocks):
             if (
                 block.kind is Kind.TEXT
-                and self._dialect in (ANTHROPIC, TYPED)
+                and self._dialect.refuses_blank_text
                 and _is_blank(block.text)
             ):
                 self.note(RepairKind.EMPTY, item.source, "Removed blank text.")
@@ -134,7 +134,7 @@ class _Step:
             ):
                 self.note(RepairKind.STRAY_REASONING, item.source, "Removed unsigned thinking.")
                 removed[index] = None
-        if _has_empty_call_list(item.entry):
+        if self._dialect.has_empty_call_list(item.entry):
             self.note(RepairKind.EMPTY, item.source, "Removed an empty list of calls.")
             return self._edit(item, removed)
         return self._edit(item, removed) if removed else item
@@ -295,11 +295,6 @@ def _as_text(call: str, output: str) -> str:
 
 def _is_blank(text: str) -> bool:
     return not text or text.isspace()
-
-
-def _has_empty_call_list(entry: Entry) -> bool:
-    might = entry.message.from_model and not entry.message.calls and b'"tool_calls"' in entry.raw
-    return might and jsonio.loads(entry.raw).get("tool_calls") == []
 
 
 def _is_reasoning(item: Item) -> bool:

@@ -1,8 +1,8 @@
 """The context tools as a model is told about them."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.model import Json
 from ctxd.offload.content import MAX_PAGE_BYTES, MAX_TAIL_LINES, PAGE_BYTES, TAIL_LINES
 from ctxd.offload.library import LIST_LIMIT
@@ -86,23 +86,10 @@ DEFINITIONS = {
     ),
 }
 
-_SHAPES: dict[str, Callable[[list[Json]], list[Json]]] = {
-    "anthropic": lambda functions: [
-        {"name": f["name"], "description": f["description"], "input_schema": f["parameters"]}
-        for f in functions
-    ],
-    "openai-chat": lambda functions: [{"type": "function", "function": f} for f in functions],
-    # Strict mode, the default there, would make every parameter required.
-    "openai-responses": lambda functions: [
-        {"type": "function", **f, "strict": False} for f in functions
-    ],
-    "gemini": lambda functions: [{"functionDeclarations": functions}],
-}
-
 
 def tools_in(dialect: str) -> list[Json]:
     functions = [
         {"name": name.value, "description": each.description, "parameters": each.schema()}
         for name, each in DEFINITIONS.items()
     ]
-    return _SHAPES[dialect](functions)
+    return DIALECTS[dialect].offered(functions)

@@ -16,7 +16,6 @@ from ctxd.tokens.framing.claude import Claude
 from ctxd.tokens.framing.constants import BUILT_IN_TOOLS, NEWEST_MEASURED, framing_for
 from ctxd.tokens.framing.gemini import Gemini, Gemini2, Gemini3
 from ctxd.tokens.framing.openai import OpenAI
-from ctxd.tokens.framing.settings import read_settings
 from ctxd.tokens.media import media_tokens, signed_tokens, without_sealed
 from ctxd.tokens.tokenizer import Tokenizer
 
@@ -84,7 +83,7 @@ class Counter:
         self.tokenizer = tokenizer
         family = family_of(model)
         self._framing = framing_for(model, family, frame.dialect)
-        self._settings = read_settings(frame)
+        self._settings = frame.settings
         self._renderer = _RENDERERS[self._framing.syntax](self._framing, frame, self._settings)
         self._keeps_reasoning = self._framing.keeps_reasoning or self._settings.keeps_reasoning
         known = family.version <= NEWEST_MEASURED[family.vendor]

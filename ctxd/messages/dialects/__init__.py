@@ -1,7 +1,7 @@
 """The request formats that ctxd reads and writes."""
 
 from ctxd.messages.dialects.anthropic import Anthropic
-from ctxd.messages.dialects.base import Dialect
+from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.dialects.gemini import Gemini
 from ctxd.messages.dialects.openai_chat import OpenAIChat
 from ctxd.messages.dialects.openai_responses import OpenAIResponses
@@ -13,6 +13,7 @@ OPENAI_RESPONSES = OpenAIResponses()
 GEMINI = Gemini()
 TYPED = Typed()
 
+# Where a body could be in several dialects, the earlier one is taken.
 DIALECTS: dict[str, Dialect] = {
     dialect.name: dialect for dialect in (ANTHROPIC, OPENAI_CHAT, OPENAI_RESPONSES, GEMINI, TYPED)
 }

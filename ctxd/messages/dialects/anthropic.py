@@ -1,30 +1,78 @@
 """Anthropic's Messages API."""
 
+from collections.abc import Mapping, Sequence
+
 from ctxd.messages.dialects.base import (
-    Dialect,
+    SYSTEM_ROLE,
+    erased_arguments,
     field,
+    first_positive,
     locate,
     media_block,
     objects,
+    only,
     opaque,
     peek,
+    read_choice,
     read_role,
     result_block,
+    with_schema,
 )
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
+_OWN_FIELDS = {"system", "anthropic_version", "stop_sequences"}
+# What an erased call or result keeps.
+_STRUCTURE = ("caller", "type", "id", "name", "status", "tool_use_id", "is_error", "server_name")
 
 
 class Anthropic(Dialect):
     name = "anthropic"
     history_key = "messages"
+    system_keys = ("system",)
+    entry_sign = rb'"type"\s*:\s*"(?:tool_use|tool_result|(?:redacted_)?thinking|image|document)"'
     results_share_entry = True
+    results_lead = True
+    refuses_blank_text = True
     strict_turns = True
     unique_call_ids = True
     signs_reasoning = True
     waits_for_own_calls = True
+
+    def owns_frame(self, fields: Mapping[str, bytes], opening: bytes) -> bool:
+        return bool(_OWN_FIELDS & fields.keys()) or b'"input_schema"' in fields.get("tools", b"")
+
+    def is_usual_for(self, model: bytes, history: Sequence[bytes]) -> bool:
+        return b"claude" in model.lower() and not any(map(SYSTEM_ROLE.search, history))
+
+    def settings(self, fields: Json) -> Settings:
+        choice = fields.get("tool_choice")
+        return Settings(
+            first_positive(fields, "max_tokens"),
+            choice=read_choice(choice),
+            parallel_calls=not peek(choice, "disable_parallel_tool_use", bool),
+            response=with_schema(
+                peek(fields.get("output_config"), "format", dict),
+                peek(fields, "output_format", dict),
+            ),
+            thinking=peek(fields.get("thinking"), "type", str),
+        )
+
+    def continues(self, fields: Json) -> bool:
+        return peek(fields.get("thread"), "type", str) == "continue"
+
+    def mend_frame(self, fields: Json) -> None:
+        super().mend_frame(fields)
+        if isinstance(system := fields.get("system"), list) and not self.is_typed:
+            fields["system"] = [p for p in system if p["type"] != "text" or p["text"].strip()]
+
+    def offered(self, functions: list[Json]) -> list[Json]:
+        return [
+            only(f, "name", "description") | {"input_schema": f["parameters"]} for f in functions
+        ]
 
     def read(self, entry: Json) -> Message:
         role, blocks = read_role(entry, _ROLES), self._content(entry, ())
@@ -50,6 +98,22 @@ class Anthropic(Dialect):
     def result_entry(self, caller: Json, call: Block, text: str) -> Json:
         result = {"type": "tool_result", "tool_use_id": call.call_id, "content": text}
         return {"role": "user", "content": [result | {"is_error": True}]}
+
+    def erased(self, entry: Json, message: Message, text: str) -> Json:
+        parts = []
+        for block in filter(_is_call_or_result, message.blocks):
+            part = locate(entry, block.path)
+            kept = only(part, *_STRUCTURE)
+            if not block.closes and block.kind is not Kind.TOOL_RESULT:
+                parts.append(kept | {"input": erased_arguments(part.get("input", {}), text)})
+            elif part["type"] in ("tool_result", "mcp_tool_result"):
+                parts.append(kept | {"content": [self.text_part(text)]})
+            else:
+                error = {"type": f"{part['type']}_error", "error_code": "unavailable"}
+                parts.append(kept | {"content": error})
+        if text not in to_text(parts):
+            parts.append(self.text_part(text))
+        return {"role": entry["role"], "content": parts}
 
     def rename_call(self, part: Json, call_id: str) -> None:
         part["id" if part["type"] == "tool_use" else "tool_use_id"] = call_id
@@ -103,6 +167,12 @@ class Anthropic(Dialect):
         found = peek(part.get("content"), "tool_references", list)
         tools = tuple(peek(tool, "tool_name", str) for tool in found)
         return opaque(part, path, tools, answers=peek(part, "tool_use_id", str))
+
+
+def _is_call_or_result(block: Block) -> bool:
+    """Of the host's tools, or of the provider's own."""
+    is_served = block.kind is Kind.OPAQUE and bool(block.call_id or block.parent_id)
+    return is_served or block.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
 
 
 def _media(part: Json, path: JsonPath, *, image: bool) -> Block:

@@ -1,113 +1,24 @@
-"""What every dialect can do: read an entry, edit it in place, and write the few that ctxd adds."""
+"""The pieces from which the dialects read their JSON, and build blocks."""
 
-from abc import ABC, abstractmethod
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from ctxd.errors import InvalidArgument
-from ctxd.messages.jsonio import loads, to_text
-from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+from ctxd.messages.frame import Choice, Tool
+from ctxd.messages.jsonio import to_text
+from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Role
 
 T = TypeVar("T")
 
+ANNOTATION = "ctxd"
 # Anthropic's, which typed messages use too, and OpenAI's.
 CACHE_MARKER = "cache_control"
 CACHE_MARKERS = (CACHE_MARKER, "prompt_cache_breakpoint")
+_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_CHOICES = {"none": Choice.NONE, "any": Choice.ANY, "required": Choice.ANY}
+SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
-
-
-class Dialect(ABC):
-    name: ClassVar[str]
-    history_key: ClassVar[str]
-    content_key: ClassVar[str] = "content"
-    # All results of a step go in one user message, before anything else in it.
-    results_share_entry: ClassVar[bool] = False
-    # The history opens with the user, and no message is empty.
-    strict_turns: ClassVar[bool] = False
-    unique_call_ids: ClassVar[bool] = False
-    # Each call and each piece of reasoning is an entry of its own.
-    itemised: ClassVar[bool] = False
-    # The history holds protobuf messages, which the host converts before a provider sees them.
-    is_typed: ClassVar[bool] = False
-    # Reasoning without a signature is refused, whichever model reads it.
-    signs_reasoning: ClassVar[bool] = False
-    # No text may be added while one of the provider's own calls is running.
-    waits_for_own_calls: ClassVar[bool] = False
-    # Every server of this dialect accepts earlier turns without their reasoning.
-    old_reasoning_is_optional: ClassVar[bool] = True
-    # OpenAI has published what a message in this dialect costs.
-    framing_is_documented: ClassVar[bool] = False
-    # The entry that loads a deferred tool holds its definition, and not only its name.
-    loads_hold_definitions: ClassVar[bool] = False
-
-    @abstractmethod
-    def read(self, entry: Json) -> Message:
-        """Blocks in the entry's order, with no origin yet."""
-
-    @abstractmethod
-    def replace(self, entry: Json, block: Block, text: str) -> None:
-        """Make the block say `text`. For a call, `text` is its new arguments."""
-
-    @abstractmethod
-    def result_entry(self, caller: Json, call: Block, text: str) -> Json | None:
-        """An entry that answers `call` with an error, or None if no result of its kind can."""
-
-    def user_entry(self, text: str) -> Json:
-        return {"role": "user", "content": text}
-
-    def text_part(self, text: str) -> Json:
-        return {"type": "text", "text": text}
-
-    def parts(self, entry: Json) -> list[Json]:
-        """The entry's content as a list, whichever way it is spelled."""
-        content = entry.get(self.content_key) or []
-        if isinstance(content, str):
-            return [self.text_part(content)]
-        return content if isinstance(content, list) else [content]
-
-    def with_parts(self, entry: Json, parts: list[Json]) -> Json:
-        return entry | {self.content_key: parts}
-
-    def marked_text(self, text: str, parts: Iterable[Json]) -> str | list[Json]:
-        """Content that says `text`, with the last cache marker of the parts that it replaces."""
-        return [self.text_part(text) | markers] if (markers := _markers(parts)) else text
-
-    def remove(self, entry: Json, blocks: Iterable[Block]) -> None:
-        for block in sorted(blocks, key=lambda block: block.path, reverse=True):
-            if not block.path:
-                entry.clear()
-            elif entry:
-                del locate(entry, block.path[:-1])[block.path[-1]]
-
-    def disown(self, entry: Json) -> None:  # noqa: B027
-        """Drop what ties the entry to reasoning that is no longer sent."""
-
-    def can_disown(self, entry: Json) -> bool:
-        """Whether the model's entry is still accepted without the reasoning that led to it."""
-        return True
-
-    def adopt(self, entry: Json) -> None:  # noqa: B027
-        """Make an entry that another provider's model wrote acceptable to this one."""
-
-    def rename_call(self, part: Json, call_id: str) -> None:
-        """Give a call or a result another id. Needed only where ids must be unique."""
-        raise NotImplementedError
-
-    def model_text(self, text: str) -> Json:
-        """What can take the place of one of the model's blocks."""
-        return self.text_part(text)
-
-    def replace_part(self, entry: Json, block: Block, text: str) -> None:
-        """Replace text or an opaque part's JSON, or put text in the place of media."""
-        part = locate(entry, block.path)
-        if isinstance(part, str):
-            locate(entry, block.path[:-1])[block.path[-1]] = text
-        elif block.kind is Kind.TEXT:
-            part["text"] = text
-        elif block.kind is Kind.OPAQUE and not block.media:
-            part.update(loads(text))
-        else:
-            overwrite(part, self.text_part(text) | _markers([part]))
 
 
 def overwrite(part: Json, other: Json) -> None:
@@ -135,6 +46,21 @@ def peek(holder: Any, key: str, expected: type[T]) -> T:
     """Like `field`, but whatever has another shape counts as absent."""
     value = holder.get(key) if isinstance(holder, dict) else None
     return value if isinstance(value, expected) else expected()
+
+
+def either(holder: Any, *keys: str) -> Any:
+    """The first of these fields that is set."""
+    values = (holder.get(key) for key in keys) if isinstance(holder, dict) else ()
+    return next(filter(None, values), None)
+
+
+def first_positive(holder: Json, *keys: str) -> int | None:
+    values = (holder.get(key) for key in keys)
+    return next((value for value in values if type(value) is int and value > 0), None)
+
+
+def only(holder: Json, *keys: str) -> Json:
+    return {key: holder[key] for key in keys if key in holder}
 
 
 def objects(holder: Json, key: str) -> list[Json]:
@@ -173,7 +99,7 @@ def opaque(
     )
 
 
-def _markers(parts: Iterable[Json]) -> Json:
+def cache_markers(parts: Iterable[Json]) -> Json:
     return {key: part[key] for part in parts for key in CACHE_MARKERS if part.get(key)}
 
 
@@ -218,3 +144,29 @@ def result_block(
         stays_open=stays_open,
         parent_id=parent_id,
     )
+
+
+def read_tool(definition: Json) -> Tool:
+    """Gateways pass one provider's definitions on in another's dialect, so any spelling is read."""
+    spec = field(definition, "function", dict) or field(definition, "custom", dict) or definition
+    parameters = next((spec[key] for key in _SCHEMA_KEYS if spec.get(key) is not None), None)
+    return Tool(field(spec, "name", str), field(spec, "description", str), parameters, definition)
+
+
+def read_choice(choice: Any) -> Choice:
+    """A tool choice: a word, or an object with a `name`, a `mode` or a `type`."""
+    # Chat nests what Responses gives at the top.
+    inner = either(choice, "function", "custom", "allowed_tools") or choice
+    if peek(inner, "name", str):
+        return Choice.NAMED
+    mode = choice if isinstance(choice, str) else peek(inner, "mode", str)
+    return _CHOICES.get((mode or peek(choice, "type", str)).lower(), Choice.AUTO)
+
+
+def with_schema(*formats: Json) -> Json:
+    """The first response format that has a schema."""
+    return next((found for found in formats if found.get("schema")), {})
+
+
+def erased_arguments(old: object, text: str) -> object:
+    return {"erased": text} if isinstance(old, dict) else to_text({"erased": text})

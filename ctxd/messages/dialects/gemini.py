@@ -1,15 +1,23 @@
 """Google's generateContent API, which accepts its field names in camel case and in snake case."""
 
+from typing import Any
+
 from ctxd.messages.dialects.base import (
-    Dialect,
+    either,
     field,
+    first_positive,
     locate,
     media_block,
     objects,
+    only,
     opaque,
     peek,
+    read_choice,
     read_role,
+    with_schema,
 )
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
@@ -19,6 +27,8 @@ _CALL = ("functionCall", "function_call")
 _RESPONSE = ("functionResponse", "function_response")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _URI = ("fileUri", "file_uri", "uri")
+_OPENAPI_SCHEMA = ("responseSchema", "response_schema")
+_JSON_SCHEMA = ("responseJsonSchema", "response_json_schema")
 # Gemini 3 wants a signature on the calls of the turn in progress, and documents this placeholder.
 NO_SIGNATURE = "skip_thought_signature_validator"
 
@@ -27,8 +37,57 @@ class Gemini(Dialect):
     name = "gemini"
     history_key = "contents"
     content_key = "parts"
+    part_keys = ("parts",)
+    system_keys = ("systemInstruction", "system_instruction")
+    held_history_keys = ("cachedContent", "cached_content")
+    calls_share_entry = True
     results_share_entry = True
     strict_turns = True
+
+    def flattened(self, fields: Json) -> Json:
+        # Google's SDK takes the system prompt, tools, cache and settings in `config`.
+        return peek(fields, "config", dict) | fields
+
+    def system_entry(self, fields: Json, key: str) -> Json:
+        value = fields[key]
+        if isinstance(value, list):
+            return {"parts": [self.text_part(p) if isinstance(p, str) else p for p in value]}
+        prompt = field(fields, key, dict)
+        return only(prompt, "parts") or prompt
+
+    def tool_definitions(self, fields: Json) -> list[Json]:
+        return [
+            definition
+            for tool in super().tool_definitions(fields)
+            for definition in (
+                objects(tool, "functionDeclarations") + objects(tool, "function_declarations")
+                or [tool]
+            )
+        ]
+
+    def settings(self, fields: Json) -> Settings:
+        fields = fields | peek(
+            fields, _key(fields, ("generationConfig", "generation_config")), dict
+        )
+        tools = either(fields, "toolConfig", "tool_config")
+        return Settings(
+            first_positive(fields, "max_output_tokens", "maxOutputTokens"),
+            choice=read_choice(either(tools, "functionCallingConfig", "function_calling_config")),
+            response=with_schema({"schema": either(fields, *_OPENAPI_SCHEMA, *_JSON_SCHEMA)}),
+            response_is_openapi=any(key in fields for key in _OPENAPI_SCHEMA),
+            detail=_detail(str(either(fields, "mediaResolution", "media_resolution") or "")),
+        )
+
+    def offered(self, functions: list[Json]) -> list[Json]:
+        return [{"functionDeclarations": functions}]
+
+    def lone_entry(self, history: Any) -> Json | None:
+        if isinstance(history, str):
+            return self.user_entry(history)
+        return history if isinstance(history, dict) else None
+
+    def text_entry(self, text: str) -> Json:
+        return self.user_entry(text)
 
     def read(self, entry: Json) -> Message:
         if _is_bare_part(entry):
@@ -59,6 +118,17 @@ class Gemini(Dialect):
         call_id = {"id": call.call_id} if call.call_id else {}
         response = call_id | {"name": call.name, "response": {"error": text}}
         return {"role": "user", "parts": [{"functionResponse": response}]}
+
+    def erased(self, entry: Json, message: Message, text: str) -> Json:
+        parts: list[Json] = []
+        for block in message.blocks:
+            names = {"name": block.name} | ({"id": block.call_id} if block.call_id else {})
+            if block.kind is Kind.TOOL_CALL:
+                parts.append({"functionCall": names | {"args": {"erased": text}}})
+            elif block.kind is Kind.TOOL_RESULT:
+                parts.append({"functionResponse": names | {"response": {"output": text}}})
+        role = entry.get("role") or ("model" if message.from_model else "user")
+        return {"role": role, "parts": parts or [self.text_part(text)]}
 
     def user_entry(self, text: str) -> Json:
         return {"role": "user", "parts": [self.text_part(text)]}
@@ -129,21 +199,21 @@ def _block(part: Json, path: JsonPath) -> Block:
 def _media(source: Json, part: Json, path: JsonPath) -> Block:
     media_type = field(source, _key(source, ("mimeType", "mime_type")), str)
     resolution = part.get(_key(part, ("mediaResolution", "media_resolution")))
-    url, detail = peek(source, _key(source, _URI), str), detail_of(peek(resolution, "level", str))
+    url, detail = peek(source, _key(source, _URI), str), _detail(peek(resolution, "level", str))
     media = Media(media_type, field(source, "data", str), url, detail)
     return media_block(path, media, image=media_type.startswith("image/"))
 
 
-def detail_of(resolution: str) -> str:
+def _detail(resolution: str) -> str:
     """One of Gemini's resolutions, in the words of an image's `detail`."""
     return resolution.lower().removeprefix("media_resolution_")
 
 
 def _result(result: Json, path: JsonPath) -> Block:
     response = result.get("response")
-    only = list(response.items()) if isinstance(response, dict) and len(response) == 1 else []
+    lone = list(response.items()) if isinstance(response, dict) and len(response) == 1 else []
     # A lone string, such as {"output": "..."}, is read as the text that it is.
-    output = only[0][1] if only and isinstance(only[0][1], str) else to_text(response)
+    output = lone[0][1] if lone and isinstance(lone[0][1], str) else to_text(response)
     return Block(
         Kind.TOOL_RESULT,
         path,

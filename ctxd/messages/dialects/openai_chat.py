@@ -1,22 +1,30 @@
 """OpenAI's Chat Completions API, and Ollama's variant of it."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from ctxd.messages.dialects.base import (
-    Dialect,
+    either,
+    erased_arguments,
     field,
+    first_positive,
     locate,
     media_at,
     media_block,
     objects,
+    only,
     opaque,
     peek,
+    read_choice,
     read_role,
     result_block,
+    with_schema,
 )
+from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.dialects.gemini import NO_SIGNATURE
+from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
-from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
+from ctxd.messages.model import Block, Entry, Json, JsonPath, Kind, Media, Message, Role
 
 _ROLES = {
     "system": Role.SYSTEM,
@@ -29,13 +37,53 @@ _ROLES = {
 # Where compatible servers and gateways put reasoning: as text, and as signed structures.
 _REASONING_TEXT = ("reasoning_content", "reasoning", "thinking")
 _REASONING_SIGNED = ("reasoning_details", "thinking_blocks")
+_OWN_FIELDS = {"max_completion_tokens", "response_format", "options", "functions", "stream_options"}
+_OPENS_WITH_SYSTEM = re.compile(rb'\[?\s*\{\s*"role"\s*:\s*"system"')
 
 
 class OpenAIChat(Dialect):
     name = "openai-chat"
     history_key = "messages"
+    part_keys = ("content", "tool_calls")
+    # Some compatible servers take the prompt as a field.
+    system_keys = ("system", "instructions")
+    entry_sign = (
+        rb'"(?:tool_calls|tool_call_id|image_url|images|reasoning_content|function_call)"\s*:'
+    )
     old_reasoning_is_optional = False
     framing_is_documented = True
+
+    def owns_frame(self, fields: Mapping[str, bytes], opening: bytes) -> bool:
+        has_functions = b'"function"' in fields.get("tools", b"")
+        return bool(
+            _OWN_FIELDS & fields.keys() or has_functions or _OPENS_WITH_SYSTEM.match(opening)
+        )
+
+    def tool_definitions(self, fields: Json) -> list[Json]:
+        return super().tool_definitions(fields) + objects(fields, "functions")
+
+    def settings(self, fields: Json) -> Settings:
+        ollama = peek(fields, "options", dict)
+        return Settings(
+            first_positive(
+                fields | ollama,
+                "max_completion_tokens",
+                "max_tokens",
+                "max_output_tokens",
+                "num_predict",
+            ),
+            first_positive(ollama, "num_ctx"),
+            read_choice(either(fields, "tool_choice", "function_call")),
+            fields.get("parallel_tool_calls") is not False,
+            with_schema(
+                peek(fields.get("response_format"), "json_schema", dict),
+                {"schema": peek(fields, "format", dict)},
+            ),
+            thinking=peek(fields.get("thinking"), "type", str),
+        )
+
+    def offered(self, functions: list[Json]) -> list[Json]:
+        return [{"type": "function", "function": function} for function in functions]
 
     def read(self, entry: Json) -> Message:
         role, name = read_role(entry, _ROLES), field(entry, "name", str)
@@ -76,6 +124,29 @@ class OpenAIChat(Dialect):
         if not call.call_id:
             return {"role": "tool", "tool_name": call.name, "content": text}
         return {"role": "tool", "tool_call_id": call.call_id, "content": text}
+
+    def erased(self, entry: Json, message: Message, text: str) -> Json:
+        def function(old: Json) -> Json:
+            return only(old, "name") | {"arguments": erased_arguments(old.get("arguments"), text)}
+
+        def call(old: Json) -> Json:
+            if old.get("custom"):
+                return {"custom": only(old["custom"], "name") | {"input": text}}
+            return {"function": function(old.get("function") or old)}
+
+        names = ("tool_call_id", "tool_name", "name") if message.role is Role.TOOL else ()
+        new = only(entry, "role", *names) | {"content": text}
+        if message.from_model and entry.get("tool_calls"):
+            new["tool_calls"] = [only(old, "id", "type") | call(old) for old in entry["tool_calls"]]
+        if message.from_model and entry.get("function_call"):
+            new["function_call"] = function(entry["function_call"])
+        return new
+
+    def has_empty_call_list(self, entry: Entry) -> bool:
+        might = (
+            entry.message.from_model and not entry.message.calls and b'"tool_calls"' in entry.raw
+        )
+        return might and loads(entry.raw).get("tool_calls") == []
 
     def disown(self, entry: Json) -> None:
         entry.pop("reasoning_signature", None)

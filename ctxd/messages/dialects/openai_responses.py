@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxd.messages.dialects.base import (
-    Dialect,
+    erased_arguments,
     field,
+    first_positive,
     malformed,
     media_at,
     media_block,
     objects,
+    only,
     opaque,
     peek,
+    read_choice,
     read_role,
     result_block,
+    with_schema,
 )
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Message, Role
 
@@ -38,13 +44,44 @@ _HOST_ITEMS = {
 # Items that a request may hold without their server id.
 _SELF_CONTAINED = ("message", "function_call", "custom_tool_call", "reasoning")
 _FREE_OUTPUTS = {"function_call_output", "custom_tool_call_output"}
+# What an erased item keeps.
+_TIES = ("call_id", "caller", "async", "async_", "approval_request_id", "server_label")
+_STRUCTURE = (*_TIES, "role", "type", "id", "name", "status", "execution", "modalities")
+# Items that are no call or result of the host's, but that another item needs.
+_TIED_ITEMS = ("program_output", "mcp_approval_request", "mcp_approval_response")
 
 
 class OpenAIResponses(Dialect):
     name = "openai-responses"
     history_key = "input"
+    part_keys = ("content", "output")
+    system_keys = ("instructions",)
+    held_history_keys = ("previous_response_id", "conversation")
     itemised = True
     loads_hold_definitions = True
+
+    def tool_definitions(self, fields: Json) -> list[Json]:
+        return [
+            definition
+            for tool in super().tool_definitions(fields)
+            for definition in (tool.get("type") == "namespace" and objects(tool, "tools")) or [tool]
+        ]
+
+    def settings(self, fields: Json) -> Settings:
+        return Settings(
+            first_positive(fields, "max_completion_tokens", "max_tokens", "max_output_tokens"),
+            choice=read_choice(fields.get("tool_choice")),
+            parallel_calls=fields.get("parallel_tool_calls") is not False,
+            response=with_schema(peek(fields.get("text"), "format", dict)),
+            keeps_reasoning=peek(fields.get("reasoning"), "context", str) == "all_turns",
+        )
+
+    def offered(self, functions: list[Json]) -> list[Json]:
+        # Strict mode, the default here, would make every parameter required.
+        return [{"type": "function", **function, "strict": False} for function in functions]
+
+    def lone_entry(self, history: Any) -> Json | None:
+        return self.user_entry(history) if isinstance(history, str) else None
 
     def read(self, entry: Json) -> Message:
         kind = _type(entry)
@@ -77,6 +114,21 @@ class OpenAIResponses(Dialect):
         if kind not in _FREE_OUTPUTS:
             return None
         return {"type": kind, "call_id": call.call_id, "output": text}
+
+    def erased(self, entry: Json, message: Message, text: str) -> Json:
+        if not (message.calls or message.results or entry.get("type") in _TIED_ITEMS):
+            role = Role.USER if message.role is Role.TOOL else message.role
+            return {"role": entry.get("role", role), "content": text}
+        kept = only(entry, "type", "name", *_TIES)
+        match entry.get("type"):
+            case "function_call":
+                return kept | {"arguments": erased_arguments("", text)}
+            case "custom_tool_call":
+                return kept | {"input": text}
+            case "function_call_output" | "custom_tool_call_output":
+                return kept | {"output": text}
+        # A built-in tool's items have shapes of their own, which must stay.
+        return {key: it if key in _STRUCTURE else _blanked(it, text) for key, it in entry.items()}
 
     def text_part(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
@@ -199,3 +251,12 @@ def _changed_settings(update: Json) -> tuple[str, ...]:
         for change in peek(update.get("tools"), key, list)
     ]
     return (*(key for key in ("reasoning", "text") if update.get(key)), *_tool_names(tools))
+
+
+def _blanked(value: Any, text: str) -> Any:
+    if isinstance(value, dict):
+        value = value | {"env": {}} if "env" in value else value
+        return {key: item if key == "type" else _blanked(item, text) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_blanked(item, text) for item in value]
+    return text if isinstance(value, str) else value

@@ -3,10 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from ctxd.messages.frame import Frame, Tool
+from ctxd.messages.frame import Choice, Frame, Settings, Tool
 from ctxd.messages.model import Block, Message
 from ctxd.tokens.framing.constants import Framing
-from ctxd.tokens.framing.settings import Choice, Settings
 
 # Text to count, and the tokens around it.
 Rendered = tuple[str, int]

@@ -43,7 +43,7 @@ class Gemini2(Gemini):
         return " ".join([tool.name, *_words(_declaration(tool))]), self.framing.tool
 
     def response_schema(self) -> Rendered:
-        billed = self.frame.generation.keys() & {"responseSchema", "response_schema"}
+        billed = self.settings.response_is_openapi
         return " ".join(_words(self.settings.response["schema"]) if billed else ()), 0
 
     def call(self, call: Block, calls: int) -> Rendered:
