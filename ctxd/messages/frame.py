@@ -45,6 +45,10 @@ class Settings(Struct, frozen=True):
     keeps_reasoning: bool = False
     # Gemini's resolution for all images, in the words of an image's own `detail`.
     detail: str = ""
+    # The tool that the model must call, where `choice` names one.
+    chosen: str = ""
+    # Whether Claude is told of a budget for the whole task.
+    has_task_budget: bool = False
 
 
 class Frame(Struct, frozen=True):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ctxd.messages.dialects.base import (
     SYSTEM_ROLE,
+    chosen_tool,
     erased_arguments,
     field,
     first_positive,
@@ -59,6 +60,8 @@ class Anthropic(Dialect):
                 peek(fields, "output_format", dict),
             ),
             thinking=peek(fields.get("thinking"), "type", str),
+            chosen=chosen_tool(choice),
+            has_task_budget=bool(peek(fields.get("output_config"), "task_budget", dict)),
         )
 
     def continues(self, fields: Json) -> bool:

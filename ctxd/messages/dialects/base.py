@@ -155,12 +155,19 @@ def read_tool(definition: Json) -> Tool:
 
 def read_choice(choice: Any) -> Choice:
     """A tool choice: a word, or an object with a `name`, a `mode` or a `type`."""
-    # Chat nests what Responses gives at the top.
-    inner = either(choice, "function", "custom", "allowed_tools") or choice
-    if peek(inner, "name", str):
+    if chosen_tool(choice):
         return Choice.NAMED
-    mode = choice if isinstance(choice, str) else peek(inner, "mode", str)
+    mode = choice if isinstance(choice, str) else peek(_unnested(choice), "mode", str)
     return _CHOICES.get((mode or peek(choice, "type", str)).lower(), Choice.AUTO)
+
+
+def chosen_tool(choice: Any) -> str:
+    return peek(_unnested(choice), "name", str)
+
+
+def _unnested(choice: Any) -> Any:
+    """Chat nests what Responses gives at the top."""
+    return either(choice, "function", "custom", "allowed_tools") or choice
 
 
 def with_schema(*formats: Json) -> Json:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from ctxd.messages.dialects.base import (
+    chosen_tool,
     either,
     erased_arguments,
     field,
@@ -80,6 +81,7 @@ class OpenAIChat(Dialect):
                 {"schema": peek(fields, "format", dict)},
             ),
             thinking=peek(fields.get("thinking"), "type", str),
+            chosen=chosen_tool(either(fields, "tool_choice", "function_call")),
         )
 
     def offered(self, functions: list[Json]) -> list[Json]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxd.messages.dialects.base import (
+    chosen_tool,
     erased_arguments,
     field,
     first_positive,
@@ -74,6 +75,7 @@ class OpenAIResponses(Dialect):
             parallel_calls=fields.get("parallel_tool_calls") is not False,
             response=with_schema(peek(fields.get("text"), "format", dict)),
             keeps_reasoning=peek(fields.get("reasoning"), "context", str) == "all_turns",
+            chosen=chosen_tool(fields.get("tool_choice")),
         )
 
     def offered(self, functions: list[Json]) -> list[Json]:
