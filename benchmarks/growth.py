@@ -16,7 +16,7 @@ _STEP_BYTES = 2000
 _MEASURES = (("CPU time", "ms"), ("added memory", "MB"))
 
 
-def _body(text: str) -> dict[str, Any]:
+def tool_loop(text: str) -> dict[str, Any]:
     messages: list[Any] = [{"role": "user", "content": "Fix the build."}]
     for at in range(0, len(text), _STEP_BYTES):
         call = {"type": "tool_use", "id": f"c{at}", "name": "bash", "input": {"command": f"t{at}"}}
@@ -36,15 +36,15 @@ def _offload_and_grep(ctx: Client, text: str) -> None:
 
 def _repair(ctx: Client, text: str) -> None:
     """One message of calls that share an id and have no result."""
-    body = _body("x")
+    body = tool_loop("x")
     body["messages"][1]["content"] *= len(text) // _STEP_BYTES
     ctx.fit(body, window=2_000_000)
 
 
 _WORK: dict[str, Callable[[Client, str], object]] = {
-    "count a request": lambda ctx, text: ctx.count(_body(text)),
-    "fit a request": lambda ctx, text: ctx.fit(_body(text)),
-    "a first turn": lambda ctx, text: ctx.conversation(str(len(text))).prepare(_body(text)),
+    "count a request": lambda ctx, text: ctx.count(tool_loop(text)),
+    "fit a request": lambda ctx, text: ctx.fit(tool_loop(text)),
+    "a first turn": lambda ctx, text: ctx.conversation(str(len(text))).prepare(tool_loop(text)),
     "repair a step": _repair,
     "offload and grep": _offload_and_grep,
 }

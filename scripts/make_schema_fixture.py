@@ -1,10 +1,11 @@
 """Writes a small database with every feature in it, which all later versions must open whole.
 
-Run it once for each schema, and commit the two files that it writes in tests/data.
+Run it once for each schema, and commit the three files that it writes in tests/data.
 """
 
 import json
 import os
+import re
 import shutil
 import sys
 from contextlib import closing
@@ -21,6 +22,9 @@ from ctxd.store.database import Database
 from ctxd.store.migrate import REVISIONS
 
 TENANT = "acme"
+CLAUDE = "claude-sonnet-4-5"
+# The index of the erased message in `reminded`.
+ERASED = 5
 
 _DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
 _SUMMARY = "The build failed in the parser, and the cache was rebuilt."
@@ -40,6 +44,7 @@ def body(steps: int) -> dict[str, Any]:
 
 def fill(ctx: Client) -> dict[str, str]:
     """For a network caller. Returns the references that `read_back` needs."""
+    fill_switched(ctx)
     chat = ctx.conversation("task")
     chat.pin("Never push to main.")
     chat.prepare(body(12))
@@ -60,6 +65,28 @@ def fill(ctx: Client) -> dict[str, str]:
         text = _log(f"file{number}", 1000)
         ctx.record_edit(f"file{number}.txt", before=text, after=f"first\n{text}")
     return {"output": output, "summary": summary}
+
+
+def reminded(steps: int, model: str) -> dict[str, Any]:
+    """Plain messages, which two dialects spell alike, with reminders before the user's words."""
+    messages: list[dict[str, Any]] = [{"role": "user", "content": "Review these logs."}]
+    for step in range(steps):
+        texts = (f"<system-reminder>Step {step}</system-reminder>", f"Now log {step}.")
+        messages += [
+            {"role": "assistant", "content": _log(f"log{step}", 120)},
+            {"role": "user", "content": [{"type": "text", "text": text} for text in texts]},
+        ]
+    return {"model": model, "messages": messages}
+
+
+def fill_switched(ctx: Client) -> None:
+    """A conversation that has changed its dialect, with an erased message and a cut."""
+    chat = ctx.conversation("switched")
+    chat.prepare(reminded(4, "gpt-4o"))
+    chat.prepare(reminded(6, CLAUDE))
+    chat.pin(message=2)
+    chat.redact(ERASED)
+    chat.prepare(reminded(30, CLAUDE), budget=6000)
 
 
 def use_allowance(database: Database, tenant: str) -> None:
@@ -85,10 +112,26 @@ def read_back(ctx: Client, references: dict[str, str]) -> dict[str, Any]:
                 "output": chat.read(references["output"]).data.decode(),
                 "files": chat.file_states(),
             }
+        if listed.id == "switched":
+            seen[listed.id] = read_switched(ctx, listed.id)
     seen["rules"] = [(rule.path, rule.enabled) for rule in ctx.list_rules().rules]
     seen["saved"] = [(kind.kind, kind.events, kind.tokens_saved) for kind in ctx.statistics().kinds]
     as_json: dict[str, Any] = json.loads(json.dumps(seen))
     return as_json
+
+
+def read_switched(ctx: Client, id: str) -> dict[str, Any]:
+    chat = ctx.conversation(id)
+    window = b"".join(message.entry for message in chat.history(window=True).messages).decode()
+    links = sorted(set(re.findall(r"context:([mh][\d.]*\d)", window)))
+    return {
+        "history": [
+            [m.id, m.standing, json.loads(m.entry), [block.text for block in m.blocks]]
+            for m in chat.history().messages
+        ],
+        "links": {link: chat.read(link).data.decode()[:200] for link in links},
+        "pins": [pin.text for pin in chat.describe().pins],
+    }
 
 
 def main(folder: Path) -> None:
@@ -105,6 +148,9 @@ def main(folder: Path) -> None:
             with Client(admin.status().listen_address, token=token) as ctx:
                 references = fill(ctx)
                 expected = {"references": references, "seen": read_back(ctx, references)}
+                for id in ("switched", "fork"):
+                    ctx.conversation(id).export(home.path / "exports")
+                shutil.make_archive(str(database.with_suffix("")), "zip", home.path / "exports")
             with closing(Database(home.database)) as stored:
                 use_allowance(stored, TENANT)
             admin.back_up(home.path / "backup.db")

@@ -27,6 +27,10 @@ def common_requests(dialect, system, tools):
     """Each differs from an earlier one in a single thing that a provider frames."""
     plain = opening(dialect).body()
     bare = {key: value for key, value in plain.items() if key != system}
+    schema = {"type": "json_schema", "schema": SCHEMA}
+    formatted = (
+        {"output_format": schema} if dialect == "anthropic" else {"text": {"format": schema}}
+    )
     return {
         "bare": bare,
         "system": plain,
@@ -36,7 +40,7 @@ def common_requests(dialect, system, tools):
         "forced": plain | tools | {"tool_choice": "required"},
         "named": plain | tools | {"tool_choice": {"type": "tool", "name": "read"}},
         "serial": plain | tools | {"parallel_tool_calls": False},
-        "schema": plain | {"output_format": {"type": "json_schema", "schema": SCHEMA}},
+        "schema": plain | formatted,
         "call": opening(dialect).step("one\ntwo").body(),
         "calls": opening(dialect).step("one\ntwo", '"three"').body(),
     }

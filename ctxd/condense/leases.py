@@ -4,17 +4,20 @@ Starting or ending one commits a revision, so of two daemons that end the same o
 Whoever finds that a lease has run out ends that condensation, so a dead runner leaves none stuck.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from ctxd.condense.values import Answer, Condensation, Content, Phase, RunState
 from ctxd.conversations.registry import Conversations
-from ctxd.conversations.session import Session, Write
+from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
+from ctxd.conversations.transition import Cut, Transition, Write
 from ctxd.errors import Aborted, NotFound, Unavailable
+from ctxd.fitting.plan import Plan
 from ctxd.store import condensations as stored
 from ctxd.store import conversations as stored_conversations
 
@@ -29,32 +32,42 @@ def run_state_of(row: stored.Row) -> RunState:
     return RunState(msgpack.decode(row.outline, type=Condensation), content)
 
 
-def saving(key: int, run_state: RunState) -> Write:
+def saving(run_state: RunState) -> Write:
     name = run_state.condensation.name
     outline, content = msgpack.encode(run_state.condensation), msgpack.encode(run_state.content)
-    return lambda connection: stored.write(connection, key, name, outline, content)
+    return lambda connection, key: stored.write(connection, key, name, outline, content)
 
 
-def row_of(session: Session, name: str) -> stored.Row:
-    with session.database.reading() as connection:
-        if row := stored.read(connection, session.key, name):
+def row_of(snapshot: Snapshot, name: str) -> stored.Row:
+    with snapshot.database.reading() as connection:
+        if row := stored.read(connection, snapshot.key, name):
             return row
     raise not_found()
 
 
-def commit_end(session: Session, row: stored.Row, ended: RunState, **changes: Any) -> RunState:
-    """`changes` are for `Session.commit`."""
-    ended = ended.noting(seconds=max(0.0, session.clock() - row.created))
-    release = partial(stored.end, key=session.key, name=row.name)
-    writes = [*changes.pop("writes", ()), saving(session.key, ended), release]
-    session.commit(Event.CONDENSATION_ENDED, detail=ended.condensation, writes=writes, **changes)
+def commit_end(
+    session: Session,
+    row: stored.Row,
+    ended: RunState,
+    writes: Sequence[Write] = (),
+    plan: Plan | None = None,
+) -> RunState:
+    """`plan` is the one that the condensation has made, if it is applied."""
+    before = after = session.snapshot
+    ended, cut = ended.noting(seconds=max(0.0, before.clock() - row.created)), None
+    done = ended.condensation
+    if plan:
+        after = replace(before, plan=plan)
+        cut = Cut(done.kind, done.tokens_before - done.tokens_after, done.summary_tokens)
+    writes = [*writes, saving(ended), partial(stored.end, name=row.name)]
+    session.commit(Transition(Event.CONDENSATION_ENDED, before, after, done, cut, writes=writes))
     return ended
 
 
 def end_if_running(
     session: Session, name: str, ending: Callable[[stored.Row], RunState]
 ) -> RunState:
-    row = row_of(session, name)
+    row = row_of(session.snapshot, name)
     if row.lease == stored.REVOKED:
         return commit_end(session, row, run_state_of(row).stopped(history_changed()))
     return run_state_of(row) if row.lease is None else ending(row)

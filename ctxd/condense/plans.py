@@ -50,11 +50,11 @@ def resumes_after(history: History, before: int, anchor: bytes) -> bool:
     return history.has(before - 1, anchor) and history.starts_step(before)
 
 
-def checked_boundary(window: Shown, wanted: int) -> int:
-    before = boundary(window.history, wanted)
-    if before - window.plan.first_shown(window.history) > 1:
+def checked_boundary(shown: Shown, wanted: int) -> int:
+    before = boundary(shown.history, wanted)
+    if before - shown.plan.first_shown(shown.history) > 1:
         return before
-    if window.plan.hidden:
+    if shown.plan.hidden:
         problem = "Too little has happened since the last summary. Condense later, or keep fewer."
         raise FailedPrecondition("RECENTLY_CONDENSED", problem)
     problem = (
@@ -70,14 +70,18 @@ def tokens_of(viewer: Viewer, start: int, before: int, plan: Plan) -> int:
     return sum(viewer.segment(step, plan).tokens for step in steps)
 
 
+def messages_shown(history: History, plan: Plan) -> int:
+    return len(history) - plan.first_shown(history) + history.span(0).stop
+
+
 def summary_of(layer: Layer | None) -> Summary | None:
     return Summary(jsonio.utf8(layer.text), layer.before) if layer else None
 
 
-def leaves_room(window: Shown, summary: Summary) -> bool:
+def leaves_room(shown: Shown, summary: Summary) -> bool:
     """A larger summary would push out the recent steps, which matter more."""
-    tokens = window.viewer.counter.tokenizer.count(jsonio.from_utf8(summary.text))
-    return tokens <= _MOST_OF_BUDGET * window.goal.budget
+    tokens = shown.viewer.counter.tokenizer.count(jsonio.from_utf8(summary.text))
+    return tokens <= _MOST_OF_BUDGET * shown.goal.budget
 
 
 def too_large() -> FailedPrecondition:
@@ -85,16 +89,16 @@ def too_large() -> FailedPrecondition:
     return FailedPrecondition("SUMMARY_TOO_LARGE", problem)
 
 
-def condensed(window: Shown, before: int, summary: Summary | None, focus: str = "") -> Plan:
+def condensed(shown: Shown, before: int, summary: Summary | None, focus: str = "") -> Plan:
     """The plan that hides the steps before an entry. Raises unless it makes the window smaller."""
-    goal = replace(window.goal, hide_before=before, summary=summary)
-    plan = window.plan
+    goal = replace(shown.goal, hide_before=before, summary=summary)
+    plan = shown.plan
     if focus and not summary:
-        plan = replace(plan, ledger=focused(plan.ledger, window.history, before, focus))
-    plan = replan(window.viewer, plan, goal)
-    if summary and not (leaves_room(window, summary) and summary.text in plan.record):
+        plan = replace(plan, ledger=focused(plan.ledger, shown.history, before, focus))
+    plan = replan(shown.viewer, plan, goal)
+    if summary and not (leaves_room(shown, summary) and summary.text in plan.record):
         raise too_large()
-    if window.viewer.view(plan).tokens >= window.tokens:
+    if shown.viewer.view(plan).tokens >= shown.tokens:
         problem = (
             "A summary would be no shorter than the messages that it replaces. Condense later."
         )

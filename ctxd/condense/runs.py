@@ -27,10 +27,15 @@ class RunName(NamedTuple):
 
 
 class Runs:
-    def __init__(self, conversations: Conversations, busy: AbstractContextManager[None]) -> None:
+    def __init__(
+        self,
+        conversations: Conversations,
+        busy: AbstractContextManager[None],
+        listeners: list[Callable[[RunName], None]],
+    ) -> None:
+        """`listeners` are called whenever a run has a new state."""
         self._conversations, self._busy = conversations, busy
-        # Called whenever a run has a new state.
-        self.listeners: list[Callable[[RunName], None]] = []
+        self._listeners = listeners
         self._runs: dict[RunName, Run] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._starting: dict[asyncio.Task[Any], tuple[str, str]] = {}
@@ -86,7 +91,7 @@ class Runs:
             log.warning("A background summary failed: %s", ended.message)
 
     def _changed(self, name: RunName) -> None:
-        for listener in self.listeners:
+        for listener in self._listeners:
             listener(name)
 
     def _spawn(self, work: Coroutine[None, None, T]) -> "asyncio.Task[T]":

@@ -30,7 +30,7 @@ class StatelessSubject(Subject):
         self.request, self._earlier = request, _decoded(checkpoint)
         history = History(request.dialect, request.entries())
         goal = target.goal(target.budget, stored=False)
-        self._window = Shown(target.viewer(history), Plan(), goal)
+        self._shown = Shown(target.viewer(history), Plan(), goal)
         wanted = ask.before_message
         if isinstance(wanted, str):
             problem = "Only stored messages have ids. Give before_message_index."
@@ -40,11 +40,11 @@ class StatelessSubject(Subject):
             if not -len(request.frame.leading) <= wanted < len(history):
                 problem = "The request has no message at that index."
                 raise NotFound("MESSAGE_NOT_FOUND", problem, field="before_message_index")
-        super().__init__(ask, target, self._window, wanted, allowance)
+        super().__init__(ask, target, self._shown, wanted, allowance)
 
-    def _cached(self, window: Shown) -> Layer | None:
+    def _cached(self, shown: Shown) -> Layer | None:
         layer = self._earlier
-        is_ours = layer and plans.resumes_after(window.history, layer.before, layer.anchor)
+        is_ours = layer and plans.resumes_after(shown.history, layer.before, layer.anchor)
         return layer if is_ours else None
 
     def keep(self, layer: Layer) -> None:
@@ -54,8 +54,8 @@ class StatelessSubject(Subject):
         pass
 
     def apply(self, run_state: RunState, layer: Layer | None) -> RunState:
-        viewer, target = self._window.viewer, self._target
-        plan = plans.condensed(self._window, self.before, plans.summary_of(layer), self.ask.focus)
+        viewer, target = self._shown.viewer, self._target
+        plan = plans.condensed(self._shown, self.before, plans.summary_of(layer), self.ask.focus)
         outcome = outcome_of(viewer, Plan(), plan, viewer.view(Plan()), target.budget, target.model)
         self.outcome = replace(outcome, changes=[replace(c, reference="") for c in outcome.changes])
         self.checkpoint = msgpack.encode(layer) if layer else b""

@@ -5,102 +5,106 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
-from msgspec.structs import replace
 
 from ctxd.condense import layers, leases, plans
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.plans import Shown
 from ctxd.condense.subject import Subject
-from ctxd.condense.values import Answer, Ask, Condensation, Layer, Phase, RunState
-from ctxd.conversations import learning, pins, turns
+from ctxd.condense.values import Answer, Ask, Layer, Phase, RunState
+from ctxd.conversations import learning, pins
+from ctxd.conversations.goals import goal_of
 from ctxd.conversations.registry import Conversations
-from ctxd.conversations.session import Session, Write
+from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
 from ctxd.conversations.target import Target
+from ctxd.conversations.transition import Transition, Write
 from ctxd.errors import Aborted
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.references import history_reference
 from ctxd.messages import jsonio
 from ctxd.store import condensations as stored
-from ctxd.store import statistics
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 
-def shown_of(session: Session, target: Target, plan: Plan) -> Shown:
-    return Shown(session.viewer(target), plan, turns.goal_of(session, target)[1])
+def shown_of(snapshot: Snapshot, target: Target, plan: Plan) -> Shown:
+    return Shown(snapshot.viewer(target), plan, goal_of(snapshot, target)[1])
 
 
-def expected_tokens(session: Session, target: Target, counted: int, epoch: int) -> int:
+def expected_tokens(snapshot: Snapshot, target: Target, counted: int, epoch: int) -> int:
     """What a turn would report for a count of ctxd's own."""
-    learned = learning.learned_for(session, target.model, target.options.endpoint)
+    learned = learning.learned_for(snapshot, target.model, target.options.endpoint)
     if not learned.calibration.anchored:
         return counted
-    return learning.predict(learned, counted, epoch, len(session.history.turns))
+    return learning.predict(learned, counted, epoch, len(snapshot.history.turns))
 
 
 def begin(conversations: Conversations, ask: Ask, session: Session) -> "StoredSubject | None":
     """Start a condensation, unless there is one of that name, or no call for an automatic one."""
-    with session.database.reading() as connection:
-        if stored.read(connection, session.key, ask.name):
+    snapshot = session.snapshot
+    with snapshot.database.reading() as connection:
+        if stored.read(connection, snapshot.key, ask.name):
             return None
-        running = stored.leases(connection, session.key)
-        if ask.automatic and stored.has_automatic(connection, session.key, session.state.epoch):
+        running = stored.leases(connection, snapshot.key)
+        if ask.automatic and stored.has_automatic(connection, snapshot.key, snapshot.state.epoch):
             return None
     if ask.automatic and (
-        any(lease > session.clock() for lease in running.values())
-        or layers.furthest(session, lambda each: each.ready and each.reach > session.plan.hidden)
+        any(lease > snapshot.clock() for lease in running.values())
+        or layers.furthest(snapshot, lambda each: each.ready and each.reach > snapshot.plan.hidden)
     ):
         return None
-    subject = StoredSubject(conversations, session, ask)
+    subject = StoredSubject(conversations, snapshot, ask)
     for name in () if ask.dry_run or ask.automatic else running:
         why = Aborted("SUPERSEDED", "A newer condensation took its place.")
         leases.cancel(session, name, why)
-    subject.commit_start(session)
+    session.commit(subject.start(session.snapshot))
     return subject
 
 
 class StoredSubject(Subject):
-    def __init__(self, conversations: Conversations, session: Session, ask: Ask) -> None:
-        self._conversations, self._session, self.key = conversations, session, session.key
+    def __init__(self, conversations: Conversations, snapshot: Snapshot, ask: Ask) -> None:
+        self._conversations, self._snapshot, self.key = conversations, snapshot, snapshot.key
         self._saved: RunState | None = None
-        target = session.target()
+        target = snapshot.target()
         settings = target.configuration.settings.condense
         self._lease = settings.lease
-        self._allowance = Allowance(session.database, session.clock, session.tenant, settings)
-        named, window = ask.before_message, shown_of(session, target, session.plan)
-        wanted = None if named is None else pins.message_index(session, named)
-        super().__init__(ask, target, window, wanted, self._allowance)
+        self._allowance = Allowance(snapshot.database, snapshot.clock, snapshot.tenant, settings)
+        named, shown = ask.before_message, shown_of(snapshot, target, snapshot.plan)
+        wanted = None if named is None else pins.message_index(snapshot, named)
+        super().__init__(ask, target, shown, wanted, self._allowance)
         self.started = self.started.noting(
-            tokens_before=expected_tokens(session, target, window.tokens, session.state.epoch),
+            tokens_before=expected_tokens(snapshot, target, shown.tokens, snapshot.state.epoch),
             reference=history_reference(self.anchor),
         )
 
-    def commit_start(self, session: Session) -> None:
-        now, condensation = session.clock(), self.started.condensation
-        epoch = session.state.epoch if self.ask.automatic else None
+    def start(self, snapshot: Snapshot) -> Transition:
+        now, condensation = snapshot.clock(), self.started.condensation
+        epoch = snapshot.state.epoch if self.ask.automatic else None
         lease, outline = now + self._lease, msgpack.encode(condensation)
-        row = stored.Row(self.ask.name, session.revision + 1, now, lease, epoch, outline)
-        writes: list[Write] = [partial(stored.add, key=self.key, row=row)]
-        writes += [self._allowance.start_automatic] if self.ask.automatic else []
-        session.commit(Event.CONDENSATION_STARTED, detail=condensation, writes=writes)
+        row = stored.Row(self.ask.name, snapshot.revision + 1, now, lease, epoch, outline)
+        writes: list[Write] = [partial(stored.add, row=row)]
+        writes += [lambda to, _: self._allowance.start_automatic(to)] * self.ask.automatic
+        return Transition(
+            Event.CONDENSATION_STARTED, snapshot, snapshot, condensation, writes=writes
+        )
 
-    def _cached(self, window: Shown) -> Layer | None:
+    def _cached(self, shown: Shown) -> Layer | None:
         return layers.furthest(
-            self._session, lambda each: each.recipe == self.recipe and each.reach <= self.before
+            self._snapshot, lambda each: each.recipe == self.recipe and each.reach <= self.before
         )
 
     def keep(self, layer: Layer) -> None:
         with self._conversations.database.writing(concurrent=True) as connection:
             self._renew(connection)
-            self._storing(layer, ready=False)(connection)
+            self._storing(layer, ready=False)(connection, self.key)
 
     def renew(self, run_state: RunState) -> Answer | None:
         with self._conversations.database.writing(concurrent=True) as connection:
             answer = self._renew(connection)
             if run_state is not self._saved:
-                leases.saving(self.key, run_state)(connection)
+                leases.saving(run_state)(connection, self.key)
         self._saved = run_state
         return msgpack.decode(answer, type=Answer) if answer else None
 
@@ -112,55 +116,47 @@ class StoredSubject(Subject):
 
     def _end(self, ending: Callable[[Session, stored.Row], RunState]) -> RunState:
         def change(session: Session) -> RunState:
-            if session.key != self.key:
+            if session.snapshot.key != self.key:
                 raise leases.history_changed()
             return leases.end_if_running(session, self.ask.name, partial(ending, session))
 
-        return self._conversations.update(self._session.tenant, self._session.id, change)
+        return self._conversations.update(self._snapshot.tenant, self._snapshot.id, change)
 
     def _applied(
         self, session: Session, row: stored.Row, run_state: RunState, layer: Layer | None
     ) -> RunState:
-        history = session.history
+        snapshot, history = session.snapshot, session.snapshot.history
         if (
             not plans.resumes_after(history, self.before, self.anchor)
             or history.step_of(self.before) > history.newest_answered
         ):
             return leases.commit_end(session, row, run_state.stopped(leases.history_changed()))
-        target, epoch = session.target(), session.state.epoch
-        window = shown_of(session, target, session.plan)
-        before = expected_tokens(session, target, window.tokens, epoch)
+        target, epoch = snapshot.target(), snapshot.state.epoch
+        shown = shown_of(snapshot, target, snapshot.plan)
+        before = expected_tokens(snapshot, target, shown.tokens, epoch)
         run_state = run_state.noting(tokens_before=before)
         # Cuts look for a summary only if the settings name a model.
         is_awaited = target.configuration.settings.condense.summarisers and not self.ask.dry_run
         summary = plans.summary_of(layer)
-        if summary and not plans.leaves_room(window, summary):
+        if summary and not plans.leaves_room(shown, summary):
             raise plans.too_large()
-        if layer and (self.ask.automatic or (is_awaited and session.plan.hidden >= self.before)):
+        if layer and (self.ask.automatic or (is_awaited and snapshot.plan.hidden >= self.before)):
             tokens = target.counter.tokenizer.count(layer.text)
             run_state = run_state.noting(state=Phase.READY, summary_tokens=tokens)
             # It is counted by the cut that uses it.
             writes = [self._storing(layer, ready=True)]
             ready = run_state.showing(summary=layer.text)
             return leases.commit_end(session, row, ready, writes=writes)
-        plan = plans.condensed(window, self.before, summary, self.ask.focus)
-        after = expected_tokens(session, target, window.viewer.view(plan).tokens, epoch + 1)
-        run_state = plans.with_record(run_state, window.viewer, plan).noting(
+        plan = plans.condensed(shown, self.before, summary, self.ask.focus)
+        after = expected_tokens(snapshot, target, shown.viewer.view(plan).tokens, epoch + 1)
+        run_state = plans.with_record(run_state, shown.viewer, plan).noting(
             state=Phase.PREVIEWED if self.ask.dry_run else Phase.APPLIED,
             tokens_after=after,
             reference=history_reference(history.ids[plan.hidden - 1]),
         )
         if self.ask.dry_run:
             return leases.commit_end(session, row, run_state)
-        return leases.commit_end(
-            session,
-            row,
-            run_state,
-            plan=plan,
-            undone_by=session.state.plan,
-            state=replace(session.state, epoch=epoch + 1),
-            writes=[_counting(session, run_state.condensation)],
-        )
+        return leases.commit_end(session, row, run_state, plan=plan)
 
     def _renew(self, connection: "Connection") -> bytes | None:
         lease = self._conversations.clock() + self._lease
@@ -171,11 +167,4 @@ class StoredSubject(Subject):
 
     def _storing(self, layer: Layer, *, ready: bool) -> Write:
         header = stored.SummaryHeader(layer.anchor, self.recipe, layer.before, ready)
-        return partial(
-            stored.add_summary, key=self.key, header=header, text=jsonio.utf8(layer.text)
-        )
-
-
-def _counting(session: Session, done: Condensation) -> Write:
-    saved = done.tokens_before - done.tokens_after
-    return lambda to: statistics.record(to, session.tenant, done.kind, saved, done.summary_tokens)
+        return partial(stored.add_summary, header=header, text=jsonio.utf8(layer.text))

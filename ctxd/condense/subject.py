@@ -35,54 +35,54 @@ class Subject(ABC):
     """Its methods block. Making one applies the guards, and copies what a model is to read."""
 
     def __init__(
-        self, ask: Ask, target: Target, window: Shown, wanted: int | None, allowance: Allowance
+        self, ask: Ask, target: Target, shown: Shown, wanted: int | None, allowance: Allowance
     ) -> None:
         """`wanted` is the first entry to keep, if the ask names a message."""
-        settings, history = target.configuration.settings.condense, window.history
+        settings, history = target.configuration.settings.condense, shown.history
         summariser = summariser_for(ask, target)
         if wanted is None:
             wanted = len(history) - (ask.keep_last or settings.keep_last)
-        self.ask, self.before = ask, plans.checked_boundary(window, wanted)
+        self.ask, self.before = ask, plans.checked_boundary(shown, wanted)
         self.anchor = history.ids[self.before - 1]
         # A background summary needs no fallback: the next cut writes the built-in one anyway.
         self.may_fall_back = settings.fallback and not (ask.no_fallback or ask.automatic)
         name = ask.summariser or settings.summariser
         started = RunState(
-            Condensation(ask.name, name, automatic=ask.automatic, tokens_before=window.tokens),
+            Condensation(ask.name, name, automatic=ask.automatic, tokens_before=shown.tokens),
             Content((Progress(Stage.READING),)),
         )
-        self.started = plans.measured(started, window.viewer, self.before)
+        self.started = plans.measured(started, shown.viewer, self.before)
         self.job: Job | None = None
         if not summariser:
             return
         if not ask.automatic:
             summariser.check()
             # Spend nothing where even the record with no model's text in it is no gain.
-            plans.condensed(window, self.before, None)
+            plans.condensed(shown, self.before, None)
         words = min(
             max(_FEWEST_WORDS, _WORDS_BY_SOURCE * self.started.condensation.original_tokens),
-            max(_FEWEST_WORDS, _WORDS_BY_BUDGET * window.goal.budget),
+            max(_FEWEST_WORDS, _WORDS_BY_BUDGET * shown.goal.budget),
             _WORDS_BY_LIMIT * output_limit(summariser),
         )
         brief = Brief(ask.prompt or settings.prompt, ask.focus, int(words))
         recipe = [summariser.identity, output_limit(summariser), brief.system, brief.focus]
         self.recipe = digest(jsonio.dumps(recipe))
-        base = self._base(window)
+        base = self._base(shown)
         first = history.span(0).stop
         steps = steps_between(history, base.before if base else first, self.before)
         self.job = Job(summariser, brief, allowance, history.entries[:first], base, steps)
 
-    def _base(self, window: Shown) -> Layer | None:
+    def _base(self, shown: Shown) -> Layer | None:
         """The summary that leaves the least to read."""
-        layers = [] if self.ask.fresh else [self._cached(window)]
-        if shown := window.plan.summary:
-            anchor = window.history.ids[shown.before - 1]
-            layers.append(Layer(jsonio.from_utf8(shown.text), shown.before, anchor))
+        layers = [] if self.ask.fresh else [self._cached(shown)]
+        if summary := shown.plan.summary:
+            anchor = shown.history.ids[summary.before - 1]
+            layers.append(Layer(jsonio.from_utf8(summary.text), summary.before, anchor))
         usable = (layer for layer in layers if layer and layer.before <= self.before)
         return max(usable, key=lambda layer: layer.before, default=None)
 
     @abstractmethod
-    def _cached(self, window: Shown) -> Layer | None:
+    def _cached(self, shown: Shown) -> Layer | None:
         """An earlier summary of the start of this history."""
 
     @abstractmethod

@@ -1,17 +1,23 @@
-"""How other features take part in a conversation, without it knowing them."""
+"""How other features have a say in a turn: they get a snapshot, and answer with data."""
 
 from collections.abc import Set
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from ctxd.conversations.session import Session, Write
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Target
-from ctxd.fitting.outcome import Outcome
+from ctxd.conversations.transition import Write
 from ctxd.fitting.plan import Plan, Summary
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+
+class PendingTurn(Struct, frozen=True):
+    # It has the history of the turn being decided, and the last turn's plan and state.
+    snapshot: Snapshot
+    target: Target
+    # The plan so far.
+    plan: Plan
+    # Whether the caller may use the daemon's disk.
+    local: bool
 
 
 class Advice(Struct, frozen=True):
@@ -19,8 +25,9 @@ class Advice(Struct, frozen=True):
     notice: str = ""
     # Cut now, whatever the size: hide the steps before this entry's.
     hide_before: int = 0
-    # Runs in the turn's transaction. It does not run for a dry run or a refused turn.
+    # Both take effect only if the turn is committed: rows to write, and the memo that mirrors them.
     write: Write | None = None
+    memo: object = None
 
 
 class CutAdvice(Struct, frozen=True):
@@ -31,23 +38,9 @@ class CutAdvice(Struct, frozen=True):
 
 
 class Adviser:
-    """Sessions are locked, and hold the history of the turn being prepared."""
-
-    def before_turn(self, session: Session, target: Target, plan: Plan) -> Advice | None:
+    def before_turn(self, pending: PendingTurn) -> Advice | None:
         """Called on every turn, so it must be quick when it has nothing to say."""
         return None
 
-    def before_cut(self, session: Session, target: Target, plan: Plan) -> CutAdvice | None:
+    def before_cut(self, pending: PendingTurn) -> CutAdvice | None:
         return None
-
-    def after_turn(self, session: Session, target: Target, outcome: Outcome) -> None:
-        """The turn is stored."""
-
-    def copy(self, connection: "Connection", source: int, target: int) -> None:
-        """Give a fork its own copy of a conversation's rows. The arguments are keys."""
-
-    def before_delete(self, connection: "Connection", key: int) -> None:
-        """Remove what deleting the conversation's own rows would leave behind."""
-
-    def redact(self, connection: "Connection", key: int) -> None:
-        """A message is being erased: delete the rows that may quote it, such as summaries."""

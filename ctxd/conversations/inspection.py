@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from ctxd.conversations.pins import pinned_entries
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.fitting.plan import Edit
 from ctxd.fitting.references import history_reference, message_reference
 from ctxd.messages.model import Entry
@@ -36,16 +36,16 @@ class Inspected(Struct, frozen=True):
     edits: dict[int, Edit]
 
 
-def history_from(session: Session, offset: int) -> Iterator[Inspected]:
-    inspector = _Inspector(session)
-    for index in range(offset, len(session.history)):
+def history_from(snapshot: Snapshot, offset: int) -> Iterator[Inspected]:
+    inspector = _Inspector(snapshot)
+    for index in range(offset, len(snapshot.history)):
         yield inspector.original(index)
 
 
-def window_from(session: Session, offset: int) -> Iterator[Inspected]:
-    inspector, plan = _Inspector(session), session.plan
-    record = session.viewer().note(plan.record).items[0] if plan.record else None
-    sent = [pair for s in session.view().segments for pair in zip(s.items, s.costs, strict=True)]
+def window_from(snapshot: Snapshot, offset: int) -> Iterator[Inspected]:
+    inspector, plan = _Inspector(snapshot), snapshot.plan
+    record = snapshot.viewer().note(plan.record).items[0] if plan.record else None
+    sent = [pair for s in snapshot.view().segments for pair in zip(s.items, s.costs, strict=True)]
     for item, cost in sent[offset:]:
         if item.source != ADDED:
             own = inspector.original(item.source)
@@ -53,19 +53,19 @@ def window_from(session: Session, offset: int) -> Iterator[Inspected]:
                 own.id, own.index, item.entry, own.standing, own.tokens, cost.tokens, own.edits
             )
         elif item is record:
-            id = history_reference(session.history.ids[plan.hidden - 1])
+            id = history_reference(snapshot.history.ids[plan.hidden - 1])
             yield Inspected(id, -1, item.entry, Standing.RECORD, cost.tokens, cost.tokens, {})
         else:
             yield Inspected("", -1, item.entry, Standing.ADDED, cost.tokens, cost.tokens, {})
 
 
 class _Inspector:
-    def __init__(self, session: Session) -> None:
-        self._history, self._plan, self._viewer = session.history, session.plan, session.viewer()
-        self._pinned = set(pinned_entries(session.history, session.attachments.pins).values())
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._history, self._plan, self._viewer = snapshot.history, snapshot.plan, snapshot.viewer()
+        self._pinned = set(pinned_entries(snapshot.history, snapshot.properties.pins).values())
         self._whole: dict[int, int] = {}
         self._sent: dict[int, int] = {}
-        for segment in session.view().segments:
+        for segment in snapshot.view().segments:
             for item, cost in zip(segment.items, segment.costs, strict=True):
                 self._sent[item.source] = self._sent.get(item.source, 0) + cost.tokens
 

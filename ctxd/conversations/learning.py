@@ -3,9 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.conversations.session import Session
-from ctxd.conversations.state import Attachments, Event, Learned, Turn, learned_key
+from ctxd.conversations.loading import stored_turn
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Event, Learned, Turn, learned_key
 from ctxd.conversations.target import Target
+from ctxd.conversations.transition import Transition
 from ctxd.fitting.goal import Goal
 from ctxd.models.budget import Budget
 from ctxd.models.family import Vendor, family_of
@@ -28,12 +30,13 @@ class UsageReport(Struct, frozen=True):
 
 
 class Recovery(Struct, frozen=True):
+    overflow: bool
     retry: bool
     retries_left: int
 
 
-def learned_for(session: Session, model: str, endpoint: str) -> Learned:
-    known = session.attachments.learned.get(learned_key(model, endpoint))
+def learned_for(snapshot: Snapshot, model: str, endpoint: str) -> Learned:
+    known = snapshot.properties.learned.get(learned_key(model, endpoint))
     return known or Learned(Calibration.for_model(model))
 
 
@@ -63,33 +66,36 @@ def predict(learned: Learned, counted: int, epoch: int, user_turns: int) -> int:
     return learned.calibration.predict(counted, extends=extends, new_turn=new_turn)
 
 
-def record_usage(session: Session, turn_id: int, reported: int) -> UsageReport:
+def record_usage(
+    snapshot: Snapshot, turn_id: int, reported: int
+) -> tuple[Transition | None, UsageReport]:
     """A report for a turn that is no newer than the last one reported teaches nothing."""
-    turn_id = turn_id or session.state.turn
-    turn = session.turn(turn_id)
-    learned = learned_for(session, turn.model, turn.endpoint)
+    turn_id = turn_id or snapshot.state.turn
+    turn = stored_turn(snapshot, turn_id)
+    learned = learned_for(snapshot, turn.model, turn.endpoint)
     observed = _observation(learned, turn, reported)
     usage = UsageReport(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
-    if turn_id > learned.usage_turn:
-        learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
-        ceiling = learned.ceiling and max(learned.ceiling, turn.counted)
-        attachments = _with(session, turn, replace(learned, usage_turn=turn_id, ceiling=ceiling))
-        state = replace(session.state, overflows=0)
-        session.commit(Event.USAGE, detail=usage, state=state, attachments=attachments)
-    return usage
+    if turn_id <= learned.usage_turn:
+        return None, usage
+    learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
+    ceiling = learned.ceiling and max(learned.ceiling, turn.counted)
+    after = _with(snapshot, turn, replace(learned, usage_turn=turn_id, ceiling=ceiling))
+    return Transition(Event.USAGE, snapshot, after, detail=usage), usage
 
 
-def report_overflow(session: Session, turn_id: int, error: ProviderError) -> Recovery:
-    turn_id = turn_id or session.state.turn
-    turn = session.turn(turn_id)
-    learned = learned_for(session, turn.model, turn.endpoint)
+def report_overflow(
+    snapshot: Snapshot, turn_id: int, error: ProviderError
+) -> tuple[Transition | None, Recovery]:
+    turn_id = turn_id or snapshot.state.turn
+    turn, transition = stored_turn(snapshot, turn_id), None
+    learned = learned_for(snapshot, turn.model, turn.endpoint)
     if error.overflow and turn_id > learned.overflow_turn:
         learned = replace(_limited(learned, turn, error), overflow_turn=turn_id)
-        state = replace(session.state, overflows=session.state.overflows + 1)
-        session.commit(Event.OVERFLOW, state=state, attachments=_with(session, turn, learned))
-    left = MAX_OVERFLOW_RETRIES - session.state.overflows
+        transition = Transition(Event.OVERFLOW, snapshot, _with(snapshot, turn, learned))
+    left = MAX_OVERFLOW_RETRIES - (transition or snapshot).state.overflows
     output_fills_it = bool(error.limit and (error.output_tokens or 0) >= error.limit)
-    return Recovery(error.overflow and left >= 0 and not output_fills_it, max(0, left))
+    retry = error.overflow and left >= 0 and not output_fills_it
+    return transition, Recovery(error.overflow, retry, max(0, left))
 
 
 def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
@@ -124,6 +130,6 @@ def _calibrated(learned: Learned, turn: Turn, observed: Observation) -> Learned:
     return replace(learned, calibration=calibration, epoch=turn.epoch, user_turns=turn.user_turns)
 
 
-def _with(session: Session, turn: Turn, learned: Learned) -> Attachments:
-    every = session.attachments.learned | {learned_key(turn.model, turn.endpoint): learned}
-    return replace(session.attachments, learned=every)
+def _with(snapshot: Snapshot, turn: Turn, learned: Learned) -> Snapshot:
+    every = snapshot.properties.learned | {learned_key(turn.model, turn.endpoint): learned}
+    return snapshot.with_properties(learned=every)

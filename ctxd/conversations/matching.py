@@ -5,16 +5,19 @@ whose bytes are new get parsed.
 """
 
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from itertools import compress, count, dropwhile, takewhile
+from operator import ne
 
 from msgspec import Struct, msgpack
 
+from ctxd.conversations.loading import branch
 from ctxd.conversations.pins import is_pin_note
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import State, Turn
 from ctxd.fitting.references import record_reference
 from ctxd.fitting.view import View
 from ctxd.messages.entries import digest, lasting, read_entry
+from ctxd.messages.layout import respelled
 from ctxd.messages.model import Entry
 from ctxd.messages.request import Request
 from ctxd.store import conversations as stored
@@ -36,52 +39,62 @@ class Match(Struct, frozen=True):
     echoes: dict[tuple[bytes, int], bytes] = {}
 
 
-def match_appended(session: Session, entries: list[Entry]) -> Match:
-    return Match(len(session.history), entries, _unmarked(session))
+def match_appended(snapshot: Snapshot, entries: list[Entry]) -> Match:
+    return Match(len(snapshot.history), entries, _unmarked(snapshot))
 
 
-def match_whole(session: Session, request: Request, last: View | None) -> Match:
-    history = session.history
-    agreed, swaps = _agreement(session, request, history.entries)
-    if agreed == len(request.history) or not session.key:
+def match_whole(snapshot: Snapshot, request: Request, last: View | None) -> Match:
+    history = snapshot.history
+    agreed, swaps = _agreement(snapshot, request, history.raws, history.entries)
+    if agreed == len(request.history) or not snapshot.key:
         return Match(agreed, request.entries(agreed), swaps, is_whole=True)
     partly = None
     may_be_view = last and agreed < len(last.items) and last.agreement_with(history) == agreed
     if last and may_be_view:
-        echoed, swapped = _agreement(session, request, [item.entry for item in last.items])
+        sent = [item.entry for item in last.items]
+        echoed, swapped = _agreement(snapshot, request, [entry.raw for entry in sent], sent)
         if echoed > agreed:
-            partly = _from_view(session, request, last, echoed, swapped)
+            partly = _from_view(snapshot, request, last, echoed, swapped)
             if echoed == len(last.items):
                 return partly
     new = request.entries(agreed)
     # An erased note has left the plan, so the last view no longer ends with it.
-    departs = agreed < len(history) or new[0].identity in session.attachments.redactions
-    earlier = _from_earlier_view(session, agreed, new) if departs else None
-    earlier = earlier or partly or _from_record(session, agreed, new)
+    departs = agreed < len(history) or new[0].identity in snapshot.properties.redactions
+    earlier = _from_earlier_view(snapshot, agreed, new) if departs else None
+    earlier = earlier or partly or _from_record(snapshot, agreed, new)
     return earlier or Match(agreed, new, swaps, is_whole=True)
 
 
 def _agreement(
-    session: Session, request: Request, known: Sequence[Entry]
+    snapshot: Snapshot, request: Request, raws: list[bytes], known: Sequence[Entry]
 ) -> tuple[int, dict[int, Entry]]:
     """How many entries the request shares with the known ones, and which it spells differently."""
+    history = snapshot.history
     swaps: dict[int, Entry] = {}
-    pairs = enumerate(zip(request.history, known, strict=False))
-    for index in [index for index, (raw, entry) in pairs if raw != entry.raw]:
-        position = index + len(request.frame.leading)
-        entry = read_entry(request.dialect, request.history[index], position)
-        if known[index].identity not in (entry.identity, session.identity_of(entry)):
+    for index in list(compress(count(), map(ne, request.history, raws))):
+        raw = request.history[index]
+        if raws is history.raws and history.is_spelled(index, raw):
+            continue
+        entry = read_entry(request.dialect, raw, index + len(request.frame.leading))
+        if not _is_same(snapshot, known[index], entry):
             return index, swaps
         if not known[index].redacted:
-            swaps[index] = entry
+            swaps[index] = respelled(known[index], entry)
     return min(len(request.history), len(known)), swaps
 
 
+def _is_same(snapshot: Snapshot, known: Entry, entry: Entry) -> bool:
+    if known.identity in (entry.identity, snapshot.tombstones.identity_of(entry)):
+        return True
+    # An earlier ctxd may have stored it under another identity than this one would give it.
+    return read_entry(snapshot.history.dialect, known.raw).identity == entry.identity
+
+
 def _from_view(
-    session: Session, request: Request, view: View, echoed: int, swapped: dict[int, Entry]
+    snapshot: Snapshot, request: Request, view: View, echoed: int, swapped: dict[int, Entry]
 ) -> Match:
     """The request opens with the first entries of the last view."""
-    swaps, echoes, kept = _unmarked(session), {}, session.plan.hidden
+    swaps, echoes, kept = _unmarked(snapshot), {}, snapshot.plan.hidden
     for index, item in enumerate(view.items[:echoed]):
         entry = swapped.get(index, item.entry)
         kept = max(kept, item.source + 1)
@@ -89,28 +102,32 @@ def _from_view(
             swaps[item.source] = entry
         elif b'"ctxd"' not in entry.raw and not any(b.ephemeral for b in entry.message.blocks):
             echoes[entry.identity, item.source] = entry.raw
-    entries = session.history.entries
+    entries = snapshot.history.entries
     kept = len(entries) if echoed == len(view.items) else kept
     swaps = {i: entry for i, entry in swaps.items() if i < kept and entry is not entries[i]}
     return Match(kept, request.entries(echoed), swaps, is_echo=True, echoes=echoes)
 
 
-def _from_earlier_view(session: Session, agreed: int, new: list[Entry]) -> Match | None:
-    with session.database.reading() as connection:
-        revisions = stored.views_departing_at(connection, session.key, agreed)
+def _from_earlier_view(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | None:
+    with snapshot.database.reading() as connection:
+        revisions = stored.views_departing_at(connection, snapshot.key, agreed)
         turns = [(msgpack.decode(each.detail, type=Turn), each) for each in revisions]
-        identities = list(map(session.identity_of, session.history.entries[:agreed] + new))
+        sent = snapshot.history.entries[:agreed] + new if turns else []
+        identities = list(map(snapshot.tombstones.identity_of, sent))
         for turn, revision in sorted(turns, key=lambda pair: (pair[0].view_length, pair[1]))[::-1]:
             length = turn.view_length
             if agreed < length <= len(identities) and digest(*identities[:length]) == turn.view_id:
                 state = msgpack.decode(revision.state, type=State)
-                kept, others = session.branch(connection, state.head, state.length)
-                swaps = {i: entry for i, entry in _unmarked(session).items() if i < kept}
-                return Match(kept, others + new[length - agreed :], swaps, is_echo=True)
+                earlier = branch(connection, snapshot, state.head, state.length)
+                kept = earlier.shared_with(snapshot.history)
+                swaps = {i: entry for i, entry in _unmarked(snapshot).items() if i < kept}
+                return Match(
+                    kept, earlier.entries[kept:] + new[length - agreed :], swaps, is_echo=True
+                )
     return None
 
 
-def _from_record(session: Session, agreed: int, new: list[Entry]) -> Match | None:
+def _from_record(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | None:
     """A fitted body that was edited or rewound: its record gives way to what it stood for."""
     opening = list(takewhile(lambda entry: not entry.message.from_model, new))
     records = (
@@ -119,14 +136,13 @@ def _from_record(session: Session, agreed: int, new: list[Entry]) -> Match | Non
         if e.message.blocks
     )
     at, reference = next((pair for pair in records if pair[1]), (0, None))
-    if not reference or agreed > session.history.span(0).stop:
+    if not reference or agreed > snapshot.history.span(0).stop:
         return None
-    with session.database.reading() as connection:
-        last = nodes.find(connection, session.key, reference.node)
+    with snapshot.database.reading() as connection:
+        last = nodes.find(connection, snapshot.key, reference.node)
         if not last:
             return None
-        kept, others = session.branch(connection, last.id, last.position + 1)
-    originals = session.history.entries[:kept] + others
+        originals = branch(connection, snapshot, last.id, last.position + 1).entries
     hidden = list(dropwhile(lambda entry: not entry.message.from_model, originals))
     known = {entry.identity for entry in hidden}
     task, rest = ([e for e in part if not is_pin_note(e)] for part in (new[:at], new[at + 1 :]))
@@ -135,12 +151,12 @@ def _from_record(session: Session, agreed: int, new: list[Entry]) -> Match | Non
     first = next(resumes, None)
     rest = [e for e in rest if e.identity not in known] if first is None else rest[first:]
     entries = task + hidden + rest
-    swaps = {index: entry for index, entry in _unmarked(session).items() if index < agreed}
+    swaps = {index: entry for index, entry in _unmarked(snapshot).items() if index < agreed}
     return Match(agreed, entries, swaps, is_echo=True)
 
 
-def _unmarked(session: Session) -> dict[int, Entry]:
+def _unmarked(snapshot: Snapshot) -> dict[int, Entry]:
     """Markers in entries that the host has not sent again are stale, and providers allow few."""
-    history = session.history
+    history = snapshot.history
     stale = {i: lasting(history.dialect, history.entries[i]) for i in history.marked}
     return {index: entry for index, entry in stale.items() if entry is not history.entries[index]}

@@ -4,8 +4,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Pin
+from ctxd.conversations.transition import Transition
 from ctxd.errors import InvalidArgument, NotFound, ResourceExhausted
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Note, Plan
@@ -19,39 +20,41 @@ MAX_PINS = 1000
 _HEADING = b"[Pinned. This holds for the whole conversation.]\n"
 
 
-def pin_text(session: Session, text: str) -> Pin:
+def pin_text(snapshot: Snapshot, text: str) -> tuple[Transition | None, str]:
+    """Gives the pin's id, as `pin_message` does."""
     if not text.strip():
         raise InvalidArgument("EMPTY_PIN", "A pin needs some text.")
     data = jsonio.utf8(text)
-    return _add(session, Pin(f"p{digest(data).hex()[:12]}", data))
+    return _add(snapshot, Pin(f"p{digest(data).hex()[:12]}", data))
 
 
-def pin_message(session: Session, index: int) -> Pin:
-    entry = session.history.entries[index]
-    # The text stands in if the message is not there, as after a switch to another dialect.
+def pin_message(snapshot: Snapshot, message: str | int) -> tuple[Transition | None, str]:
+    index = message_index(snapshot, message)
+    entry = snapshot.history.entries[index]
+    # The text is sent if the message is not there, as after a switch to another dialect.
     texts = (block.words or fenced(block.text) for block in entry.message.blocks if block.text)
-    id = message_reference(session.history.ids[index])
-    return _add(session, Pin(id, jsonio.utf8("\n".join(texts)), entry.identity, index))
+    id = message_reference(snapshot.history.ids[index])
+    return _add(snapshot, Pin(id, jsonio.utf8("\n".join(texts)), entry.identity, index))
 
 
-def unpin(session: Session, id_or_text: str) -> bool:
-    pins, text = session.attachments.pins, jsonio.utf8(id_or_text)
+def unpin(snapshot: Snapshot, id_or_text: str) -> tuple[Transition | None, bool]:
+    pins, text = snapshot.properties.pins, jsonio.utf8(id_or_text)
     kept = tuple(pin for pin in pins if pin.id != id_or_text and pin.text != text)
-    if kept != pins:
-        session.commit(Event.PINS, attachments=replace(session.attachments, pins=kept))
-    return kept != pins
+    if kept == pins:
+        return None, False
+    return Transition(Event.PINS, snapshot, snapshot.with_properties(pins=kept)), True
 
 
-def message_index(session: Session, message: str | int) -> int:
+def message_index(snapshot: Snapshot, message: str | int) -> int:
     """Where a message is in the history, from its id or its index in the host's request."""
-    history = session.history
+    history = snapshot.history
     if isinstance(message, int):
-        if message >= 0 and session.last_turn and session.last_turn.echoed:
+        if message >= 0 and snapshot.last and snapshot.last.turn.echoed:
             problem = (
                 "A fitted body's indexes are not the history's. Use an id or a negative index."
             )
             raise InvalidArgument("AMBIGUOUS_INDEX", problem)
-        setup = session.attachments.setup
+        setup = snapshot.properties.setup
         index = (
             message + len(history) if message < 0 else message - len(setup.leading if setup else ())
         )
@@ -103,7 +106,7 @@ def is_pin_note(entry: Entry) -> bool:
 def end_of(history: History) -> int:
     """Where a note goes so as to come last, but before a reply that the host has begun."""
     span = history.span(history.newest_answered)
-    # Hosts take their own notes off the end again, so those are no anchor.
+    # A host may remove its own notes next turn, so ours must not be placed by them.
     lasting = (i for i in reversed(span) if not _is_injected(history.entries[i].message))
     return next(lasting, span.stop - 1)
 
@@ -112,11 +115,11 @@ def _is_injected(message: Message) -> bool:
     return all(block.origin is Origin.INJECTED for block in message.blocks)
 
 
-def _add(session: Session, pin: Pin) -> Pin:
-    pins = session.attachments.pins
-    if all(other.id != pin.id for other in pins):
-        if len(pins) >= MAX_PINS:
-            problem = f"A conversation may have {MAX_PINS:,} pins. Unpin some."
-            raise ResourceExhausted("TOO_MANY_PINS", problem)
-        session.commit(Event.PINS, attachments=replace(session.attachments, pins=(*pins, pin)))
-    return pin
+def _add(snapshot: Snapshot, pin: Pin) -> tuple[Transition | None, str]:
+    pins = snapshot.properties.pins
+    if any(other.id == pin.id for other in pins):
+        return None, pin.id
+    if len(pins) >= MAX_PINS:
+        problem = f"A conversation may have {MAX_PINS:,} pins. Unpin some."
+        raise ResourceExhausted("TOO_MANY_PINS", problem)
+    return Transition(Event.PINS, snapshot, snapshot.with_properties(pins=(*pins, pin))), pin.id

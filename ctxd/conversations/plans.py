@@ -2,9 +2,12 @@
 
 from msgspec.structs import replace
 
+from ctxd.conversations.goals import present_outcome
+from ctxd.conversations.loading import stored_plan
 from ctxd.conversations.matching import Match
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import FIRST_PLAN, Snapshot
 from ctxd.conversations.state import Event
+from ctxd.conversations.transition import Transition
 from ctxd.errors import FailedPrecondition
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
@@ -12,27 +15,31 @@ from ctxd.messages.model import Entry
 from ctxd.store import conversations as stored
 
 
-def plan_for_branch(session: Session, unchanged: int) -> tuple[Plan, int | None]:
-    """The plan for a history whose first entries are unchanged, and what undoing it brings back."""
-    history, plan = session.history, session.plan
+def plan_for_branch(snapshot: Snapshot, unchanged: int) -> tuple[Plan, stored.PlanHeader | None]:
+    """The plan for a history whose first entries are unchanged.
+
+    Unless it is the snapshot's own plan, it comes with the header of the one that it resumes.
+    """
+    history, plan = snapshot.history, snapshot.plan
     if plan.hidden <= unchanged and history.starts_step(plan.hidden):
-        return plan.within(unchanged), session.plan_parent
-    with session.database.reading() as connection:
-        for header in stored.plan_headers(connection, session.key):
+        kept = plan.within(unchanged)
+        return kept, None if kept is plan else snapshot.plan_header
+    with snapshot.database.reading() as connection:
+        for header in stored.plan_headers(connection, snapshot.key):
             if header.reach and history.has(header.reach - 1, header.anchor):
-                earlier, _ = session.stored_plan(connection, header.id)
+                earlier, _ = stored_plan(connection, snapshot.key, header.id)
                 if history.starts_step(earlier.hidden):
-                    return earlier, header.parent
-    return plan.restored().within(unchanged), None
+                    return earlier, header
+    return plan.restored().within(unchanged), FIRST_PLAN
 
 
-def changed_reminders(session: Session, match: Match) -> set[tuple[int, int]]:
+def changed_reminders(snapshot: Snapshot, match: Match) -> set[tuple[int, int]]:
     """The edited blocks that the host has since replaced. Only an ephemeral one can be."""
     return {
         (index, position)
         for index, entry in match.swaps.items()
-        for position in session.plan.edits.get(index, ())
-        if _text_at(entry, position) != _text_at(session.history.entries[index], position)
+        for position in snapshot.plan.edits.get(index, ())
+        if _text_at(entry, position) != _text_at(snapshot.history.entries[index], position)
     }
 
 
@@ -49,26 +56,22 @@ def without_edits(plan: Plan, stale: set[tuple[int, int]]) -> Plan:
     return replace(plan, edits={index: own for index, own in edits.items() if own})
 
 
-def undo(session: Session, request_id: str) -> None:
-    """Go back to the plan before the last cut or condensation."""
-    history = session.history
-    with session.database.reading() as connection:
-        recent = session.revision - 100
-        if request_id and stored.has_request(connection, session.key, request_id, recent):
-            return
-        if session.plan_parent is None:
+def undo(snapshot: Snapshot, request_id: str) -> tuple[Transition | None, tuple[int, int]]:
+    """Go back to the plan before the last cut. Gives the revision and the window's tokens after."""
+    history, parent = snapshot.history, snapshot.plan_header.parent
+    with snapshot.database.reading() as connection:
+        recent = snapshot.revision - 100
+        if request_id and stored.has_request(connection, snapshot.key, request_id, recent):
+            return None, (snapshot.revision, present_outcome(snapshot).tokens)
+        if parent is None:
             raise FailedPrecondition("NOTHING_TO_UNDO", "There is no cut or condensation to undo.")
-        plan, header = session.stored_plan(connection, session.plan_parent)
-    parent = header.parent
+        plan, header = stored_plan(connection, snapshot.key, parent)
     on_branch = not header.reach or history.has(header.reach - 1, header.anchor)
     if not (on_branch and history.starts_step(plan.hidden)):
-        plan, parent = Plan(), None
-    foreign = session.plan.foreign
+        plan, header = Plan(), FIRST_PLAN
+    foreign = snapshot.plan.foreign
     plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
-    session.commit(
-        Event.UNDO,
-        state=replace(session.state, epoch=session.state.epoch + 1),
-        plan=after_change(session.viewer(), plan),
-        undone_by=parent,
-        request_id=request_id,
-    )
+    after = replace(snapshot, plan=after_change(snapshot.viewer(), plan))
+    transition = Transition(Event.UNDO, snapshot, after, resumes=header, request_id=request_id)
+    tokens = present_outcome(replace(after, state=transition.state)).tokens
+    return transition, (transition.revision, tokens)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -10,9 +10,12 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct, msgpack
 
-from ctxd.conversations.advisers import Adviser
+from ctxd.conversations.loading import is_current
+from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, State, Turn
+from ctxd.conversations.transition import Transition
 from ctxd.errors import AlreadyExists, CtxdError, NotFound
 from ctxd.settings.configuration import Configurations
 from ctxd.store import conversations as stored
@@ -23,12 +26,12 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 T = TypeVar("T")
-A = TypeVar("A", bound=Adviser)
 _Name = tuple[str, str]
 
 # Sessions stay in memory up to about this many bytes; the newest one stays whatever its size.
 _CACHE_BYTES = 128 * 2**20
 _ATTEMPTS = 20
+_FORKED = (stored.revisions, stored.properties, stored.plans, stored.outlines, nodes.nodes)
 
 
 class Listing(Struct, frozen=True):
@@ -42,10 +45,14 @@ class Listing(Struct, frozen=True):
 
 class Conversations:
     def __init__(
-        self, database: Database, configurations: Configurations, clock: Callable[[], float]
+        self,
+        database: Database,
+        configurations: Configurations,
+        clock: Callable[[], float],
+        owners: Sequence[RowOwner],
     ) -> None:
         self.database, self.configurations, self.clock = database, configurations, clock
-        self.advisers: list[Adviser] = []
+        self.owners = owners
         # Called with the tenant and the id, on the writer's thread, after a new revision.
         self.listeners: list[Callable[[str, str], None]] = []
         self._lock = threading.Lock()
@@ -55,49 +62,60 @@ class Conversations:
         self._bytes = 0
 
     @contextmanager
-    def open(self, tenant: str, id: str, *, create: bool = False) -> Iterator[Session]:
-        """The conversation as it is stored now, locked. To commit, prefer `update`."""
+    def open(self, tenant: str, id: str, *, create: bool = False) -> Iterator[Snapshot]:
+        """The conversation as it is stored now, for reading under its lock."""
         with self._locked(tenant, id) as session:
-            if not session.loaded or not session.is_current():
-                session.load()
-            if create and not session.key:
+            if session.is_stale or not is_current(session.snapshot):
+                session.reload()
+            if create and not session.snapshot.key:
                 self.update(tenant, id, _store_if_new, create=True)
-            session.require_stored()
-            yield session
+            session.snapshot.require_stored()
+            yield session.snapshot
+
+    def apply(
+        self,
+        tenant: str,
+        id: str,
+        decide: Callable[[Snapshot], tuple[Transition | None, T]],
+        *,
+        create: bool = False,
+    ) -> T:
+        """Commit the transition that a function decides on, if any, and return its result."""
+
+        def change(session: Session) -> T:
+            transition, result = decide(session.snapshot)
+            if transition:
+                session.commit(transition)
+            return result
+
+        return self.update(tenant, id, change, create=create)
 
     def update(
         self, tenant: str, id: str, change: Callable[[Session], T], *, create: bool = False
     ) -> T:
-        """Run a change that ends in `Session.commit`; again, if another daemon had written first.
+        """Run a change that commits for itself; again, if another daemon had written first.
 
-        With `create`, the session may not be stored yet: its commit stores it.
+        With `create`, the conversation may not be stored yet: its first commit stores it.
         """
         with self._locked(tenant, id) as session:
             attempts = _ATTEMPTS
             while True:
-                fresh = not session.loaded
-                if fresh:
-                    session.load()
-                revision = session.revision
+                if fresh := session.is_stale:
+                    session.reload()
+                before = session.snapshot
                 try:
                     if not create:
-                        session.require_stored()
+                        before.require_stored()
                     result = change(session)
-                    # A commit proves that the session was current. Without one, ask.
-                    if fresh or session.revision != revision or session.is_current():
+                    # A commit proves that the snapshot was current. Without one, ask.
+                    if fresh or session.snapshot is not before or is_current(before):
                         return result
                 except CtxdError as error:
                     attempts -= 1
-                    stale = error.reason == "CONFLICT" or not (fresh or session.is_current())
-                    if not stale or not attempts:
+                    lost = error.reason == "CONFLICT" or not (fresh or is_current(session.snapshot))
+                    if not lost or not attempts:
                         raise
-                except BaseException:
-                    session.loaded = False
-                    raise
-                session.loaded = False
-
-    def adviser(self, kind: type[A]) -> A:
-        return next(adviser for adviser in self.advisers if isinstance(adviser, kind))
+                session.is_stale = True
 
     def key(self, tenant: str, id: str) -> int:
         """A conversation's key, without loading its history."""
@@ -114,13 +132,13 @@ class Conversations:
                 problem = f'There is a conversation "{new_id}" already. Choose another id.'
                 raise AlreadyExists("CONVERSATION_EXISTS", problem)
             target = stored.create(connection, tenant, new_id, self.clock())
-            for table in (stored.revisions, stored.attachments, stored.plans, nodes.nodes):
+            for table in _FORKED:
                 stored.copy_rows(connection, table, source, target)
             newest = stored.newest_revision(connection, target)
             forked = stored.Revision(newest.revision + 1, Event.CREATED, self.clock(), newest.state)
             stored.add_revision(connection, target, forked._replace(request_id=request_id))
-            for adviser in self.advisers:
-                adviser.copy(connection, source, target)
+            for owner in self.owners:
+                owner.copy(connection, source, target)
         self._changed(tenant, new_id)
 
     def delete(self, tenant: str, id: str, *, reclaim: bool = True) -> bool:
@@ -130,12 +148,12 @@ class Conversations:
                 key = stored.find(connection, tenant, id)
                 if not key:
                     return False
-                for adviser in self.advisers:
-                    adviser.before_delete(connection, key)
+                for owner in self.owners:
+                    owner.before_delete(connection, key)
                 used = nodes.content_ids(connection, key)
                 stored.remove(connection, key)
                 nodes.remove_unused(connection, used)
-            session.load()
+            session.reload()
         if reclaim:
             self.database.reclaim()
         return True
@@ -161,15 +179,15 @@ class Conversations:
             session = self._alive.get((tenant, id))
             if not session:
                 configuration = partial(self.configurations.get, tenant)
-                session = Session(self.database, tenant, id, configuration, self.clock)
+                session = Session(Snapshot(self.database, tenant, id, configuration, self.clock))
                 self._alive[tenant, id] = session
         with session.lock:
-            revision = session.revision
+            revision = session.snapshot.revision
             try:
                 yield session
             finally:
                 self._remember(session)
-                if session.revision != revision:
+                if session.snapshot.revision != revision:
                     self._changed(tenant, id)
 
     def _changed(self, tenant: str, id: str) -> None:
@@ -178,8 +196,10 @@ class Conversations:
 
     def _remember(self, session: Session) -> None:
         # An entry is held as bytes, as text and in the last request, beside its costs and stubs.
-        size = 50_000 + 4 * session.history.size + 1500 * len(session.history)
-        name = (session.tenant, session.id)
+        snapshot = session.snapshot
+        entries, size = snapshot.history.in_memory
+        size = 50_000 + 4 * size + 1300 * entries + 200 * len(snapshot.history)
+        name = (snapshot.tenant, snapshot.id)
         with self._lock:
             self._bytes += size - self._recent.pop(name, (session, 0))[1]
             self._recent[name] = session, size
@@ -188,8 +208,8 @@ class Conversations:
 
 
 def _store_if_new(session: Session) -> None:
-    if not session.key:
-        session.commit(Event.CREATED)
+    if not (snapshot := session.snapshot).key:
+        session.commit(Transition(Event.CREATED, snapshot, snapshot))
 
 
 def _existing(connection: "Connection", tenant: str, id: str) -> int:

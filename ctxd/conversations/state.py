@@ -104,14 +104,14 @@ class Learned(Struct, frozen=True):
     unexplained: bool = False
 
 
-class Attachments(Struct, frozen=True):
-    """Each field is stored apart, and only when it changes."""
+class Properties(Struct, frozen=True):
+    """What changes too seldom for `State`. Each field is stored apart, and only when it changes."""
 
     setup: Setup | None = None
     pins: tuple[Pin, ...] = ()
     # By model and endpoint.
     learned: dict[str, Learned] = {}
-    # The entry that stands for each erased one, by the erased one's identity.
+    # The tombstone of each erased entry, by the erased one's identity.
     redactions: dict[bytes, bytes] = {}
 
 

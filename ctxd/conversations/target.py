@@ -1,7 +1,7 @@
 """What a request is fitted to: the model, its counter and its budget, from options and settings."""
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.goal import Caps, Goal, Policy
@@ -42,6 +42,10 @@ class Options(Struct, frozen=True):
     read_tools: tuple[str, ...] = ()
     write_tools: tuple[str, ...] = ()
     edit_tools: tuple[str, ...] = ()
+
+    def overridden_by(self, other: "Options") -> "Options":
+        default = asdict(Options())
+        return replace(self, **{k: v for k, v in asdict(other).items() if v != default[k]})
 
 
 def model_name(named: str, frame: Frame) -> str:
@@ -88,13 +92,11 @@ class Target:
         return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, caps, deep=stored)
 
     def viewer(self, history: History, earlier: Viewer | None = None) -> Viewer:
-        """The earlier viewer, with all that it has counted, if its counts still hold."""
-        if not (
+        """It takes over all that the earlier viewer has counted, if those counts still hold."""
+        if (
             earlier
-            and earlier.history is history
             and earlier.counter.key == self.counter.key
             and earlier.frame.continues == self.frame.continues
         ):
-            return Viewer(history, self.frame, self.family, self.counter)
-        earlier.frame, earlier.counter = self.frame, self.counter
-        return earlier
+            return earlier.following(history, self.frame, self.counter)
+        return Viewer(history, self.frame, self.family, self.counter)

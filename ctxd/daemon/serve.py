@@ -94,7 +94,7 @@ async def _run(home: Home, options: Options) -> None:
     core = Core(home, options.idle_timeout, options.database_url)
     core.loop.set_exception_handler(logs.log_loop_error)
     if not options.on_demand:
-        core.database.probe()
+        core.engine.database.probe()
     observer = observer_for(core)
     router = Router(core, observer, options.max_calls)
     # After an upgrade in place, a late import may fail, and the daemon must still be stoppable.

@@ -23,12 +23,9 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ctxd import __version__
-from ctxd.condense.adviser import CondenseAdviser
-from ctxd.condense.runs import RunName, Runs
+from ctxd.condense.runs import RunName
 from ctxd.contract import method_path
-from ctxd.conversations.advisers import Adviser
-from ctxd.conversations.registry import Conversations
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Target
 from ctxd.errors import CtxdError
 from ctxd.fitting.outcome import Outcome
@@ -48,7 +45,7 @@ _FLUSH_SECONDS = 2
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
-class Telemetry(Observer, Adviser):
+class Telemetry(Observer):
     def __init__(self, core: Core, metrics: list[str], traces: list[str]) -> None:
         """`metrics` and `traces` name their exporters."""
         self._core = core
@@ -73,7 +70,8 @@ class Telemetry(Observer, Adviser):
             "ctxd.tokens.saved", [partial(self._totals, "tokens_saved")], "{token}"
         )
         self._condensations = meter.create_counter("ctxd.condensations", "{condensation}")
-        core.extensions.append(self._follow)
+        core.engine.followers.append(self._count_turn)
+        core.run_listeners.append(self._count_if_ended)
 
     def ended(
         self,
@@ -99,9 +97,9 @@ class Telemetry(Observer, Adviser):
                 span.set_status(StatusCode.ERROR, reason)
             span.end(now)
 
-    def after_turn(self, session: Session, target: Target, outcome: Outcome) -> None:
-        tenant = {"ctxd.tenant": session.tenant}
-        cut = bool(session.last_turn and session.last_turn.cut)
+    def _count_turn(self, snapshot: Snapshot, target: Target, outcome: Outcome) -> None:
+        tenant = {"ctxd.tenant": snapshot.tenant}
+        cut = bool(snapshot.last and snapshot.last.turn.cut)
         self._turns.add(1, tenant | {"ctxd.cut": cut})
         self._tokens.add(outcome.tokens_before, tenant | {"ctxd.kind": "history"})
         self._tokens.add(outcome.tokens, tenant | {"ctxd.kind": "sent"})
@@ -116,13 +114,8 @@ class Telemetry(Observer, Adviser):
         for flush in flushes:
             flush.join(_FLUSH_SECONDS)
 
-    def _follow(self, conversations: Conversations) -> None:
-        conversations.advisers.append(self)
-        runs = conversations.adviser(CondenseAdviser).runs
-        runs.listeners.append(partial(self._count_if_ended, runs))
-
-    def _count_if_ended(self, runs: Runs, name: RunName) -> None:
-        if not ((run := runs.get(name)) and run.run_state.ended):
+    def _count_if_ended(self, name: RunName) -> None:
+        if not ((run := self._core.summaries.runs.get(name)) and run.run_state.ended):
             return
         ended = run.run_state.condensation
         attributes: dict[str, str | bool] = {
@@ -138,7 +131,7 @@ class Telemetry(Observer, Adviser):
 
     def _totals(self, field: str, _: object) -> Iterator[Observation]:
         totals = {}
-        with suppress(CtxdError), self._core.database.reading() as connection:
+        with suppress(CtxdError), self._core.engine.database.reading() as connection:
             totals = {
                 name: statistics.totals(connection, name) for name in tenants.names(connection)
             }

@@ -1,37 +1,51 @@
-"""One branch of a conversation, with the indexes that let a turn cost only what is new."""
+"""One branch of a conversation, with the indexes that let a turn cost only what is new.
 
-from bisect import bisect_right
-from collections.abc import Iterable
+A history never changes: `extended` makes another, which shares its entries.
+"""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from itertools import compress, count
+from operator import is_not
+from typing import cast
+
+from ctxd.fitting.outline import Fetch, Indexes, Outline, Shelf, ShelvedEntries, Totals, spelling_of
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.entries import digest
 from ctxd.messages.model import Entry, Kind, Role
+
+_NO_SWAPS: Mapping[int, Entry] = {}
 
 
 class History:
     def __init__(self, dialect: Dialect, entries: Iterable[Entry] = ()) -> None:
         self.dialect = dialect
-        self.entries: list[Entry] = []
+        self.shelf: Shelf | None = None
         # Each entry's node id: a hash of its parent's id and its own identity.
         self.ids: list[bytes] = []
-        # Where each step starts. Step 0, the task, may be empty.
-        self.starts = [0]
-        # Ascending indexes of the entries in which the user wrote, that open a turn, that cite.
-        self.spoken: list[int] = []
-        self.turns: list[int] = []
-        self.citing: list[int] = []
+        # Each entry's bytes, which are empty for one that is only on the shelf.
+        self.raws: list[bytes] = []
+        # An object for each step, which another history has too if the step is the same there.
+        self.stamps: list[object] = [object()]
         self.marked: set[int] = set()
-        # Steps that have changed since the viewer last looked.
-        self.touched: set[int] = set()
-        self.size = 0
-        self._first_use: dict[str, int] = {}
-        # Where each call that a later step may answer was left open, and where it was answered.
-        self._opened: dict[str, int] = {}
-        self.closed: dict[str, int] = {}
-        self.replace_from(0, entries)
+        self._size = 0
+        self._adopt([], Indexes([0]))
+        for entry in entries:
+            self._append(entry)
+
+    @classmethod
+    def outlined(cls, dialect: Dialect, outline: Outline, fetch: Fetch) -> "History":
+        """It has the outline's steps, and reads their entries only if they are asked for."""
+        history = cls(dialect)
+        history.shelf = Shelf(dialect, outline, fetch)
+        history.ids, history.raws = outline.ids, [b""] * outline.reach
+        history.stamps = [outline] * len(outline.indexes.starts)
+        history._adopt([None] * outline.reach, outline.indexes)
+        return history
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.ids)
 
     @property
     def head(self) -> bytes:
@@ -44,7 +58,14 @@ class History:
     @property
     def newest_answered(self) -> int:
         """The newest step, not counting a reply that the model has only begun."""
-        return self.newest_step - bool(self.entries and self.entries[-1].message.from_model)
+        return self.newest_step - bool(self.ids and self.entries[-1].message.from_model)
+
+    @property
+    def in_memory(self) -> tuple[int, int]:
+        """How many entries are held, and their bytes."""
+        if not (shelf := self.shelf):
+            return len(self), self._size
+        return max(0, len(self) - shelf.outline.reach) + shelf.count, self._size + shelf.size
 
     def step_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
@@ -53,52 +74,111 @@ class History:
         return self.starts[self.step_of(index)] == index
 
     def span(self, step: int) -> range:
-        stop = self.starts[step + 1] if step < self.newest_step else len(self.entries)
+        stop = self.starts[step + 1] if step < self.newest_step else len(self.ids)
         return range(self.starts[step], stop)
 
     def has(self, index: int, node: bytes) -> bool:
         return 0 <= index < len(self.ids) and self.ids[index] == node
 
+    def shared_with(self, other: "History") -> int:
+        """How many entries at its start are the other's too."""
+        length = min(len(self), len(other)) if self.dialect is other.dialect else 0
+        if not length or self.ids[length - 1] == other.ids[length - 1]:
+            return length
+        return bisect_left(range(length), True, key=lambda i: self.ids[i] != other.ids[i])
+
+    def changed_steps(self, stamps: Sequence[object]) -> list[int]:
+        """The steps that differ from those of a history with these stamps, or that one lacks."""
+        shorter, longer = sorted((len(stamps), len(self.stamps)))
+        return [*compress(count(), map(is_not, stamps, self.stamps)), *range(shorter, longer)]
+
+    def is_spelled(self, index: int, raw: bytes) -> bool:
+        """Whether an entry has these bytes. It does not read the entry to tell."""
+        if not self.raws[index] and self.shelf and self.shelf.recognises(index, raw):
+            self.raws[index] = raw
+        return self.raws[index] == raw
+
     def used_before(self, call_id: str, index: int) -> bool:
-        return self._first_use.get(call_id, index) < index
+        return self._indexes.first_use.get(call_id, index) < index
 
     def left_open(self, step: int) -> dict[str, int]:
         """The calls of earlier steps that this one goes on with, and where each is."""
-        if not self._opened:
+        if not (opened := self._indexes.opened):
             return {}
         span = self.span(step)
         return {
-            call_id: self._opened[call_id]
+            call_id: opened[call_id]
             for index in span
             for block in self.entries[index].message.blocks
             for call_id in (block.call_id, block.parent_id)
-            if self._opened.get(call_id, index) < span.start
+            if opened.get(call_id, index) < span.start
         }
 
-    def replace_from(self, start: int, entries: Iterable[Entry]) -> list[Entry]:
-        """Put `entries` in the place of all from `start` on, and return those."""
-        removed = self.entries[start:]
-        if removed:
-            self._truncate(start)
-        for entry in entries:
-            self._append(entry)
-        return removed
+    def extended(
+        self,
+        kept: int,
+        entries: Sequence[Entry],
+        swaps: Mapping[int, Entry] = _NO_SWAPS,
+        ids: Sequence[bytes] = (),
+    ) -> "History":
+        """Its first entries, followed by others. Stored entries come with their `ids`.
 
-    def swap(self, index: int, entry: Entry) -> None:
-        """Use other bytes of the same identity: a cache marker or a reminder has moved."""
-        self.size += len(entry.raw) - len(self.entries[index].raw)
-        self.entries[index] = entry
+        `swaps` are kept entries in other bytes: a cache marker or a reminder has moved.
+        """
+        if kept == len(self) and not (entries or swaps):
+            return self
+        new = copy(self)
+        new.ids, new.raws = self.ids[:kept], self.raws[:kept]
+        new.marked = {index for index in self.marked if index < kept}
+        new._size -= sum(len(entry.raw) for entry in self._held[kept:] if entry)
+        new._adopt(self._held[:kept], self._indexes.of_first(kept))
+        new.stamps = self.stamps[: len(new.starts)]
+        if len(new.span(new.newest_step)) < len(self.span(new.newest_step)):
+            new.stamps[-1] = object()
+        for index, entry in swaps.items():
+            if index < kept:
+                new._swap(index, entry)
+        for number, entry in enumerate(entries):
+            new._append(entry, ids[number] if ids else b"")
+        return new
+
+    def outline(self, reach: int, totals: Totals, earlier: Outline | None) -> Outline:
+        """Of the steps before an entry. What an earlier outline has hashed is not hashed again."""
+        earlier = earlier or (self.shelf.outline if self.shelf else None)
+        known: list[bytes] = []
+        if earlier:
+            both = range(min(reach, earlier.reach))
+            same = bisect_left(both, True, key=lambda i: self.ids[i] != earlier.ids[i])
+            known = earlier.spellings[:same]
+        # Bytes with a cache marker are for one request, and must be read if they come again.
+        rest = (b"" if e.marked else spelling_of(e.raw) for e in self.entries[len(known) : reach])
+        indexes = self._indexes.of_first(reach)
+        return Outline(self.dialect.name, self.ids[:reach], [*known, *rest], indexes, totals)
+
+    def _adopt(self, held: list[Entry | None], indexes: Indexes) -> None:
+        self._held, self._indexes = held, indexes
+        self.entries = ShelvedEntries(held, self.shelf) if self.shelf else cast(list[Entry], held)
+        self.starts, self.spoken, self.turns = indexes.starts, indexes.spoken, indexes.turns
+        self.citing, self.closed = indexes.citing, indexes.closed
+
+    def _swap(self, index: int, entry: Entry) -> None:
+        old = self._held[index]
+        self._size += len(entry.raw) - (len(old.raw) if old else 0)
+        self._held[index], self.raws[index] = entry, entry.raw
         (self.marked.add if entry.marked else self.marked.discard)(index)
-        self.touched.add(self.step_of(index))
+        self.stamps[self.step_of(index)] = object()
 
-    def _append(self, entry: Entry) -> None:
-        index, message = len(self.entries), entry.message
+    def _append(self, entry: Entry, id: bytes = b"") -> None:
+        index, message, indexes = len(self.ids), entry.message, self._indexes
         if message.from_model and not (index and self.entries[-1].message.from_model):
             self.starts.append(index)
-        self.touched.add(self.newest_step)
-        self.ids.append(digest(self.head, entry.identity))
-        self.entries.append(entry)
-        self.size += len(entry.raw)
+            self.stamps.append(object())
+        else:
+            self.stamps[-1] = object()
+        self.ids.append(id or digest(self.head, entry.identity))
+        self._held.append(entry)
+        self.raws.append(entry.raw)
+        self._size += len(entry.raw)
         if entry.marked:
             self.marked.add(index)
         if message.role is Role.USER:
@@ -108,22 +188,10 @@ class History:
                 self.turns.append(index)
         for block in message.blocks:
             if block.kind is Kind.TOOL_CALL:
-                self._first_use.setdefault(block.call_id, index)
+                indexes.first_use.setdefault(block.call_id, index)
             if block.stays_open and block.call_id:
-                self._opened.setdefault(block.call_id, index)
-            elif self._opened and block.closes in self._opened:
+                indexes.opened.setdefault(block.call_id, index)
+            elif indexes.opened and block.closes in indexes.opened:
                 self.closed.setdefault(block.closes, index)
             if block.cites and message.from_model:
                 self.citing.append(index)
-
-    def _truncate(self, length: int) -> None:
-        self.touched.update(range(max(0, self.step_of(length - 1)), len(self.starts)))
-        self.size -= sum(len(entry.raw) for entry in self.entries[length:])
-        del self.entries[length:], self.ids[length:]
-        del self.starts[max(1, bisect_right(self.starts, length - 1)) :]
-        for indexes in (self.spoken, self.turns, self.citing):
-            del indexes[bisect_right(indexes, length - 1) :]
-        self.marked = {index for index in self.marked if index < length}
-        for places in (self._first_use, self._opened, self.closed):
-            while places and next(reversed(places.values())) >= length:
-                places.popitem()

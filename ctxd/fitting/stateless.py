@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ctxd.errors import InvalidArgument
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
@@ -20,11 +21,13 @@ def fit(viewer: Viewer, goal: Goal, budget: Budget, model: str) -> Outcome:
     return replace(outcome, changes=[replace(each, reference="") for each in outcome.changes])
 
 
-def start_after_dropping(history: History, fraction: float) -> int:
-    """Where the history resumes once that share of the messages after the task has gone."""
+def requested_start(history: History, keep_last: int | None, drop_fraction: float) -> int:
+    """Where the history resumes if so many messages stay, or that share after the task goes."""
+    if keep_last is not None:
+        if keep_last < 1:
+            raise InvalidArgument("INVALID_NUMBER", "keep_last must be at least 1.")
+        return max(0, len(history) - keep_last)
+    if not 0 <= drop_fraction <= 1:
+        raise InvalidArgument("INVALID_NUMBER", "drop_fraction must be from 0 to 1.")
     first = history.span(0).stop
-    return first + int((len(history) - first) * fraction)
-
-
-def start_of_last(history: History, count: int) -> int:
-    return max(0, len(history) - count)
+    return first + int((len(history) - first) * drop_fraction)

@@ -1,27 +1,31 @@
 """History and plan together give the view: the entries that the provider gets, and their cost.
 
-Each step is edited, then repaired, then counted, and the result is kept until the step or the
-plan's decisions about it change.
+Each step is edited, then repaired, then counted. The result is kept until the plan's decisions
+about the step change, and is handed on to the viewers of later histories that have the same step.
 """
 
 from collections.abc import Iterator, Mapping
+from copy import copy
+from operator import sub
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from ctxd.fitting.history import History
+from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Edit, Edits, Note, Plan
 from ctxd.fitting.view import Segment, View, counted
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import ANTHROPIC, TYPED
 from ctxd.messages.entries import (
     changed,
+    digest,
     edited,
     note_entry,
     without_annotations,
     without_citations,
 )
 from ctxd.messages.frame import Frame
-from ctxd.messages.model import Entry, Json, Kind, Role
+from ctxd.messages.layout import is_gap
+from ctxd.messages.model import Block, Entry, Json, Kind, Role
 from ctxd.messages.pairing import is_running
 from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules, repair_step
 from ctxd.models.family import Family, Vendor
@@ -45,7 +49,7 @@ _PLAIN, _NO_PLAN = _Shape(), Plan()
 
 
 class Viewer:
-    """Makes views of one history for one model. Only one viewer may follow a history."""
+    """Makes views of one history for one model."""
 
     def __init__(self, history: History, frame: Frame, family: Family, counter: Counter) -> None:
         self.history = history
@@ -54,23 +58,44 @@ class Viewer:
         self.counter = counter
         self._dialect = history.dialect
         is_claude = family.vendor is Vendor.ANTHROPIC
-        signed = self._dialect is ANTHROPIC or (self._dialect is TYPED and is_claude)
+        signed = self._dialect.signs_reasoning or (self._dialect.is_typed and is_claude)
         self._rules = Rules(self._dialect, signed, frame.continues)
         self._plain: dict[int, Segment] = {}
         self._shaped: dict[int, tuple[_Shape, Segment]] = {}
         self._notes: dict[bytes, Segment] = {}
         # Running totals of the plain steps: tokens, and lapsing tokens.
         self._sums = [(0, 0)]
-        self._repairs: list[Repair] = []
+        self._repairs: dict[int, tuple[Repair, ...]] = {}
         # The last plan's segments, and where each step's end among them.
         self._plan: Plan | None = None
         self._segments: list[Segment] = []
         self._ends: dict[int, int] = {}
         self._view: View | None = None
+        stamps: list[object] = []
+        if history.shelf and (outline := history.shelf.outline).totals.basis == self._basis():
+            self._sums, self._repairs = outline.totals.sums, outline.totals.repairs
+            stamps = [outline] * (len(self._sums) - 1)
+        self._catch_up(stamps)
+
+    def following(self, history: History, frame: Frame, counter: Counter) -> "Viewer":
+        """A viewer that starts from this one's work. The counter must give the same counts."""
+        if history is self.history and frame is self.frame and counter is self.counter:
+            return self
+        new = copy(self)
+        new.history, new.frame, new.counter = history, frame, counter
+        new._plain, new._shaped, new._ends = (
+            self._plain.copy(),
+            self._shaped.copy(),
+            self._ends.copy(),
+        )
+        new._notes, new._segments = self._notes.copy(), self._segments.copy()
+        new._catch_up(self.history.stamps)
+        return new
 
     def view(self, plan: Plan) -> View:
-        self._refresh()
         history = self.history
+        if history.shelf and not self._plan:
+            history.shelf.read_from(plan.first_shown_step(history))
         if plan is not self._plan:
             self._plan, self._segments, self._ends = plan, [], {}
             texts = {plan.record, *(note.text for note in plan.notes)}
@@ -89,7 +114,6 @@ class Viewer:
 
     def segment(self, step: int, plan: Plan) -> Segment:
         """A step under the plan's edits, whether or not the plan hides it."""
-        self._refresh()
         history, span = self.history, self.history.span(step)
         shape = _Shape(
             {index: plan.edits[index] for index in span if index in plan.edits},
@@ -99,26 +123,29 @@ class Viewer:
             frozenset(id for id, at in history.left_open(step).items() if plan.hides(at, history)),
         )
         if shape == _PLAIN:
-            return self._plain[step]
+            return self._uncut(step)
         if step not in self._shaped or self._shaped[step][0] != shape:
             self._shaped[step] = shape, self._render(step, shape)
         return self._shaped[step][1]
 
     def whole_tokens(self) -> int:
         """The tokens of the request if nothing is cut."""
-        self._refresh()
         turns = self.history.turns
         past = self.history.step_of(turns[-1]) + 1 if turns else 0
         return self.counter.frame_cost.tokens + self._sums[-1][0] - self._sums[past][1]
 
     def plain_tokens(self, steps: range) -> int:
-        self._refresh()
         return self._sums[steps.stop][0] - self._sums[steps.start][0]
 
     def repairs(self, most: int) -> list[Repair]:
-        self._refresh()
         ending = self._ending(_NO_PLAN)
-        return self._repairs[-most:] + [repair for segment in ending for repair in segment.repairs]
+        made = [repair for step in sorted(self._repairs)[-most:] for repair in self._repairs[step]]
+        return made[-most:] + [repair for segment in ending for repair in segment.repairs]
+
+    def totals(self, steps: int) -> Totals:
+        """Of the first steps."""
+        repairs = {step: own for step, own in self._repairs.items() if step < steps}
+        return Totals(self._basis(), self._sums[: steps + 1], repairs)
 
     def note(self, text: bytes) -> Segment:
         if text not in self._notes:
@@ -130,38 +157,46 @@ class Viewer:
         """A hidden entry that stays, without the results whose calls are gone."""
         entry: Entry | None = self.history.entries[index]
         blocks = self.history.entries[index].message.blocks
-        edits = _texts(plan.edits.get(index, {}))
+        edits = _texts(plan.edits.get(index, {}), blocks)
         edits |= {i: None for i, block in enumerate(blocks) if block.kind is Kind.TOOL_RESULT}
         if entry and edits:
             entry = edited(self._dialect, entry, edits)
         items = [self._item(index, entry)] if entry else []
         return self._repaired(items, set(), first=False)
 
-    def _refresh(self) -> None:
-        history, touched = self.history, self.history.touched
-        if not touched and len(self._sums) > 1:
+    def _basis(self) -> bytes:
+        basis = (self.counter.key, self.frame.continues)
+        return digest(msgpack.encode(basis, order="deterministic"))
+
+    def _uncut(self, step: int) -> Segment:
+        if step not in self._plain:
+            self._plain[step] = self._render(step, _PLAIN)
+        return self._plain[step]
+
+    def _catch_up(self, stamps: list[object]) -> None:
+        """Count again the steps that differ from those with these stamps."""
+        history, touched = self.history, self.history.changed_steps(stamps)
+        if not touched:
             return
-        first = min(min(touched, default=0), len(self._sums) - 1)
+        first, earlier = touched[0], self._sums
+        self._sums, self._repairs, self._view = earlier[: first + 1], self._repairs.copy(), None
         for step in touched:
-            self._plain.pop(step, None)
-            self._shaped.pop(step, None)
-        touched.clear()
-        self._view = None
+            for kept in (self._plain, self._shaped, self._repairs):
+                kept.pop(step, None)
         while self._ends and next(reversed(self._ends)) >= first:
             self._ends.popitem()
         if self._plan and first < history.step_of(self._plan.hidden):
             self._ends.clear()
         del self._segments[next(reversed(self._ends.values()), 0) :]
-        del self._sums[first + 1 :]
-        start = history.starts[first] if first <= history.newest_step else len(history)
-        while self._repairs and self._repairs[-1].index >= start and (first < 1 or start):
-            self._repairs.pop()
         for step in range(first, history.newest_step + 1):
-            if step not in self._plain:
-                self._plain[step] = self._render(step, _PLAIN)
-            segment, (tokens, lapsing) = self._plain[step], self._sums[-1]
-            self._sums.append((tokens + segment.tokens, lapsing + segment.lapsing))
-            self._repairs += segment.repairs
+            if step < len(stamps) and stamps[step] is history.stamps[step]:
+                tokens, lapsing = map(sub, earlier[step + 1], earlier[step])
+            else:
+                segment = self._uncut(step)
+                tokens, lapsing = segment.tokens, segment.lapsing
+                if segment.repairs:
+                    self._repairs[step] = segment.repairs
+            self._sums.append((self._sums[-1][0] + tokens, self._sums[-1][1] + lapsing))
 
     def _with_notes(self, step: int, plan: Plan) -> list[Segment]:
         span, segment = self.history.span(step), self.segment(step, plan)
@@ -184,16 +219,17 @@ class Viewer:
 
     def _notes_after(self, step: int, plan: Plan) -> list[Note]:
         """Claude refuses text while one of its own calls runs, so a note waits for the end."""
-        if self._is_running(self._plain[step]):
+        if self._is_running(self._uncut(step)):
             return []
         first, shown = step, plan.first_shown_step(self.history)
-        while first > shown and self._is_running(self._plain[first - 1]):
+        while first > shown and self._is_running(self._uncut(first - 1)):
             first -= 1
         span = range(self.history.starts[first] if step else -1, self.history.span(step).stop)
         return [note for note in plan.notes if note.after in span]
 
     def _is_running(self, step: Segment) -> bool:
-        return self._dialect is ANTHROPIC and is_running([i.entry.message for i in step.items])
+        messages = [item.entry.message for item in step.items]
+        return self._dialect.waits_for_own_calls and is_running(messages)
 
     def _in_place_of_hidden(self, plan: Plan) -> Iterator[Segment]:
         """What the model gets in the place of the hidden steps."""
@@ -249,7 +285,7 @@ class Viewer:
         for index in span:
             entry: Entry | None = entries[index]
             if entry and index in edits:
-                entry = edited(self._dialect, entry, _texts(edits[index]))
+                entry = edited(self._dialect, entry, _texts(edits[index], entry.message.blocks))
             if entry and unreasoned and entry.message.from_model:
                 entry = self._without_reasoning(entry, foreign=foreign)
             if entry and shape.uncited:
@@ -270,7 +306,7 @@ class Viewer:
         return changed(self._dialect, entry, change)
 
     def _item(self, index: int, entry: Entry) -> Item:
-        if entry.marked and self._dialect is not TYPED:
+        if entry.marked and not self._dialect.is_typed:
             entry = without_annotations(self._dialect, entry)
         return Item(entry, index, entry is self.history.entries[index] and not entry.redacted)
 
@@ -293,5 +329,6 @@ def _place_after(segment: Segment, index: int) -> int:
     return 0
 
 
-def _texts(edits: Mapping[int, Edit]) -> dict[int, str | None]:
-    return {index: jsonio.from_utf8(edit.text) for index, edit in edits.items()}
+def _texts(edits: Mapping[int, Edit], blocks: tuple[Block, ...]) -> dict[int, str | None]:
+    present = (at for at in edits if at < len(blocks) and not is_gap(blocks[at]))
+    return {at: jsonio.from_utf8(edits[at].text) for at in present}

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Raw, Struct, field, json
 from msgspec.structs import replace
 
-from ctxd.conversations.state import Attachments
+from ctxd.conversations.state import Properties
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.references import message_reference
+from ctxd.messages import jsonio
+from ctxd.messages.entries import digest
+from ctxd.messages.layout import Layout
 from ctxd.offload.library import Library
 from ctxd.offload.names import (
     FOLDERS,
@@ -20,7 +23,7 @@ from ctxd.offload.names import (
     ContentKind,
 )
 from ctxd.offload.transcript import transcript
-from ctxd.store import trees
+from ctxd.store import nodes, trees
 from ctxd.store.artifacts import Artifact
 from ctxd.store.nodes import Node
 
@@ -42,14 +45,14 @@ class Listed(Struct, frozen=True, omit_defaults=True):
 
 
 class Manifest(Struct, frozen=True):
-    format: Literal["ctxd/1"]
+    format: Literal["ctxd/1", "ctxd/2"]
     conversation: str
     # The node of the current branch's last message, in hexadecimal.
     head: str
     items: list[Listed]
 
 
-class Line(Struct, frozen=True):
+class Line(Struct, frozen=True, kw_only=True):
     """A message on any branch."""
 
     # As the context tools and redaction name it.
@@ -58,21 +61,25 @@ class Line(Struct, frozen=True):
     parent: str
     position: _Count
     dialect: str
+    # The first format has none of these three.
+    identity: str = ""
+    layout: Layout = ()
+    checksum: str = ""
     message: Raw
 
 
 class ExportedState(Struct, frozen=True):
     plan: Plan
-    attachments: Attachments
+    properties: Properties = field(name="attachments")
 
 
 def exported(library: Library) -> Iterator[tuple[str, bytes]]:
     """Paths with pieces of their files. It holds no lock or transaction between two."""
-    with library.session() as session:
-        key, head = session.key, session.history.head
-        branch = list(zip(session.history.ids, session.history.entries, strict=True))
+    with library.snapshot() as snapshot:
+        key, head = snapshot.key, snapshot.history.head
+        branch = list(zip(snapshot.history.ids, snapshot.history.entries, strict=True))
         # What was learned names turns, which an import does not have.
-        state = ExportedState(session.plan, replace(session.attachments, learned={}))
+        state = ExportedState(snapshot.plan, replace(snapshot.properties, learned={}))
         with library.database.reading() as connection:
             ids = trees.node_ids(connection, key)
         saved = library.artifacts()
@@ -82,7 +89,7 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
                 yield _path(artifact), piece
     for start in range(0, len(ids) or 1, _NODES_AT_ONCE):
         with library.database.reading() as connection:
-            found = list(trees.read(connection, key, ids[start : start + _NODES_AT_ONCE]))
+            found = list(nodes.read(connection, key, ids[start : start + _NODES_AT_ONCE]))
         yield from _pieces(MESSAGES, json.Encoder().encode_lines(map(_line, found)))
     yield from _pieces(TRANSCRIPT, transcript(branch))
     yield from _pieces(STATE, json.encode(state))
@@ -90,13 +97,28 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
         Listed(a.id, ContentKind(a.kind), a.description, a.size, a.saved, a.granted, _path(a))
         for a in saved
     ]
-    manifest = Manifest("ctxd/1", library.id, head.hex(), items)
+    manifest = Manifest("ctxd/2", library.id, head.hex(), items)
     yield from _pieces(MANIFEST, json.format(json.encode(manifest)) + b"\n")
 
 
+def checksum_of(node: Node) -> str:
+    """Of all that a line says, however its JSON is spaced."""
+    values = [node.id.hex(), node.parent.hex(), node.identity.hex(), node.layout]
+    return digest(jsonio.dumps([*values, jsonio.loads(node.raw)], sort_keys=True)).hex()
+
+
 def _line(node: Node) -> Line:
-    ids = message_reference(node.id), node.id.hex(), node.parent.hex()
-    return Line(*ids, node.position, node.dialect, Raw(node.raw.translate(_ONE_LINE)))
+    return Line(
+        id=message_reference(node.id),
+        node=node.id.hex(),
+        parent=node.parent.hex(),
+        position=node.position,
+        dialect=node.dialect,
+        identity=node.identity.hex(),
+        layout=node.layout,
+        checksum=checksum_of(node),
+        message=Raw(node.raw.translate(_ONE_LINE)),
+    )
 
 
 def _path(artifact: Artifact) -> str:

@@ -1,39 +1,41 @@
-"""Makes a conversation from an export's files. Ids are hashes, so every one is checked."""
+"""Makes a conversation from an export's files. Each part is checked against its hash."""
 
 import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Raw, json
 from msgspec.structs import replace
 
+from ctxd.conversations.loading import entry_of
 from ctxd.conversations.registry import Conversations
-from ctxd.conversations.session import Session
-from ctxd.conversations.state import Event, State
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Event
 from ctxd.conversations.target import Target
+from ctxd.conversations.transition import Transition
 from ctxd.errors import AlreadyExists, InvalidArgument
 from ctxd.fitting.history import History
 from ctxd.fitting.references import parse_reference
-from ctxd.housekeeping.exports import ExportedState, Line, Listed, Manifest
+from ctxd.housekeeping.exports import ExportedState, Line, Listed, Manifest, checksum_of
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
-from ctxd.messages.entries import digest
-from ctxd.messages.model import Entry
+from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT, Dialect
+from ctxd.messages.entries import digest, read_entry
 from ctxd.messages.request import assemble
-from ctxd.offload.library import entry_of
 from ctxd.offload.names import FOLDERS, HISTORY_FILES, MANIFEST, MESSAGES, STATE, check_history_size
 from ctxd.offload.outputs import label
 from ctxd.offload.uploads import Upload
 from ctxd.store import artifacts, nodes
+from ctxd.store.first_format import identity_and_layout
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 _SAVED_FILE = re.compile(rf"(?:{'|'.join(FOLDERS.values())})/a\d{{1,15}}\.txt")
 
-_Tree = dict[bytes, tuple[nodes.Node, Entry]]
+_Tree = dict[bytes, nodes.Node]
 
 
 class Imported(NamedTuple):
@@ -69,33 +71,28 @@ class Import:
             head = bytes.fromhex(manifest.head)
         with self._reading(STATE) as data:
             state = json.decode(data, type=ExportedState)
-            setup = state.attachments.setup
-            history = History(DIALECTS[setup.dialect] if setup else OPENAI_CHAT)
+            setup = state.properties.setup
+            dialect = DIALECTS[setup.dialect] if setup else OPENAI_CHAT
         with self._reading(MESSAGES) as data:
-            tree = _tree(data, state)
-            history.replace_from(0, _branch(tree, head, history.dialect.name))
+            tree = _tree(data, state, is_first_format=manifest.format == "ctxd/1")
+            history = _history(tree, head, dialect, state)
         with self._reading(STATE):
             self._try_out(state, history)
         for item in manifest.items:
             self._check(item, tree)
 
-        def store(session: Session) -> None:
-            if session.key:
-                problem = f'There is a conversation "{session.id}" already. Choose another id.'
+        def store(before: Snapshot) -> tuple[Transition, None]:
+            if before.key:
+                problem = f'There is a conversation "{before.id}" already. Choose another id.'
                 raise AlreadyExists("CONVERSATION_EXISTS", problem)
-            session.history = history
-            session.commit(
-                Event.CREATED,
-                state=State(head, len(history), history_revision=1),
-                attachments=state.attachments,
-                plan=state.plan,
-                writes=[lambda connection: self._write(connection, session.key, tree, manifest)],
+            after = replace(
+                before.with_history(history), plan=state.plan, properties=state.properties
             )
-            # Its first use loads it, and so learns which messages are tombstones.
-            session.history, session.loaded = History(history.dialect), False
+            write, every = partial(self._write, manifest=manifest), list(tree.values())
+            return Transition(Event.CREATED, before, after, writes=[write], nodes=every), None
 
         id = chosen_id(manifest.conversation)
-        self._conversations.update(self._tenant, id, store, create=True)
+        self._conversations.apply(self._tenant, id, store, create=True)
         self.clean_up()
         return Imported(id, len(history), sum(bool(item.path) for item in manifest.items))
 
@@ -121,7 +118,7 @@ class Import:
         """A plan that does not suit the history would fail every later turn."""
         if state.plan.reach > len(history) or state.plan.hidden >= max(1, len(history)):
             raise ValueError
-        if setup := state.attachments.setup:
+        if setup := state.properties.setup:
             frame = assemble(history.dialect, setup.fields, list(setup.leading)).frame
             configuration = self._conversations.configurations.get(self._tenant)
             Target(configuration, frame, setup.options).viewer(history).view(state.plan)
@@ -136,9 +133,7 @@ class Import:
         elif (upload.id, upload.size) != (item.id, item.size):
             raise _malformed(item.path, "has changed since the export, perhaps in its line ends")
 
-    def _write(self, connection: "Connection", key: int, tree: _Tree, manifest: Manifest) -> None:
-        if tree:
-            nodes.add(connection, self._tenant, key, [node for node, _ in tree.values()])
+    def _write(self, connection: "Connection", key: int, manifest: Manifest) -> None:
         for item in manifest.items:
             blob = None
             if item.path:
@@ -149,17 +144,25 @@ class Import:
             artifacts.add(connection, key, artifacts.Artifact(*row, blob))
 
 
-def _tree(data: bytes, state: ExportedState) -> _Tree:
-    erased = {raw: identity for identity, raw in state.attachments.redactions.items()}
+def _tree(data: bytes, state: ExportedState, *, is_first_format: bool) -> _Tree:
+    erased = {raw: identity for identity, raw in state.properties.redactions.items()}
     tree: _Tree = {}
     for text in filter(bytes.strip, data.splitlines()):
         line = _line(text)
-        id, parent = bytes.fromhex(line.node), bytes.fromhex(line.parent)
-        node = nodes.Node(id, parent, line.position, line.dialect, bytes(line.message))
-        entry = entry_of(node)
-        if id != digest(parent, erased.get(node.raw, entry.identity)):
+        id, parent, identity = map(bytes.fromhex, (line.node, line.parent, line.identity))
+        raw = bytes(line.message)
+        node = nodes.Node(id, parent, line.position, line.dialect, raw, identity, line.layout)
+        # It raises for a message that cannot be read.
+        read_entry(DIALECTS[node.dialect], raw)
+        if is_first_format:
+            identity, layout = identity_and_layout(node.dialect, raw)
+            node = node._replace(identity=erased.get(raw, identity), layout=layout)
+            is_whole = id == digest(parent, node.identity)
+        else:
+            is_whole = line.checksum == checksum_of(node)
+        if not is_whole:
             raise ValueError
-        tree[id] = node, entry
+        tree[id] = node
     return tree
 
 
@@ -172,15 +175,18 @@ def _line(text: bytes) -> Line:
     return replace(json.decode(jsonio.dumps(values), type=Line), message=Raw(message[:-1]))
 
 
-def _branch(tree: _Tree, head: bytes, dialect: str) -> list[Entry]:
-    backwards = []
-    while head:
-        backwards.append(tree[head])
-        head = tree[head][0].parent
-    for position, (node, _) in enumerate(reversed(backwards)):
-        if (node.position, node.dialect) != (position, dialect):
-            raise ValueError
-    return [entry for _, entry in reversed(backwards)]
+def _history(tree: _Tree, head: bytes, dialect: Dialect, state: ExportedState) -> History:
+    """Dialects that spell a message alike share its node, so all are read in the history's own."""
+    branch: list[nodes.Node] = []
+    while head and len(branch) <= len(tree):
+        branch.append(tree[head])
+        head = tree[head].parent
+    branch.reverse()
+    if any(node.position != position for position, node in enumerate(branch)):
+        raise ValueError
+    tombstones = set(state.properties.redactions.values())
+    entries = [entry_of(node, dialect, tombstones) for node in branch]
+    return History(dialect).extended(0, entries, ids=[node.id for node in branch])
 
 
 def _malformed(path: str, problem: str) -> InvalidArgument:

@@ -11,21 +11,25 @@ from typing import TYPE_CHECKING, NamedTuple
 from blake3 import blake3
 from msgspec.structs import replace
 
-from ctxd.conversations.advisers import Adviser
+from ctxd.conversations.loading import entry_of
+from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.pins import message_index
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import FIRST_PLAN, Snapshot
 from ctxd.conversations.state import Event, Pin
+from ctxd.conversations.transition import Transition
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
 from ctxd.fitting.references import message_reference
 from ctxd.housekeeping.copies import TELLING_LINE, Copies, texts_of
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
-from ctxd.messages.entries import note_entry, tombstone
+from ctxd.messages.entries import note_entry, read_entry, tombstone
 from ctxd.messages.model import Entry, Kind
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
-from ctxd.offload.library import Library, entry_of, messages_of, not_found, reference_in
+from ctxd.offload.library import Library, messages_of, not_found, reference_in
 from ctxd.store import artifacts, relatives, trees
+from ctxd.store.conversations import remove_outline
+from ctxd.store.nodes import read as read_nodes
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -51,47 +55,47 @@ class _Stored(NamedTuple):
 
 def redact(library: Library, message: str | int, *, only_here: bool) -> Erased:
     conversations = library.conversations
-    with library.session() as session:
-        secret = _secret(library, session, message)
-        nodes = [secret.node, *(each.node for each in _holding(session, secret))]
+    with library.snapshot() as snapshot:
+        secret = _secret(library, snapshot, message)
+        nodes = [secret.node, *(each.node for each in _holding(snapshot, secret))]
         with library.database.reading() as connection:
-            others = relatives.holding(connection, session.key, nodes, secret.artifacts)
+            others = relatives.holding(connection, snapshot.key, nodes, secret.artifacts)
     erased = Erased([], [])
     # This one comes last, so that running it again after a failure still finds the others.
     for id in [library.id] if only_here else [*others, library.id]:
-        erase = partial(_erase, advisers=conversations.advisers, secret=secret)
-        if ids := conversations.update(library.tenant, id, erase):
+        erase = partial(_erase, owners=conversations.owners, secret=secret)
+        if ids := conversations.apply(library.tenant, id, erase):
             erased.conversations.append(id)
             erased.ids.extend(each for each in ids if each not in erased.ids)
     library.database.reclaim()
     return erased
 
 
-def _secret(library: Library, session: Session, message: str | int) -> _Secret:
+def _secret(library: Library, snapshot: Snapshot, message: str | int) -> _Secret:
     if isinstance(message, int):
-        id = message_reference(session.history.ids[message_index(session, message)])
+        id = message_reference(snapshot.history.ids[message_index(snapshot, message)])
     elif is_artifact_id(id := bare_id(message)):
         return _Secret({library.artifact(id).id})
     reference = reference_in(id)
     if reference.is_history:
         raise not_found("")
-    ((node, entry),) = messages_of(session, reference)
-    if entry.raw in session.attachments.redactions.values():
+    ((node, entry),) = messages_of(snapshot, reference)
+    if entry.raw in snapshot.properties.redactions.values():
         return _Secret(set(), node)
     texts = [jsonio.utf8(text) for text in texts_of(entry) if not replying_tool(text)]
     linked = {each for text in texts for each in linked_artifacts(text)}
     return _Secret(linked | {artifact_id(blake3(text).digest()) for text in texts}, node, entry)
 
 
-def _holding(session: Session, secret: _Secret) -> list[_Stored]:
+def _holding(snapshot: Snapshot, secret: _Secret) -> list[_Stored]:
     """The messages, on all branches, that are the secret, preview it or have read it back."""
-    tombstones = set(session.attachments.redactions.values())
-    dialect = session.history.dialect.name
-    decoded = {(dialect, entry.raw): entry for entry in session.history.entries}
-    with session.database.reading() as connection:
+    tombstones = set(snapshot.properties.redactions.values())
+    dialect = snapshot.history.dialect.name
+    decoded = {(dialect, entry.raw): entry for entry in snapshot.history.entries}
+    with snapshot.database.reading() as connection:
         stored = [
             _Stored(n.id, n.dialect, decoded.get((n.dialect, n.raw)) or entry_of(n))
-            for n in trees.read(connection, session.key, trees.node_ids(connection, session.key))
+            for n in read_nodes(connection, snapshot.key, trees.node_ids(connection, snapshot.key))
             if n.raw not in tombstones
         ]
     original = secret.entry or next((s.entry for s in stored if s.node == secret.node), None)
@@ -115,48 +119,44 @@ def _holding(session: Session, secret: _Secret) -> list[_Stored]:
         found |= more
 
 
-def _erase(session: Session, advisers: Sequence[Adviser], secret: _Secret) -> list[str]:
-    found = _holding(session, secret)
-    with session.database.reading() as connection:
-        own = {artifact.id for artifact in artifacts.listed(connection, session.key)}
+def _erase(
+    snapshot: Snapshot, owners: Sequence[RowOwner], secret: _Secret
+) -> tuple[Transition | None, list[str]]:
+    found = _holding(snapshot, secret)
+    with snapshot.database.reading() as connection:
+        own = {artifact.id for artifact in artifacts.listed(connection, snapshot.key)}
     if not (found or own & secret.artifacts):
-        return []
-    redactions = dict(session.attachments.redactions)
+        return None, []
+    redactions = dict(snapshot.properties.redactions)
     for node, dialect, entry in found:
         text = f"[Erased on request: {message_reference(node)}]"
         redactions.setdefault(entry.identity, tombstone(DIALECTS[dialect], entry, text))
     texts = [jsonio.utf8(text) for each in found for text in texts_of(each.entry)]
-    pins = tuple(pin for pin in session.attachments.pins if not _quotes(pin, redactions, texts))
+    pins = tuple(pin for pin in snapshot.properties.pins if not _quotes(pin, redactions, texts))
     nodes = {each.node for each in found}
-    plan = _plan_without(session, nodes, pins)
-    for entry in _left_with_host(session, nodes, plan):
+    plan = _plan_without(snapshot, nodes, pins)
+    for entry in _left_with_host(snapshot, nodes, plan):
         text = f"[Erased on request: copy {entry.identity.hex()[:12]}]"
-        redactions.setdefault(entry.identity, tombstone(session.history.dialect, entry, text))
+        redactions.setdefault(entry.identity, tombstone(snapshot.history.dialect, entry, text))
 
-    def write(connection: "Connection") -> None:
-        for node, _, entry in found:
-            raw = redactions[entry.identity]
-            trees.overwrite(connection, session.tenant, session.key, node, raw)
-        artifacts.remove(connection, session.key, secret.artifacts)
-        trees.remove_plans_before(connection, session.key, session.revision + 1)
-        for adviser in advisers:
-            adviser.redact(connection, session.key)
+    def write(connection: "Connection", key: int) -> None:
+        for node, dialect, entry in found:
+            erased = read_entry(DIALECTS[dialect], redactions[entry.identity])
+            trees.overwrite(connection, snapshot.tenant, key, node, erased)
+        artifacts.remove(connection, key, secret.artifacts)
+        trees.remove_plans_before(connection, key, snapshot.revision + 1)
+        remove_outline(connection, key)
+        for owner in owners:
+            owner.redact(connection, key)
 
-    session.commit(
-        Event.REDACTION,
-        state=replace(session.state, epoch=session.state.epoch + 1),
-        attachments=replace(session.attachments, pins=pins, redactions=redactions),
-        plan=plan,
-        writes=[write],
-    )
-    session.forget()
-    session.load()
-    return [*(message_reference(each.node) for each in found), *sorted(own & secret.artifacts)]
+    after = replace(snapshot.with_properties(pins=pins, redactions=redactions), plan=plan)
+    ids = [*(message_reference(each.node) for each in found), *sorted(own & secret.artifacts)]
+    return Transition(Event.REDACTION, snapshot, after, resumes=FIRST_PLAN, writes=[write]), ids
 
 
-def _plan_without(session: Session, nodes: set[bytes], pins: Iterable[Pin]) -> Plan:
+def _plan_without(snapshot: Snapshot, nodes: set[bytes], pins: Iterable[Pin]) -> Plan:
     """Only what cannot have been derived from the nodes. The next turn cuts again if it must."""
-    history, plan = session.history, session.plan
+    history, plan = snapshot.history, snapshot.plan
     erased = [index for index, node in enumerate(history.ids) if node in nodes]
     steps = set(map(history.step_of, erased))
     edits = {i: own for i, own in plan.edits.items() if history.step_of(i) not in steps}
@@ -169,17 +169,17 @@ def _plan_without(session: Session, nodes: set[bytes], pins: Iterable[Pin]) -> P
     if signed := [index for index in erased if _is_signed(history.entries[index])]:
         foreign = max(plan.foreign, signed[-1] + 1)
         plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
-    has_changed = erased or plan.notes != session.plan.notes
-    return after_change(session.viewer(), plan) if has_changed else plan
+    has_changed = erased or plan.notes != snapshot.plan.notes
+    return after_change(snapshot.viewer(), plan) if has_changed else plan
 
 
-def _left_with_host(session: Session, nodes: set[bytes], plan: Plan) -> Iterator[Entry]:
+def _left_with_host(snapshot: Snapshot, nodes: set[bytes], plan: Plan) -> Iterator[Entry]:
     """The stubs and notes that go. A host that keeps the fitted body as its history has them."""
-    history = session.history
-    for note in set(session.plan.notes).difference(plan.notes):
+    history = snapshot.history
+    for note in set(snapshot.plan.notes).difference(plan.notes):
         yield note_entry(history.dialect, jsonio.from_utf8(note.text))
-    for item in session.view().items if session.plan.edits else ():
-        if item.source in session.plan.edits and history.ids[item.source] in nodes:
+    for item in snapshot.view().items if snapshot.plan.edits else ():
+        if item.source in snapshot.plan.edits and history.ids[item.source] in nodes:
             yield item.entry
 
 

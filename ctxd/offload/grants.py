@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
+from ctxd.conversations.transition import Transition
 from ctxd.fitting.references import history_reference, message_reference
 from ctxd.offload.ids import bare_id, is_artifact_id, linked_artifacts
 from ctxd.offload.library import Library, messages_of, reference_in
@@ -24,7 +23,7 @@ def grant(library: Library, to: str, given: Sequence[str]) -> list[str]:
     now, ids = library.conversations.clock(), [bare_id(id) for id in given]
     rows: dict[str, Artifact] = {}
     shared: dict[bytes, None] = {}
-    with library.session() as source:
+    with library.snapshot() as source:
         saved = {artifact.id: artifact for artifact in library.artifacts()}
         if not ids:
             ids = [history_reference(source.history.head)] * bool(source.history) + list(saved)
@@ -41,21 +40,21 @@ def grant(library: Library, to: str, given: Sequence[str]) -> list[str]:
             for node, entry in messages:
                 shared[node] = None
                 rows |= {each: saved[each] for each in linked_artifacts(entry.raw) & saved.keys()}
-        key, redactions = source.key, source.attachments.redactions
+        key, redactions = source.key, source.properties.redactions
 
-    def receive(target: Session) -> None:
-        def write(connection: "Connection") -> None:
-            # As they are stored now, so that nothing which was erased meanwhile comes back.
-            trees.copy(connection, key, target.key, shared)
-            for row in rows.values():
-                artifacts.add(connection, target.key, row._replace(saved=now, granted=True))
-            relatives.inherit(connection, key, target.key)
+    def write(connection: "Connection", target: int) -> None:
+        # As they are stored now, so that nothing which was erased meanwhile comes back.
+        trees.copy(connection, key, target, shared)
+        for row in rows.values():
+            artifacts.add(connection, target, row._replace(saved=now, granted=True))
+        relatives.inherit(connection, key, target)
 
+    def receive(before: Snapshot) -> tuple[Transition, None]:
         # If the other's host sends an erased message as its own history, it stays erased.
-        erased = redactions | target.attachments.redactions if shared else None
-        attachments = replace(target.attachments, redactions=erased) if erased else None
-        target.commit(Event.OFFLOAD, attachments=attachments, writes=[write])
+        erased = (redactions if shared else {}) | before.properties.redactions
+        after = before.with_properties(redactions=erased)
+        return Transition(Event.OFFLOAD, before, after, writes=[write]), None
 
     if to != library.id:
-        library.conversations.update(library.tenant, to, receive, create=True)
+        library.conversations.apply(library.tenant, to, receive, create=True)
     return list(rows)

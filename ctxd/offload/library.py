@@ -5,8 +5,11 @@ from contextlib import AbstractContextManager
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from ctxd.conversations.loading import entry_of
 from ctxd.conversations.registry import Conversations
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.errors import NotFound
 from ctxd.fitting.references import (
     Reference,
@@ -16,8 +19,6 @@ from ctxd.fitting.references import (
     parse_reference,
 )
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import DIALECTS
-from ctxd.messages.entries import read_entry
 from ctxd.messages.model import Block, Entry, Kind
 from ctxd.offload.content import Content, Held, Stored
 from ctxd.offload.ids import bare_id, is_artifact_id, linked_artifacts, replying_tool
@@ -31,8 +32,6 @@ LIST_LIMIT = 50
 
 Messages = list[tuple[bytes, Entry]]
 
-_LAST_OPENED = "offload.opened"
-_LAST_HIDDEN = "offload.hidden"
 _SIFTED_AT_ONCE = 32
 
 
@@ -41,6 +40,13 @@ class Item(NamedTuple):
     kind: str
     description: str
     size: int
+
+
+class _Rendered(Struct):
+    """The last transcripts, since rendering a long one is slow."""
+
+    opened: Content | None = None
+    hidden: Item | None = None
 
 
 class Library:
@@ -52,12 +58,12 @@ class Library:
         id = bare_id(given)
         if is_artifact_id(id):
             return self.stored(self.artifact(id))
-        with self.session() as session:
+        with self.snapshot() as snapshot:
             # Paging must not render a long transcript again for every page.
-            content: Content | None = session.cache.get(_LAST_OPENED)
-            if not content or content.id != id:
-                content = session.cache[_LAST_OPENED] = _history_content(session, id)
-            return content
+            last = snapshot.memo(_Rendered, _Rendered)
+            if not last.opened or last.opened.id != id:
+                last.opened = _history_content(snapshot, id)
+            return last.opened
 
     def artifact(self, id: str) -> Artifact:
         with self.database.reading() as connection:
@@ -69,15 +75,15 @@ class Library:
     def stored(self, artifact: Artifact) -> Content:
         return Stored(self.database, artifact.id, artifact.size, artifact.blob or 0)
 
-    def session(self) -> AbstractContextManager[Session]:
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
         return self.conversations.open(self.tenant, self.id)
 
     def items(self) -> list[Item]:
         if not self._key():
             return []
         saved = [Item(*artifact[:4]) for artifact in self.artifacts()]
-        with self.session() as session:
-            return [*_hidden(session), *saved, *_stubbed(session)]
+        with self.snapshot() as snapshot:
+            return [*_hidden(snapshot), *saved, *_stubbed(snapshot)]
 
     def artifacts(self) -> list[Artifact]:
         key = self._key()
@@ -92,10 +98,10 @@ class Library:
         if not self._key():
             return
         saved = self.artifacts()
-        with self.session() as session:
-            own = list(zip(session.history.ids, session.history.entries, strict=True))
-            granted = [messages_of(session, reference_in(a.id)) for a in saved if not a.blob]
-            abandoned = _abandoned(session) if saved else set()
+        with self.snapshot() as snapshot:
+            own = list(zip(snapshot.history.ids, snapshot.history.entries, strict=True))
+            granted = [messages_of(snapshot, reference_in(a.id)) for a in saved if not a.blob]
+            abandoned = _abandoned(snapshot) if saved else set()
         messages = list(dict(chain(own, *granted)).items())
         for start in range(0, len(messages), _SIFTED_AT_ONCE):
             batch = messages[start : start + _SIFTED_AT_ONCE]
@@ -127,26 +133,22 @@ def reference_in(id: str) -> Reference:
     return reference
 
 
-def messages_of(session: Session, reference: Reference) -> Messages:
-    history = session.history
-    with session.database.reading() as connection:
-        node = nodes.find(connection, session.key, reference.node)
+def messages_of(snapshot: Snapshot, reference: Reference) -> Messages:
+    history = snapshot.history
+    with snapshot.database.reading() as connection:
+        node = nodes.find(connection, snapshot.key, reference.node)
         if not node:
             write = history_reference if reference.is_history else message_reference
             raise not_found(write(reference.node))
         if history.has(node.position, node.id):
             span = range(0 if reference.is_history else node.position, node.position + 1)
             return [(history.ids[index], history.entries[index]) for index in span]
-        found = nodes.branch(connection, session.key, node.id) if reference.is_history else [node]
+        found = nodes.branch(connection, snapshot.key, node.id) if reference.is_history else [node]
     return [(each.id, entry_of(each)) for each in found]
 
 
-def entry_of(node: nodes.Node) -> Entry:
-    return read_entry(DIALECTS[node.dialect], node.raw)
-
-
-def _history_content(session: Session, id: str) -> Content:
-    messages = messages_of(session, reference_in(id))
+def _history_content(snapshot: Snapshot, id: str) -> Content:
+    messages = messages_of(snapshot, reference_in(id))
     path = id.split(".")[1:]
     if not path:
         return Held(id, transcript(messages))
@@ -159,12 +161,12 @@ def _history_content(session: Session, id: str) -> Content:
     return block_content(id, block)
 
 
-def _abandoned(session: Session) -> set[str]:
+def _abandoned(snapshot: Snapshot) -> set[str]:
     """Saved output that only the messages of other branches refer to."""
-    history = session.history
-    with session.database.reading() as connection:
-        others = list(set(trees.node_ids(connection, session.key)).difference(history.ids))
-        found = trees.read(connection, session.key, others)
+    history = snapshot.history
+    with snapshot.database.reading() as connection:
+        others = list(set(trees.node_ids(connection, snapshot.key)).difference(history.ids))
+        found = nodes.read(connection, snapshot.key, others)
         linked = {id for node in found for id in linked_artifacts(node.raw)}
     for entry in history.entries if linked else ():
         linked -= linked_artifacts(entry.raw)
@@ -188,21 +190,21 @@ def _searchable(id: str, block: Block) -> Iterator[Content]:
         yield from _searchable(f"{id}.{number}", attachment)
 
 
-def _hidden(session: Session) -> Iterator[Item]:
-    if hidden := session.plan.hidden:
-        id = history_reference(session.history.ids[hidden - 1])
+def _hidden(snapshot: Snapshot) -> Iterator[Item]:
+    if hidden := snapshot.plan.hidden:
+        id = history_reference(snapshot.history.ids[hidden - 1])
         # Its size is known only by rendering it.
-        item: Item | None = session.cache.get(_LAST_HIDDEN)
-        if not item or item.id != id:
+        last = snapshot.memo(_Rendered, _Rendered)
+        if not last.hidden or last.hidden.id != id:
             about = f"The first {hidden:,} messages, as a transcript"
-            size = _history_content(session, id).size
-            item = session.cache[_LAST_HIDDEN] = Item(id, ContentKind.HISTORY, about, size)
-        yield item
+            size = _history_content(snapshot, id).size
+            last.hidden = Item(id, ContentKind.HISTORY, about, size)
+        yield last.hidden
 
 
-def _stubbed(session: Session) -> Iterator[Item]:
-    history = session.history
-    for index, edits in sorted(session.plan.edits.items(), reverse=True):
+def _stubbed(snapshot: Snapshot) -> Iterator[Item]:
+    history = snapshot.history
+    for index, edits in sorted(snapshot.plan.edits.items(), reverse=True):
         earlier = history.entries[history.starts[history.step_of(index)] : index]
         calls = {call.call_id: call for entry in earlier for call in entry.message.calls}
         for position, block in enumerate(history.entries[index].message.blocks):

@@ -12,7 +12,6 @@ from ctxd.errors import CtxdError
 from ctxd.fitting.stubs.text import human_size, is_stub, preview, saved_line
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages.quoting import one_line
-from ctxd.offload.adviser import OffloadAdviser
 from ctxd.offload.content import readable
 from ctxd.offload.ids import LONGEST_REPLY, replying_tool
 from ctxd.offload.names import ContentKind, check_output_size, context_tool
@@ -134,7 +133,6 @@ class Saving:
             with conversations.open(output.tenant, output.conversation, create=True):
                 pass
         upload.clean_up()
-        conversations.adviser(OffloadAdviser).quota.check_soon(output.tenant, self._settings)
         return Saved(text, self._size, upload.id)
 
     def _preview(self, characters: int) -> str:

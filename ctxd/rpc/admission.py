@@ -65,7 +65,7 @@ class Admission:
         if is_full and not (caller.local and method.name in ("GetStatus", "Stop")):
             raise ResourceExhausted("BUSY", "The daemon's queue is full. Try again shortly.")
         if not caller.local:
-            quotas = self._core.configurations.get(caller.tenant).settings.quotas
+            quotas = self._core.engine.configurations.get(caller.tenant).settings.quotas
             cap = quotas.max_streams if stream else quotas.max_calls
             if 0 < cap <= self._by_tenant[stream][caller.tenant]:
                 kind = "streams" if stream else "calls"
@@ -84,7 +84,7 @@ class Admission:
 
     async def check_storage(self, method: MethodDescriptor, tenant: str, size: int) -> None:
         """Measuring reads all of a tenant's rows, so it is done only if the cap may be near."""
-        cap = self._core.configurations.get(tenant).settings.quotas.max_storage_mb << 20
+        cap = self._core.engine.configurations.get(tenant).settings.quotas.max_storage_mb << 20
         if not cap or method.name not in STORING:
             return
         usage, now = self._usage.get(tenant), time.monotonic()
@@ -100,5 +100,5 @@ class Admission:
     def _measure(self, tenant: str) -> int:
         from ctxd.store.tenants import stored_bytes
 
-        with self._core.database.reading() as connection:
+        with self._core.engine.database.reading() as connection:
             return stored_bytes(connection, tenant)

@@ -1,67 +1,54 @@
-"""The parts of a running daemon that services share.
-
-Each is built and imported on first use, so that counting never waits for the database.
-"""
+"""What the services of a running daemon share: the engine, and the event loop around it."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
+from ctxd.engine.engine import Engine
+from ctxd.engine.parts import part
+from ctxd.errors import Unavailable
 from ctxd.home import Home
 from ctxd.rpc.activity import Activity
 from ctxd.settings.configuration import Configurations
 
 if TYPE_CHECKING:
-    from ctxd.conversations.registry import Conversations
-    from ctxd.rpc.web.listener import WebListener
-    from ctxd.store.database import Database
+    from ctxd.condense.background import BackgroundSummaries
+    from ctxd.condense.runs import RunName
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _WORKERS = 16
-_BUILDING = threading.RLock()
 
 
-class part(Generic[T]):
-    """A cached property that is built once even when threads ask together."""
+class BrowserListener(Protocol):
+    async def open(self, port: int, origins: Iterable[str]) -> tuple[str, str]: ...
 
-    def __init__(self, build: Callable[[Any], T]) -> None:
-        self._build = build
-
-    def __get__(self, core: object, owner: type) -> T:
-        name = self._build.__name__
-        with _BUILDING:
-            if name not in vars(core):
-                vars(core)[name] = self._build(core)
-        built: T = vars(core)[name]
-        return built
+    async def close(self) -> bool: ...
 
 
 class Core:
-    # Set once there is a router.
-    web: "WebListener"
+    # Set once there is a router for it to serve.
+    web: BrowserListener
 
     def __init__(self, home: Home, idle_timeout: float, database_url: str = "") -> None:
         self.home = home
-        self._database_url = database_url
+        self.engine = Engine(Configurations(home), database_url or home.database, time.time)
+        self.engine.followers.append(lambda *turn: self.summaries.after_turn(*turn))
         self.listen_address = ""
         self.idle_timeout = idle_timeout
-        self.clock: Callable[[], float] = time.time
-        self.started = self.clock()
+        self.started = self.engine.clock()
         self.loop = asyncio.get_running_loop()
         self.activity = Activity()
         # Set when the daemon begins to stop. Streams that have no end of their own end then.
         self.stopping = asyncio.Event()
         # Set once it takes no new calls.
         self.draining = asyncio.Event()
-        self.configurations = Configurations(home)
-        # Called with the conversations, once those have been built.
-        self.extensions: list[Callable[[Conversations], None]] = []
+        # Called whenever a condensation that this daemon runs has a new state.
+        self.run_listeners: list[Callable[[RunName], None]] = []
         self.workers = ThreadPoolExecutor(_WORKERS, "ctxd-worker")
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> "asyncio.Future[T]":
@@ -69,30 +56,24 @@ class Core:
         context = copy_context()
         return self.loop.run_in_executor(self.workers, lambda: context.run(work, *args, **kwargs))
 
+    async def until_stopping(self, waiting: "asyncio.Future[Any]", timeout: float | None) -> None:
+        """Wait for a future or a time-out. Raises `Unavailable` if the daemon stops first."""
+        stopping = asyncio.ensure_future(self.stopping.wait())
+        try:
+            await asyncio.wait([waiting, stopping], timeout=timeout, return_when="FIRST_COMPLETED")
+        finally:
+            stopping.cancel()
+        if self.stopping.is_set():
+            raise Unavailable("STOPPING", "The daemon is stopping. Connect again.")
+
     @part
-    def database(self) -> "Database":
-        from ctxd.store.database import Database
+    def summaries(self) -> "BackgroundSummaries":
+        from ctxd.condense.background import BackgroundSummaries
+        from ctxd.condense.runs import Runs
 
-        return Database(self._database_url or self.home.database)
-
-    @part
-    def conversations(self) -> "Conversations":
-        from ctxd.condense.adviser import CondenseAdviser
-        from ctxd.conversations.registry import Conversations
-        from ctxd.offload.adviser import OffloadAdviser
-        from ctxd.workspace.adviser import FileAdviser
-
-        conversations = Conversations(self.database, self.configurations, self.clock)
-        conversations.advisers += [
-            OffloadAdviser(conversations),
-            FileAdviser(),
-            CondenseAdviser(conversations, self.loop, self.activity),
-        ]
-        for extend in self.extensions:
-            extend(conversations)
-        return conversations
+        runs = Runs(self.engine.conversations, self.activity, self.run_listeners)
+        return BackgroundSummaries(runs, self.loop)
 
     def close(self) -> None:
         self.workers.shutdown(cancel_futures=True)
-        if "database" in vars(self):
-            self.database.close()
+        self.engine.close()

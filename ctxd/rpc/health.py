@@ -69,7 +69,7 @@ class Health(health_pb2_grpc.HealthServicer):
 
     def _ask(self) -> bool:
         try:
-            self._core.database.probe()
+            self._core.engine.database.probe()
         except CtxdError:
             return False
         return True

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from ctxd.contract import enum_value
 from ctxd.conversations.inspection import Inspected
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import TYPED
 from ctxd.messages.model import Origin
 from ctxd.rpc import typed
 from ctxd.v1 import conversation_pb2 as pb
@@ -16,12 +15,12 @@ _MAX_PAGE_BYTES = 16 * 2**20
 
 
 def history_page(
-    session: Session, listed: Iterable[Inspected], characters: int
+    snapshot: Snapshot, listed: Iterable[Inspected], characters: int
 ) -> Iterator[pb.HistoryMessage]:
     """As many as one reply holds, and at least one."""
     size = 0
     for number, each in enumerate(listed):
-        message = _history_message(each, characters, session.history.dialect is TYPED)
+        message = _history_message(each, characters, snapshot.history.dialect.is_typed)
         size += message.ByteSize()
         if number and size > _MAX_PAGE_BYTES:
             return

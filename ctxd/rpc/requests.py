@@ -1,14 +1,13 @@
 """Converts requests and options from the wire, and fitted requests and reports to it."""
 
-from collections.abc import Mapping
-
 from ctxd.contract import enum_value, enum_words
 from ctxd.conversations.target import Options
+from ctxd.engine.results import Fitted
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.outcome import Meter, Outcome
 from ctxd.fitting.view import View
-from ctxd.messages.dialects import DIALECTS, TYPED, Dialect
-from ctxd.messages.request import Opening, Request, read_request
+from ctxd.messages.dialects import DIALECTS, Dialect
+from ctxd.messages.request import Request, read_request
 from ctxd.models.budget import Budget
 from ctxd.rpc import typed
 from ctxd.rpc.arguments import check_not_negative, optional_id
@@ -16,23 +15,25 @@ from ctxd.v1 import message_pb2 as pb
 from ctxd.v1 import report_pb2
 
 
-def request_of(
-    message: pb.ModelRequest, *, appended_to: Dialect | None = None, opening: Opening | None = None
-) -> Request:
-    """`opening` holds the entries that a continuation has left out."""
+def request_of(message: pb.ModelRequest) -> Request:
     if message.HasField("prompt"):
-        return typed.read_prompt(message.prompt, appended=bool(appended_to))
-    if not (opening or message.HasField("body")):
+        return typed.read_prompt(message.prompt, appended=False)
+    return read_request(body_of(message), dialect_of(message), message.model)
+
+
+def body_of(message: pb.ModelRequest) -> bytes:
+    if not message.HasField("body"):
         raise InvalidArgument("MALFORMED_REQUEST", "The request needs a body or a prompt.")
-    dialect = None if appended_to is TYPED else appended_to
-    if message.dialect:
-        dialect = DIALECTS[enum_words(pb.Dialect, message.dialect).replace("_", "-")]
-    body = message.continuation.body if opening else message.body
-    return read_request(body, dialect, message.model, appended=bool(appended_to), opening=opening)
+    return message.body
+
+
+def dialect_of(message: pb.ModelRequest) -> Dialect | None:
+    name = enum_words(pb.Dialect, message.dialect).replace("_", "-") if message.dialect else None
+    return DIALECTS[name] if name else None
 
 
 def dialect_message(dialect: Dialect) -> "pb.Dialect.ValueType":
-    name = "unspecified" if dialect is TYPED else dialect.name
+    name = "unspecified" if dialect.is_typed else dialect.name
     number: pb.Dialect.ValueType = enum_value(pb.Dialect, name)
     return number
 
@@ -54,24 +55,16 @@ def options_of(model: str, options: report_pb2.FitOptions, endpoint: str = "") -
 
 
 def write_fitted(
-    fitted: pb.FittedRequest,
-    sent: pb.ModelRequest,
-    request: Request,
-    view: View,
-    *,
-    accept_splice: bool,
-    is_whole: bool = True,
-    echoes: Mapping[tuple[bytes, int], bytes] | None = None,
+    fitted: pb.FittedRequest, sent: pb.ModelRequest, result: Fitted, *, accept_splice: bool
 ) -> None:
-    """`is_whole` says that `sent` holds the history that the view is of, entry for entry."""
+    request, view = result.request, result.outcome.view
     items, first = view.items, len(request.frame.leading)
-    if not is_whole:
-        raws = [(echoes or {}).get((i.entry.identity, i.source), i.entry.raw) for i in items]
-        _write_whole(fitted, request, raws)
+    if not result.is_whole:
+        _write_whole(fitted, result)
         return
     order = [*range(first), *[item.source + first if item.intact else -1 for item in items]]
     unchanged = not request.mended and order == list(range(first + len(request.history)))
-    if request.dialect is TYPED:
+    if request.dialect.is_typed:
         _write_prompt(fitted.prompt, sent.prompt, order, view)
     elif unchanged and accept_splice:
         fitted.splice.unchanged = True
@@ -82,7 +75,7 @@ def write_fitted(
         fitted.splice.order.extend(order)
         fitted.splice.entries = b"[%b]" % b",".join([i.entry.raw for i in items if not i.intact])
     else:
-        _write_whole(fitted, request, [item.entry.raw for item in items])
+        _write_whole(fitted, result)
 
 
 def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
@@ -132,12 +125,13 @@ def meter_message(meter: Meter) -> report_pb2.Meter:
     )
 
 
-def _write_whole(fitted: pb.FittedRequest, request: Request, raws: list[bytes]) -> None:
-    if request.dialect is not TYPED:
-        fitted.body = request.body(raws)
+def _write_whole(fitted: pb.FittedRequest, result: Fitted) -> None:
+    request = result.request
+    if not request.dialect.is_typed:
+        fitted.body = result.body
         return
     typed.write_frame(request.frame.fields, fitted.prompt)
-    for raw in [*(entry.raw for entry in request.frame.leading), *raws]:
+    for raw in [*(entry.raw for entry in request.frame.leading), *result.entries]:
         fitted.prompt.messages.add().MergeFromString(typed.message_bytes(raw))
 
 

@@ -21,7 +21,7 @@ from google.protobuf.message import Message
 from ctxd import v1
 from ctxd.access import Authenticate
 from ctxd.caller import Caller, current_tenant
-from ctxd.errors import CtxdError, ResourceExhausted, Unauthenticated, Unavailable
+from ctxd.errors import CtxdError, ResourceExhausted, Unauthenticated
 from ctxd.rpc import wire
 from ctxd.rpc.admission import MAX_CALLS, Admission
 from ctxd.rpc.core import Core
@@ -137,17 +137,6 @@ class Router:
         snake_case = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
         self._handlers[method] = getattr(self._servicers[service], snake_case)
         return self._handlers[method]
-
-
-async def until_stopping(core: Core, waiting: "asyncio.Future[Any]", timeout: float | None) -> None:
-    """Wait for a future or a time-out. Raises `Unavailable` if the daemon stops first."""
-    stopping = asyncio.ensure_future(core.stopping.wait())
-    try:
-        await asyncio.wait([waiting, stopping], timeout=timeout, return_when="FIRST_COMPLETED")
-    finally:
-        stopping.cancel()
-    if core.stopping.is_set():
-        raise Unavailable("STOPPING", "The daemon is stopping. Connect again.")
 
 
 async def _outlasting(work: Future[bytes]) -> bytes:

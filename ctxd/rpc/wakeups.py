@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from ctxd.rpc.core import Core
-from ctxd.rpc.router import until_stopping
 
 
 class Wakeups:
@@ -30,7 +29,7 @@ class Wakeups:
     async def wait(self, event: asyncio.Event, timeout: float) -> None:
         waiting = asyncio.ensure_future(event.wait())
         try:
-            await until_stopping(self._core, waiting, timeout)
+            await self._core.until_stopping(waiting, timeout)
         finally:
             waiting.cancel()
         event.clear()

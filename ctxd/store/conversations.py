@@ -57,8 +57,8 @@ revisions = Table(
 )
 
 # What changes too seldom to be written with every revision.
-attachments = Table(
-    "attachments",
+properties = Table(
+    "properties",
     metadata,
     conversation_column(),
     Column("name", Text, primary_key=True),
@@ -75,6 +75,14 @@ plans = Table(
     # It applies to any branch whose entry number `reach` is the node `anchor`.
     Column("reach", Integer, nullable=False),
     Column("anchor", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+# A cache of what a load needs to know about hidden steps. `reader` tells which code made it.
+outlines = Table(
+    "outlines",
+    metadata,
+    conversation_column(),
+    Column("reader", LargeBinary, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 
@@ -111,11 +119,25 @@ _NEWEST = _OWN_REVISIONS.order_by(revisions.c.revision.desc()).limit(1)
 _NEWEST_NUMBER = select(func.max(revisions.c.revision)).where(
     revisions.c.conversation == bindparam("key")
 )
+# Building a statement costs more than running it, and each load runs these.
+_FIND = select(conversations.c.key).filter_by(tenant=bindparam("tenant"), id=bindparam("id"))
+_REVISIONS_AFTER = (
+    _OWN_REVISIONS.where(revisions.c.revision > bindparam("after"))
+    .order_by(revisions.c.revision)
+    .limit(bindparam("limit"))
+)
+_PROPERTIES = select(properties.c.name, properties.c.data).filter_by(conversation=bindparam("key"))
+_PLAN = select(*plans.c[PlanHeader._fields], plans.c.data).filter_by(
+    conversation=bindparam("key"), id=bindparam("id")
+)
+_OUTLINE = select(outlines.c.data).filter_by(
+    conversation=bindparam("key"), reader=bindparam("reader")
+)
+_REMOVE_OUTLINE = delete(outlines).filter_by(conversation=bindparam("key"))
 
 
 def find(connection: Connection, tenant: str, id: str) -> int | None:
-    query = select(conversations.c.key).filter_by(tenant=tenant, id=id)
-    key: int | None = connection.scalar(query)
+    key: int | None = connection.scalar(_FIND, {"tenant": tenant, "id": id})
     return key
 
 
@@ -163,8 +185,8 @@ def newest_revision(connection: Connection, key: int) -> Revision:
 
 
 def revisions_after(connection: Connection, key: int, after: int, limit: int) -> list[Revision]:
-    query = _OWN_REVISIONS.where(revisions.c.revision > after).order_by(revisions.c.revision)
-    return [Revision(*row) for row in connection.execute(query.limit(limit), {"key": key})]
+    rows = connection.execute(_REVISIONS_AFTER, {"key": key, "after": after, "limit": limit})
+    return [Revision(*row) for row in rows]
 
 
 def views_departing_at(connection: Connection, key: int, index: int) -> list[Revision]:
@@ -177,15 +199,14 @@ def has_request(connection: Connection, key: int, request_id: str, after: int) -
     return connection.execute(query.limit(1), {"key": key}).first() is not None
 
 
-def read_attachments(connection: Connection, key: int) -> dict[str, bytes]:
-    query = select(attachments.c.name, attachments.c.data).filter_by(conversation=key)
-    return {name: unpack(data) for name, data in connection.execute(query)}
+def read_properties(connection: Connection, key: int) -> dict[str, bytes]:
+    return {name: unpack(data) for name, data in connection.execute(_PROPERTIES, {"key": key})}
 
 
-def write_attachments(connection: Connection, key: int, values: Mapping[str, bytes]) -> None:
-    statement = upsert(connection, attachments)
+def write_properties(connection: Connection, key: int, values: Mapping[str, bytes]) -> None:
+    statement = upsert(connection, properties)
     statement = statement.on_conflict_do_update(
-        index_elements=attachments.primary_key, set_={"data": statement.excluded.data}
+        index_elements=properties.primary_key, set_={"data": statement.excluded.data}
     )
     rows = [
         {"conversation": key, "name": name, "data": pack(data)} for name, data in values.items()
@@ -204,9 +225,22 @@ def plan_headers(connection: Connection, key: int) -> list[PlanHeader]:
 
 
 def read_plan(connection: Connection, key: int, id: int) -> tuple[PlanHeader, bytes]:
-    query = select(*plans.c[PlanHeader._fields], plans.c.data).filter_by(conversation=key, id=id)
-    *header, data = connection.execute(query).one()
+    *header, data = connection.execute(_PLAN, {"key": key, "id": id}).one()
     return PlanHeader(*header), unpack(data)
+
+
+def read_outline(connection: Connection, key: int, reader: bytes) -> bytes | None:
+    data = connection.scalar(_OUTLINE, {"key": key, "reader": reader})
+    return unpack(data) if data else None
+
+
+def write_outline(connection: Connection, key: int, reader: bytes, data: bytes) -> None:
+    remove_outline(connection, key)
+    insert_rows(connection, outlines, [(key, reader, pack(data))])
+
+
+def remove_outline(connection: Connection, key: int) -> None:
+    connection.execute(_REMOVE_OUTLINE, {"key": key})
 
 
 def copy_rows(

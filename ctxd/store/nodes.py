@@ -1,11 +1,14 @@
 """The tree of a conversation's history. An entry's bytes are stored once for each tenant."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
+from msgspec import msgpack
 from sqlalchemy import (
     Column,
     Connection,
+    Executable,
     ForeignKey,
     Integer,
     LargeBinary,
@@ -18,6 +21,7 @@ from sqlalchemy import (
 )
 
 from ctxd.messages.entries import digest
+from ctxd.messages.layout import Layout
 from ctxd.store.database import batches, insert_rows
 from ctxd.store.packing import pack, unpack
 from ctxd.store.schema import conversation_column, metadata
@@ -40,9 +44,20 @@ nodes = Table(
     Column("position", Integer, nullable=False),
     Column("dialect", Text, nullable=False),
     Column("content", LargeBinary, ForeignKey("contents.id"), nullable=False, index=True),
+    # As they were when the entry was first read, so that reading it may change freely.
+    Column("identity", LargeBinary, nullable=False),
+    Column("layout", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
 
+_FIELDS = ("id", "parent", "position", "dialect", "identity", "layout")
+_LAYOUT = msgpack.Decoder(Layout)
+_OWN = (
+    select(*nodes.c[_FIELDS], contents.c.data)
+    .join_from(nodes, contents)
+    .where(nodes.c.conversation == bindparam("key"))
+)
+_READ = _OWN.where(nodes.c.id.in_(bindparam("ids"))).order_by(nodes.c.position, nodes.c.id)
 _REMOVE_UNUSED = delete(contents).where(
     contents.c.id.in_(bindparam("ids")), ~exists().where(nodes.c.content == contents.c.id)
 )
@@ -54,6 +69,8 @@ class Node(NamedTuple):
     position: int
     dialect: str
     raw: bytes
+    identity: bytes
+    layout: Layout
 
 
 def content_id(tenant: str, raw: bytes) -> bytes:
@@ -65,35 +82,26 @@ def add(connection: Connection, tenant: str, key: int, new: Sequence[Node]) -> N
     # In one order, so that concurrent turns which share entries cannot deadlock.
     bodies = sorted((id, pack(node.raw)) for node, id in pairs)
     insert_rows(connection, contents, bodies, if_new=True)
-    rows = [(key, node.id, node.parent, node.position, node.dialect, id) for node, id in pairs]
+    rows = [(key, *node[:4], id, node.identity, msgpack.encode(node.layout)) for node, id in pairs]
     insert_rows(connection, nodes, rows, if_new=True)
 
 
 def branch(connection: Connection, key: int, head: bytes, start: int = 0) -> list[Node]:
-    """The nodes from position `start` up to `head`, in order."""
-    own = nodes.c.conversation == key
-    columns = nodes.c["id", "parent", "position", "dialect", "content"]
-    path = select(*columns).where(own, nodes.c.id == head).cte(recursive=True)
-    path = path.union_all(
-        select(*columns).where(own, nodes.c.id == path.c.parent, path.c.position > start)
-    )
-    query = (
-        select(*path.c["id", "parent", "position", "dialect"], contents.c.data)
-        .join_from(path, contents, path.c.content == contents.c.id)
-        .where(path.c.position >= start)
-    )
-    found = [_node(row) for row in connection.execute(query)]
-    return sorted(found, key=lambda node: node.position)
+    """The nodes from position `start` up to `head`, in order. It stops at a missing one."""
+    rows = connection.execute(_branch(), {"key": key, "head": head, "start": start}).all()
+    return sorted(map(_node, rows), key=lambda node: node.position)
+
+
+def read(connection: Connection, key: int, ids: Sequence[bytes]) -> Iterator[Node]:
+    """Each batch of them by position, so ids that are in that order stay in it."""
+    for batch in batches(ids):
+        yield from map(_node, connection.execute(_READ, {"key": key, "ids": batch}).all())
 
 
 def find(connection: Connection, key: int, prefix: bytes) -> Node | None:
     """The node whose id starts so, on any branch."""
-    query = (
-        select(*nodes.c["id", "parent", "position", "dialect"], contents.c.data)
-        .join_from(nodes, contents)
-        .where(nodes.c.conversation == key, nodes.c.id.between(prefix, prefix + b"\xff" * 32))
-    )
-    row = connection.execute(query.limit(1)).first()
+    query = _OWN.where(nodes.c.id.between(prefix, prefix + b"\xff" * 32))
+    row = connection.execute(query.limit(1), {"key": key}).first()
     return _node(row) if row else None
 
 
@@ -107,6 +115,21 @@ def remove_unused(connection: Connection, ids: Sequence[bytes]) -> None:
         connection.execute(_REMOVE_UNUSED, {"ids": batch})
 
 
+@cache
+def _branch() -> Executable:
+    own, start = nodes.c.conversation == bindparam("key"), bindparam("start", type_=Integer)
+    columns = nodes.c[(*_FIELDS, "content")]
+    path = select(*columns).where(own, nodes.c.id == bindparam("head")).cte(recursive=True)
+    path = path.union_all(
+        select(*columns).where(own, nodes.c.id == path.c.parent, path.c.position > start)
+    )
+    return (
+        select(*path.c[_FIELDS], contents.c.data)
+        .join_from(path, contents, path.c.content == contents.c.id)
+        .where(path.c.position >= start)
+    )
+
+
 def _node(row: Sequence[Any]) -> Node:
-    id, parent, position, dialect, data = row
-    return Node(id, parent, position, dialect, unpack(data))
+    id, parent, position, dialect, identity, layout, data = row
+    return Node(id, parent, position, dialect, unpack(data), identity, _LAYOUT.decode(layout))

@@ -1,9 +1,11 @@
 """Reads the size of a request out of a provider's usage report."""
 
 from ctxd.errors import InvalidArgument
+from ctxd.messages import jsonio
 from ctxd.messages.dialects.base import peek
 from ctxd.messages.model import Json
 
+_MAX_TOKENS = 2**30
 # Where a response, or an event of a stream, keeps its usage.
 _HOLDERS = ("usage", "usageMetadata", "usage_metadata", "message", "response", "metadata")
 # The field that holds the count, and those that it leaves out. The first match wins, because
@@ -18,6 +20,15 @@ _COUNTS: dict[str, tuple[str, ...]] = {
 }
 # Three such fields still sum to a 32-bit count.
 _MAX_COUNT = 500_000_000
+
+
+def reported_tokens(usage: int | bytes) -> int:
+    """From a number, or from the JSON of a provider's reply."""
+    tokens = usage if isinstance(usage, int) else input_tokens_of(jsonio.loads(usage))
+    if not 0 < tokens <= _MAX_TOKENS:
+        problem = f"The input tokens must be from 1 to {_MAX_TOKENS:,}. Pass the provider's count."
+        raise InvalidArgument("MALFORMED_USAGE", problem)
+    return tokens
 
 
 def input_tokens_of(usage: Json) -> int:

@@ -1,32 +1,24 @@
-"""This package's part in a conversation: notices, the reads to stub first, forks and erasure."""
-
-from typing import TYPE_CHECKING
+"""Advises a turn: which files the model must be told about, and which reads are out of date."""
 
 from msgspec.structs import replace
 
-from ctxd.conversations.advisers import Advice, Adviser, CutAdvice
-from ctxd.conversations.session import Session
-from ctxd.conversations.target import Target
-from ctxd.fitting.plan import Plan
-from ctxd.store import edits, files
+from ctxd.conversations.advisers import Advice, Adviser, CutAdvice, PendingTurn
 from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.workspace.boundary import Workspace
-from ctxd.workspace.files.draft import erase_quotes, stored_of
+from ctxd.workspace.files.draft import stored_of
 from ctxd.workspace.files.notice import is_stale, notice_of
 from ctxd.workspace.files.tracker import Status, Tracker
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
 
 # A notice takes at most this share of a turn's budget, or the tokens that one name needs.
 _NOTICE_SHARE, _SHORTEST_NOTICE = 0.05, 100
 
 
 class FileAdviser(Adviser):
-    def before_turn(self, session: Session, target: Target, plan: Plan) -> Advice | None:
-        if not session.key or not stored_of(session).tracking.notices:
+    def before_turn(self, pending: PendingTurn) -> Advice | None:
+        snapshot, target = pending.snapshot, pending.target
+        if not snapshot.key or not stored_of(snapshot).tracking.notices:
             return None
-        tracker = _refreshed(session)
+        tracker = _refreshed(pending)
         doubtful = tracker.statuses(
             path
             for path, file in tracker.draft.all().items()
@@ -44,40 +36,35 @@ class FileAdviser(Adviser):
         for status in notice.named:
             told = status.file.present if is_stale(status) else b""
             tracker.draft.put(
-                status.path, replace(status.file, told=told, told_at=tracker.window.now())
+                status.path, replace(status.file, told=told, told_at=tracker.visibility.now())
             )
-        return Advice(notice.text, write=tracker.draft.write) if tracker.draft.is_changed else None
+        draft = tracker.draft
+        return (
+            Advice(notice.text, write=draft.write, memo=draft.stored) if draft.is_changed else None
+        )
 
-    def before_cut(self, session: Session, target: Target, plan: Plan) -> CutAdvice | None:
-        if not session.key or not stored_of(session).files:
+    def before_cut(self, pending: PendingTurn) -> CutAdvice | None:
+        if not pending.snapshot.key or not stored_of(pending.snapshot).files:
             return None
-        tracker = _refreshed(session)
+        tracker = _refreshed(pending)
         ids = {
-            tracker.window.call_id(tracker.workspace.root, path, read)
+            tracker.visibility.call_id(tracker.workspace.root, path, read)
             for path, file in tracker.draft.all().items()
             for read in file.reads
             if not read.holds
         }
         return CutAdvice(ids - {""})
 
-    def copy(self, connection: "Connection", source: int, target: int) -> None:
-        files.copy(connection, source, target)
 
-    def redact(self, connection: "Connection", key: int) -> None:
-        erase_quotes(connection, key)
-        # Nothing says which part of the message is the secret, or which file it came from.
-        edits.erase_for_tenant_of(connection, key)
-
-
-def _refreshed(session: Session) -> Tracker:
-    tracker = Tracker(session, Workspace(), local=session.local_turn)
+def _refreshed(pending: PendingTurn) -> Tracker:
+    tracker = Tracker(pending.snapshot, Workspace(), local=pending.local)
     tracker.refresh()
     return tracker
 
 
 def _is_news(tracker: Tracker, status: Status) -> bool:
     file = status.file
-    told = file.told if tracker.window.has(file.told_at) else b""
+    told = file.told if tracker.visibility.has(file.told_at) else b""
     if is_stale(status):
         return told != file.present
     # The change that it was told of has been undone.

@@ -83,7 +83,7 @@ def test_an_import_goes_on_where_the_export_left_off(ctx, tmp_path, dialect, sec
         ("artifacts/*", b"\n", b"\r\n"),
         ("history/messages.jsonl", b"failing", b"passing"),
         ("history/state.json", b'"hidden":0', b'"hidden":7'),
-        ("manifest.json", b"ctxd/1", b"ctxd/2"),
+        ("manifest.json", b"ctxd/2", b"ctxd/9"),
     ],
 )
 def test_a_damaged_export_is_refused_by_name(ctx, chat, tmp_path, pattern, old, new):

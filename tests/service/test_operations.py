@@ -136,10 +136,10 @@ def test_the_doctor_names_each_fault_and_starts_nothing(new_daemon):
     daemon = new_daemon(settings="[tenants.acme.quotas]\nmax_call = 1\n")
     daemon.home.tokens.write_text("ctxd_pasted acme\n")
     with daemon.database(), closing(sqlite3.connect(daemon.home.database)) as raw, raw:
-        raw.execute("INSERT INTO attachments VALUES (7, 'pins', x'00')")
+        raw.execute("INSERT INTO properties VALUES (7, 'pins', x'00')")
     daemon.home.database.chmod(0o644)
     report = _fails(daemon, "doctor")
-    for fault in ("open to others", "acme", "Use max_calls", "Line 1", "Rows of attachments"):
+    for fault in ("open to others", "acme", "Use max_calls", "Line 1", "Rows of properties"):
         assert fault in report
     assert "ctxd_pasted" not in report and not daemon.home.running()
 

@@ -6,7 +6,6 @@ from itertools import islice
 
 from ctxd.caller import Caller
 from ctxd.condense import layers, summarisers
-from ctxd.condense.adviser import CondenseAdviser
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.leases import Leases, not_found
 from ctxd.condense.run import BEAT_SECONDS, Run
@@ -15,6 +14,7 @@ from ctxd.condense.stateless import StatelessSubject
 from ctxd.condense.values import Ask, Condensation, Content, Phase, RunState
 from ctxd.conversations.inspection import history_from
 from ctxd.conversations.target import Target
+from ctxd.engine.results import Fitted
 from ctxd.errors import Aborted, InvalidArgument, error_class
 from ctxd.fitting.references import history_reference
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
@@ -28,7 +28,6 @@ from ctxd.rpc.condensations import (
 from ctxd.rpc.core import Core
 from ctxd.rpc.history import history_page
 from ctxd.rpc.requests import options_of, request_of, write_fitted, write_report
-from ctxd.rpc.statistics import record_if_possible
 from ctxd.rpc.wakeups import Wakeups
 from ctxd.store import conversations as stored
 from ctxd.v1 import condense_pb2 as pb
@@ -41,10 +40,10 @@ _DEFAULT_WAIT_SECONDS = 100.0
 
 class CondenseService:
     def __init__(self, core: Core) -> None:
-        self._core, self._conversations = core, core.conversations
-        self._runs = self._conversations.adviser(CondenseAdviser).runs
+        self._core, self._conversations = core, core.engine.conversations
+        self._runs = core.summaries.runs
         self._wakeups = Wakeups(core)
-        self._runs.listeners.append(self._wakeups.wake)
+        core.run_listeners.append(self._wakeups.wake)
         self._conversations.listeners.append(lambda *name: self._wakeups.wake(name))
 
     async def condense(
@@ -133,15 +132,15 @@ class CondenseService:
     ) -> pb.ExpandSummaryResponse:
         check_not_negative(request, "offset", "limit", "max_characters")
         id = checked_id(request.conversation_id, "conversation_id")
-        with self._conversations.open(caller.tenant, id) as session:
-            first = session.history.span(0).stop
-            before = layers.reach_of(session, request.reference)
+        with self._conversations.open(caller.tenant, id) as snapshot:
+            first = snapshot.history.span(0).stop
+            before = layers.reach_of(snapshot, request.reference)
             reply = pb.ExpandSummaryResponse(total=before - first)
             if (left := reply.total - request.offset) > 0:
-                rest = history_from(session, first + request.offset)
+                rest = history_from(snapshot, first + request.offset)
                 listed = islice(rest, min(left, request.limit or left))
-                reply.messages.extend(history_page(session, listed, request.max_characters))
-            for layer in () if request.offset else layers.within(session, before):
+                reply.messages.extend(history_page(snapshot, listed, request.max_characters))
+            for layer in () if request.offset else layers.within(snapshot, before):
                 reference = history_reference(layer.anchor)
                 reply.layers.add(
                     reference=reference, messages=layer.before - first, text=layer.text
@@ -151,7 +150,7 @@ class CondenseService:
     def list_summarisers(
         self, request: pb.ListSummarisersRequest, caller: Caller
     ) -> pb.ListSummarisersResponse:
-        settings = self._core.configurations.get(caller.tenant).settings.condense
+        settings = self._core.engine.configurations.get(caller.tenant).settings.condense
         return pb.ListSummarisersResponse(
             names=summarisers.names(settings), default_name=settings.summariser
         )
@@ -211,11 +210,11 @@ class CondenseService:
         self, request: pb.CondenseStatelessRequest, ask: Ask, caller: Caller
     ) -> StatelessSubject:
         core, body = self._core, request_of(request.request)
-        configuration = core.configurations.get(caller.tenant)
+        configuration = core.engine.configurations.get(caller.tenant)
         options = options_of(request.request.model, request.fit_options)
         target = Target(configuration, body.frame, options)
         settings = configuration.settings.condense
-        allowance = Allowance(core.database, core.clock, caller.tenant, settings)
+        allowance = Allowance(core.engine.database, core.engine.clock, caller.tenant, settings)
         return StatelessSubject(ask, body, target, request.checkpoint, allowance)
 
     def _complete(
@@ -229,12 +228,11 @@ class CondenseService:
         if not (outcome := subject.outcome):
             return
         splice, saved = request.fit_options.accept_splice, outcome.tokens_before - outcome.tokens
-        write_fitted(
-            last.fitted, request.request, subject.request, outcome.view, accept_splice=splice
-        )
+        fitted = Fitted(outcome, subject.request)
+        write_fitted(last.fitted, request.request, fitted, accept_splice=splice)
         write_report(last.report, outcome)
         last.checkpoint = subject.checkpoint
-        record_if_possible(self._core, caller.tenant, done.kind, saved, done.summary_tokens)
+        self._core.engine.note_saving(caller, done.kind, saved, done.summary_tokens)
 
 
 def _raise_if_failed(run_state: RunState) -> None:

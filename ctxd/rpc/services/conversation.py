@@ -3,83 +3,59 @@
 from functools import partial
 from itertools import islice
 
+from msgspec.structs import asdict
+
 from ctxd.caller import Caller
-from ctxd.conversations import inspection, learning, pins, plans, turns
-from ctxd.conversations.session import Session
-from ctxd.errors import InvalidArgument
+from ctxd.conversations import goals, inspection, pins, plans
+from ctxd.conversations.asks import Body, TurnRequest
 from ctxd.messages import jsonio
-from ctxd.models.overflow import classify_error
+from ctxd.messages.request import Request
+from ctxd.rpc import typed
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.history import history_page
 from ctxd.rpc.requests import (
+    body_of,
     dialect_message,
+    dialect_of,
     meter_message,
     options_of,
-    request_of,
     write_fitted,
     write_report,
 )
-from ctxd.tokens.usage import input_tokens_of
 from ctxd.v1 import conversation_pb2 as pb
+from ctxd.v1.message_pb2 import ModelRequest
 
 _MAX_PAGE = 1000
-_MAX_TOKENS = 2**30
 
 
 class ConversationService:
     def __init__(self, core: Core) -> None:
-        self._conversations = core.conversations
+        self._engine, self._conversations = core.engine, core.engine.conversations
 
     def prepare(self, request: pb.PrepareRequest, caller: Caller) -> pb.PrepareResponse:
         id, sent = checked_id(request.conversation_id, "conversation_id"), request.request
-        options = options_of(sent.model, request.options, request.endpoint)
-        ask = turns.Ask(
-            options,
+        asked = TurnRequest(
+            _content(sent, appended=bool(request.append_since)),
+            options_of(sent.model, request.options, request.endpoint),
+            request.append_since,
             request.validate_only,
             optional_id(request.request_id, "request_id"),
-            caller.local,
         )
-        advisers, since = self._conversations.advisers, request.append_since
-
-        def turn(session: Session) -> turns.Prepared:
-            if since:
-                appended = request_of(sent, appended_to=session.last_request().dialect)
-                return turns.prepare_appended(session, advisers, appended, since, ask)
-            opening = None
-            if sent.HasField("continuation"):
-                opening = session.opening(sent.continuation.request_id, sent.continuation.kept)
-            return turns.prepare(session, advisers, request_of(sent, opening=opening), ask)
-
-        prepared = self._conversations.update(caller.tenant, id, turn, create=True)
-        reply = pb.PrepareResponse(revision=prepared.revision)
-        if prepared.continuable:
-            reply.history_key = prepared.request.dialect.history_key
-        write_fitted(
-            reply.fitted,
-            sent,
-            prepared.request,
-            prepared.outcome.view,
-            accept_splice=request.options.accept_splice,
-            is_whole=prepared.match.is_whole,
-            echoes=prepared.match.echoes,
-        )
-        write_report(reply.report, prepared.outcome)
+        fitted = self._engine.prepare(caller, id, asked)
+        reply = pb.PrepareResponse(revision=fitted.revision)
+        if fitted.continuable:
+            reply.history_key = fitted.request.dialect.history_key
+        write_fitted(reply.fitted, sent, fitted, accept_splice=request.options.accept_splice)
+        write_report(reply.report, fitted.outcome)
         return reply
 
     def record_usage(
         self, request: pb.RecordUsageRequest, caller: Caller
     ) -> pb.RecordUsageResponse:
-        id, tokens = checked_id(request.conversation_id, "conversation_id"), request.input_tokens
-        if request.HasField("usage_json"):
-            tokens = input_tokens_of(jsonio.loads(request.usage_json))
-        if not 0 < tokens <= _MAX_TOKENS:
-            problem = (
-                f"The input tokens must be from 1 to {_MAX_TOKENS:,}. Pass the provider's count."
-            )
-            raise InvalidArgument("MALFORMED_USAGE", problem)
-        record = partial(learning.record_usage, turn_id=request.turn, reported=tokens)
-        usage = self._conversations.update(caller.tenant, id, record)
+        id = checked_id(request.conversation_id, "conversation_id")
+        given = request.usage_json if request.HasField("usage_json") else request.input_tokens
+        usage = self._engine.record_usage(caller, id, given, request.turn)
         return pb.RecordUsageResponse(
             predicted_tokens=usage.predicted,
             input_tokens=usage.reported,
@@ -90,30 +66,23 @@ class ConversationService:
         self, request: pb.ReportErrorRequest, caller: Caller
     ) -> pb.ReportErrorResponse:
         id = checked_id(request.conversation_id, "conversation_id")
-        error = classify_error(request.text, request.status)
-        report = partial(learning.report_overflow, turn_id=request.turn, error=error)
-        recovery = self._conversations.update(caller.tenant, id, report)
-        return pb.ReportErrorResponse(
-            retry=recovery.retry, retries_left=recovery.retries_left, overflow=error.overflow
-        )
+        recovery = self._engine.report_error(caller, id, request.text, request.status, request.turn)
+        return pb.ReportErrorResponse(**asdict(recovery))
 
     def pin(self, request: pb.PinRequest, caller: Caller) -> pb.PinResponse:
-        def pin(session: Session) -> str:
-            if request.HasField("message_index"):
-                return pins.pin_message(
-                    session, pins.message_index(session, request.message_index)
-                ).id
-            if request.HasField("message_id"):
-                return pins.pin_message(session, pins.message_index(session, request.message_id)).id
-            return pins.pin_text(session, request.text).id
-
         id = checked_id(request.conversation_id, "conversation_id")
-        return pb.PinResponse(id=self._conversations.update(caller.tenant, id, pin, create=True))
+        if request.HasField("message_index"):
+            pin = partial(pins.pin_message, message=request.message_index)
+        elif request.HasField("message_id"):
+            pin = partial(pins.pin_message, message=request.message_id)
+        else:
+            pin = partial(pins.pin_text, text=request.text)
+        return pb.PinResponse(id=self._conversations.apply(caller.tenant, id, pin, create=True))
 
     def unpin(self, request: pb.UnpinRequest, caller: Caller) -> pb.UnpinResponse:
         id = checked_id(request.conversation_id, "conversation_id")
         unpin = partial(pins.unpin, id_or_text=request.pin)
-        return pb.UnpinResponse(removed=self._conversations.update(caller.tenant, id, unpin))
+        return pb.UnpinResponse(removed=self._conversations.apply(caller.tenant, id, unpin))
 
     def fork(self, request: pb.ForkRequest, caller: Caller) -> pb.ForkResponse:
         self._conversations.fork(
@@ -125,40 +94,36 @@ class ConversationService:
         return pb.ForkResponse()
 
     def undo(self, request: pb.UndoRequest, caller: Caller) -> pb.UndoResponse:
-        def undo(session: Session) -> pb.UndoResponse:
-            plans.undo(session, optional_id(request.request_id, "request_id"))
-            return pb.UndoResponse(
-                tokens=turns.present_outcome(session).tokens, revision=session.revision
-            )
-
         id = checked_id(request.conversation_id, "conversation_id")
-        return self._conversations.update(caller.tenant, id, undo)
+        undo = partial(plans.undo, request_id=optional_id(request.request_id, "request_id"))
+        revision, tokens = self._conversations.apply(caller.tenant, id, undo)
+        return pb.UndoResponse(tokens=tokens, revision=revision)
 
     def get_conversation(
         self, request: pb.GetConversationRequest, caller: Caller
     ) -> pb.GetConversationResponse:
         id = checked_id(request.conversation_id, "conversation_id")
-        with self._conversations.open(caller.tenant, id) as session:
+        with self._conversations.open(caller.tenant, id) as snapshot:
             reply = pb.GetConversationResponse(
-                revision=session.revision, can_undo=session.plan_parent is not None
+                revision=snapshot.revision, can_undo=snapshot.plan_header.parent is not None
             )
-            for pin in session.attachments.pins:
+            for pin in snapshot.properties.pins:
                 reply.pins.add(id=pin.id, text=jsonio.well_formed(jsonio.from_utf8(pin.text)))
-            if session.attachments.setup:
-                reply.dialect = dialect_message(session.history.dialect)
-                write_report(reply.report, turns.present_outcome(session))
+            if snapshot.properties.setup:
+                reply.dialect = dialect_message(snapshot.history.dialect)
+                write_report(reply.report, goals.present_outcome(snapshot))
         return reply
 
     def get_history(self, request: pb.GetHistoryRequest, caller: Caller) -> pb.GetHistoryResponse:
         check_not_negative(request, "offset", "limit", "max_characters")
         id = checked_id(request.conversation_id, "conversation_id")
-        with self._conversations.open(caller.tenant, id) as session:
-            reply = pb.GetHistoryResponse(revision=session.revision)
-            if session.attachments.setup:
-                reply.total = len(session.view().items if request.window else session.history)
+        with self._conversations.open(caller.tenant, id) as snapshot:
+            reply = pb.GetHistoryResponse(revision=snapshot.revision)
+            if snapshot.properties.setup:
+                reply.total = len(snapshot.view().items if request.window else snapshot.history)
                 listing = inspection.window_from if request.window else inspection.history_from
-                listed = islice(listing(session, request.offset), request.limit or None)
-                reply.messages.extend(history_page(session, listed, request.max_characters))
+                listed = islice(listing(snapshot, request.offset), request.limit or None)
+                reply.messages.extend(history_page(snapshot, listed, request.max_characters))
         return reply
 
     def list_conversations(
@@ -190,3 +155,12 @@ class ConversationService:
     ) -> pb.DeleteConversationResponse:
         id = checked_id(request.conversation_id, "conversation_id")
         return pb.DeleteConversationResponse(deleted=self._conversations.delete(caller.tenant, id))
+
+
+def _content(sent: ModelRequest, *, appended: bool) -> Body | Request:
+    if sent.HasField("prompt"):
+        return typed.read_prompt(sent.prompt, appended=appended)
+    if sent.HasField("continuation") and not appended:
+        rest = sent.continuation
+        return Body(rest.body, dialect_of(sent), (rest.request_id, rest.kept))
+    return Body(body_of(sent), dialect_of(sent))

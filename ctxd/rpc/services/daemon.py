@@ -21,7 +21,7 @@ class DaemonService:
         return pb.GetStatusResponse(
             version=__version__,
             pid=os.getpid() if caller.local else 0,
-            uptime_seconds=self._core.clock() - self._core.started,
+            uptime_seconds=self._core.engine.clock() - self._core.started,
             idle_timeout_seconds=self._core.idle_timeout,
             listen_address=self._core.listen_address if caller.local else "",
             services=self._services,
@@ -44,7 +44,7 @@ class DaemonService:
         self, _: pb.CheckDatabaseRequest, caller: Caller
     ) -> pb.CheckDatabaseResponse:
         caller.require_local("check the database")
-        database = self._core.database
+        database = self._core.engine.database
         database.probe()
         return pb.CheckDatabaseResponse(kind=database.backend.name, faults=database.faults())
 
@@ -52,20 +52,20 @@ class DaemonService:
         from ctxd.store.backup import back_up
 
         caller.require_local("make a backup")
-        return pb.BackUpResponse(rows=back_up(self._core.database, _path(request.path)))
+        return pb.BackUpResponse(rows=back_up(self._core.engine.database, _path(request.path)))
 
     def restore(self, request: pb.RestoreRequest, caller: Caller) -> pb.RestoreResponse:
         from ctxd.store.backup import restore
 
         caller.require_local("restore a backup")
-        rows = restore(self._core.database, _path(request.path), self._core.home.run)
+        rows = restore(self._core.engine.database, _path(request.path), self._core.home.run)
         return pb.RestoreResponse(rows=rows)
 
     def list_tenants(self, _: pb.ListTenantsRequest, caller: Caller) -> pb.ListTenantsResponse:
         from ctxd.store import tenants
 
         caller.require_local("list tenants")
-        with self._core.database.reading() as connection:
+        with self._core.engine.database.reading() as connection:
             return pb.ListTenantsResponse(
                 tenants=[
                     pb.TenantUsage(
@@ -83,7 +83,7 @@ class DaemonService:
         from ctxd.housekeeping.tenants import erase_tenant
 
         caller.require_local("erase a tenant")
-        erased = erase_tenant(self._core.conversations, checked_id(request.tenant, "tenant"))
+        erased = erase_tenant(self._core.engine.conversations, checked_id(request.tenant, "tenant"))
         return pb.EraseTenantResponse(conversations=erased)
 
 

@@ -24,11 +24,11 @@ _CLOCK_SKEW_SECONDS = 86_400
 class EditHistoryService:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._recorder = Recorder(core.database)
+        self._recorder = Recorder(core.engine.database)
 
     def record_edit(self, request: pb.RecordEditRequest, caller: Caller) -> pb.RecordEditResponse:
         owner, path = _place(caller, request.workspace, request.path, required=True)
-        settings = self._core.configurations.get(caller.tenant).settings.workspace
+        settings = self._core.engine.configurations.get(caller.tenant).settings.workspace
         names = path, last_part(request.path)
         is_secret = any(holds_secrets(name, settings.secret_files) for name in names)
         if is_secret or not settings.edit_history.enabled:
@@ -50,13 +50,13 @@ class EditHistoryService:
         self, request: pb.CloseDocumentRequest, caller: Caller
     ) -> pb.CloseDocumentResponse:
         owner, path = _place(caller, request.workspace, request.path, required=True)
-        settings = self._core.configurations.get(caller.tenant).settings.workspace
+        settings = self._core.engine.configurations.get(caller.tenant).settings.workspace
         self._recorder.close(owner, path, self._stamp(settings))
         return pb.CloseDocumentResponse()
 
     def clear_edits(self, request: pb.ClearEditsRequest, caller: Caller) -> pb.ClearEditsResponse:
         owner, path = _place(caller, request.workspace, request.path)
-        settings = self._core.configurations.get(caller.tenant).settings.workspace
+        settings = self._core.engine.configurations.get(caller.tenant).settings.workspace
         self._recorder.clear(owner, path or None, self._stamp(settings))
         return pb.ClearEditsResponse()
 
@@ -65,7 +65,7 @@ class EditHistoryService:
     ) -> pb.GetEditContextResponse:
         check_not_negative(request, "line", *_LIMITS)
         owner, path = _place(caller, request.workspace, request.path)
-        configuration = self._core.configurations.get(caller.tenant)
+        configuration = self._core.engine.configurations.get(caller.tenant)
         settings = configuration.settings.workspace
         if not settings.edit_history.enabled:
             return pb.GetEditContextResponse()
@@ -89,7 +89,7 @@ class EditHistoryService:
         )
 
     def _stamp(self, settings: WorkspaceSettings, time: float = 0, request_id: str = "") -> Stamp:
-        now = self._core.clock()
+        now = self._core.engine.clock()
         if not 0 <= time < now + _CLOCK_SKEW_SECONDS:
             raise InvalidArgument("INVALID_TIME", "time must be in seconds since the epoch.")
         expiry = now - 60 * settings.edit_history.keep_minutes

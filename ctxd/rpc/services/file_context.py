@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.transition import Transition
 from ctxd.errors import InvalidArgument
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
@@ -40,7 +41,7 @@ class _Request(Protocol):
 
 class FileContextService:
     def __init__(self, core: Core) -> None:
-        self._core, self._conversations = core, core.conversations
+        self._core, self._conversations = core, core.engine.conversations
         self._wakeups = Wakeups(core)
         self._conversations.listeners.append(lambda *name: self._wakeups.wake(name))
 
@@ -137,12 +138,12 @@ class FileContextService:
         self, request: pb.GetFileNoticeRequest, caller: Caller
     ) -> pb.GetFileNoticeResponse:
         check_not_negative(request, "max_tokens")
-        configuration = self._core.configurations.get(caller.tenant)
+        configuration = self._core.engine.configurations.get(caller.tenant)
         max_tokens = request.max_tokens or configuration.settings.workspace.notice_tokens
 
         def write(tracker: Tracker) -> pb.GetFileNoticeResponse:
-            turn = tracker.session.last_turn
-            model = request.model or (turn.model if turn else "")
+            last = tracker.snapshot.last
+            model = request.model or (last.turn.model if last else "")
             count = tokenizer_for(model, configuration.tokenizer_source(model)).count
             tracker.refresh()
             notice = notice_of(
@@ -184,17 +185,18 @@ class FileContextService:
         id = checked_id(request.conversation_id, "conversation_id")
         workspace = workspace_of(caller, request.workspace)
 
-        def change(session: Session) -> T:
+        def change(snapshot: Snapshot) -> tuple[Transition | None, T]:
             # A network caller's change would steer the disk reads of the owner's next call.
-            only_looks = stored_of(session).tracking.on_disk and not caller.local
+            only_looks = stored_of(snapshot).tracking.on_disk and not caller.local
             if only_looks and not isinstance(request, pb.GetFileStatesRequest):
                 caller.require_local("change the files of a conversation that is tracked on disk")
-            tracker = Tracker(session, Workspace() if only_looks else workspace, local=caller.local)
+            tracker = Tracker(
+                snapshot, Workspace() if only_looks else workspace, local=caller.local
+            )
             result = work(tracker)
-            tracker.draft.commit()
-            return result
+            return tracker.draft.transition(), result
 
-        return self._conversations.update(caller.tenant, id, change, create=True)
+        return self._conversations.apply(caller.tenant, id, change, create=True)
 
 
 def _content(

@@ -18,7 +18,7 @@ from ctxd.v1 import housekeeping_pb2 as pb
 
 class HousekeepingService:
     def __init__(self, core: Core) -> None:
-        self._core, self._conversations = core, core.conversations
+        self._core, self._conversations = core, core.engine.conversations
 
     def collect_garbage(
         self, request: pb.CollectGarbageRequest, caller: Caller

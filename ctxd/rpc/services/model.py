@@ -14,7 +14,7 @@ from ctxd.v1 import model_pb2 as pb
 
 class ModelService:
     def __init__(self, core: Core) -> None:
-        self._configurations = core.configurations
+        self._configurations = core.engine.configurations
 
     def get_limits(self, request: pb.GetLimitsRequest, caller: Caller) -> pb.GetLimitsResponse:
         configuration = self._configurations.get(caller.tenant)

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
+from msgspec.structs import asdict
+
 from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
 from ctxd.messages import jsonio
@@ -11,7 +13,7 @@ from ctxd.offload.definitions import DEFINITIONS, GUIDANCE, tools_in
 from ctxd.offload.grants import grant
 from ctxd.offload.library import LIST_LIMIT, Library
 from ctxd.offload.names import ContentKind
-from ctxd.offload.outputs import Output, Saved, Saving
+from ctxd.offload.outputs import Output, Saving
 from ctxd.offload.stored_message import offload_message
 from ctxd.offload.tools import call_tool
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
@@ -29,7 +31,7 @@ class OffloadService:
         self._core = core
 
     def offload(self, request: pb.OffloadRequest, caller: Caller) -> pb.OffloadResponse:
-        return _response(self._saving(request, caller).finish())
+        return self._finish(self._saving(request, caller), caller)
 
     async def upload(
         self, requests: AsyncIterator[pb.UploadRequest], caller: Caller
@@ -41,7 +43,7 @@ class OffloadService:
             await steps.run(saving.add, first.data)
             async for piece in pieces:
                 await steps.run(saving.add, piece.data)
-            return pb.UploadResponse(result=_response(await steps.run(saving.finish)))
+            return pb.UploadResponse(result=await steps.run(self._finish, saving, caller))
 
     def offload_message(
         self, request: pb.OffloadMessageRequest, caller: Caller
@@ -49,7 +51,7 @@ class OffloadService:
         conversation = checked_id(request.conversation_id, "conversation_id")
         message = request.message_index if request.HasField("message_index") else request.message_id
         change = partial(offload_message, message=message)
-        id, saved = self._core.conversations.update(caller.tenant, conversation, change)
+        id, saved = self._core.engine.conversations.apply(caller.tenant, conversation, change)
         return pb.OffloadMessageResponse(id=id, tokens_saved=saved)
 
     def grant(self, request: pb.GrantRequest, caller: Caller) -> pb.GrantResponse:
@@ -132,7 +134,7 @@ class OffloadService:
 
     def _library(self, conversation: str, caller: Caller) -> Library:
         id = checked_id(conversation, "conversation_id")
-        return Library(self._core.conversations, caller.tenant, id)
+        return Library(self._core.engine.conversations, caller.tenant, id)
 
     def _saving(self, request: pb.OffloadRequest, caller: Caller) -> Saving:
         check_not_negative(request, "threshold")
@@ -144,11 +146,14 @@ class OffloadService:
             ContentKind(enum_words(pb.ContextKind, request.kind or pb.CONTEXT_KIND_ARTIFACT)),
             request.threshold if request.HasField("threshold") else None,
         )
-        settings = self._core.configurations.get(caller.tenant).settings.offload
-        saving = Saving(lambda: self._core.conversations, settings, output)
+        settings = self._core.engine.configurations.get(caller.tenant).settings.offload
+        saving = Saving(lambda: self._core.engine.conversations, settings, output)
         saving.add(request.output)
         return saving
 
-
-def _response(saved: Saved) -> pb.OffloadResponse:
-    return pb.OffloadResponse(text=saved.text, id=saved.id, size=saved.size, warning=saved.warning)
+    def _finish(self, saving: Saving, caller: Caller) -> pb.OffloadResponse:
+        saved, engine = saving.finish(), self._core.engine
+        if saved.id:
+            settings = engine.configurations.get(caller.tenant).settings.offload
+            engine.quota.check_soon(caller.tenant, settings)
+        return pb.OffloadResponse(**asdict(saved))

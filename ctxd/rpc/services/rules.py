@@ -71,7 +71,7 @@ class RulesService:
         self, request: pb.RenderRulesRequest, caller: Caller
     ) -> pb.RenderRulesResponse:
         check_not_negative(request, "max_tokens")
-        configuration = self._core.configurations.get(caller.tenant)
+        configuration = self._core.engine.configurations.get(caller.tenant)
         library = self._library(caller, request.workspace)
         if request.workflow:
             rules = [library.find(request.workflow, Kind.WORKFLOW)]
@@ -93,8 +93,8 @@ class RulesService:
         )
 
     def _library(self, caller: Caller, root: str) -> Library:
-        settings = self._core.configurations.get(caller.tenant).settings.workspace
-        return Library(self._core.database, caller, workspace_of(caller, root), settings)
+        settings = self._core.engine.configurations.get(caller.tenant).settings.workspace
+        return Library(self._core.engine.database, caller, workspace_of(caller, root), settings)
 
 
 def _kind(kind: int) -> Kind:

@@ -26,7 +26,7 @@ class SettingsService:
     ) -> pb.GetSettingsResponse:
         prefix = parse_key(request.key) if request.key else ()
         check_key(prefix)
-        configuration = self._core.configurations.get(_tenant(request.tenant, caller))
+        configuration = self._core.engine.configurations.get(_tenant(request.tenant, caller))
         settings = [
             pb.Setting(key=dotted(key), value_json=jsonio.dumps(value).decode(), is_set=is_set)
             for key, value, is_set, is_public in entries(
@@ -70,7 +70,7 @@ class SettingsService:
     ) -> pb.GetStatisticsResponse:
         from ctxd.store import statistics
 
-        with self._core.database.reading() as connection:
+        with self._core.engine.database.reading() as connection:
             totals = statistics.totals(connection, _tenant(request.tenant, caller))
         events = {kind: total.events for kind, total in totals.items()}
         saved = sum(total.tokens_saved for total in totals.values())
@@ -93,7 +93,7 @@ class SettingsService:
         from ctxd.store import statistics
 
         caller.require_local("reset statistics")
-        with self._core.database.writing() as connection:
+        with self._core.engine.database.writing() as connection:
             statistics.clear(connection, _tenant(request.tenant, caller))
         return pb.ResetStatisticsResponse()
 
@@ -102,7 +102,7 @@ class SettingsService:
         edit(self._core.home.settings, optional_id(tenant, "tenant"), values, resets)
 
     def _policy(self, scope: pb.PolicyScope, caller: Caller) -> pb.SizePolicy:
-        configuration = self._core.configurations.get(_tenant(scope.tenant, caller))
+        configuration = self._core.engine.configurations.get(_tenant(scope.tenant, caller))
         profile = configuration.profile(scope.model, scope.provider)
         policy = profile.text if scope.text else profile.size
         return pb.SizePolicy(**asdict(policy) | {"mode": enum_value(pb.SizeMode, policy.mode)})

@@ -8,7 +8,6 @@ from ctxd.fitting.text import Header, Reason, fit_text
 from ctxd.models.budget import model_budget
 from ctxd.rpc.arguments import check_not_negative
 from ctxd.rpc.core import Core
-from ctxd.rpc.statistics import record_if_possible
 from ctxd.tokens.tokenizer import tokenizer_for
 from ctxd.v1 import text_pb2 as pb
 from ctxd.v1.report_pb2 import Accuracy
@@ -22,7 +21,7 @@ class TextService:
         self, request: pb.TruncateTextRequest, caller: Caller
     ) -> pb.TruncateTextResponse:
         check_not_negative(request, "max_tokens", "max_lines")
-        configuration = self._core.configurations.get(caller.tenant)
+        configuration = self._core.engine.configurations.get(caller.tenant)
         profile = configuration.profile(request.model, request.provider)
         policy = profile.text.for_call(request.max_tokens, request.max_lines)
         header = Header(request.system_prompt, request.working_directory, request.privilege_level)
@@ -36,5 +35,5 @@ class TextService:
             **asdict(fitted) | {"reason": enum_value(pb.TruncationReason, fitted.reason)},
         )
         if reply.was_truncated:
-            record_if_possible(self._core, caller.tenant, "text", reply.removed_tokens)
+            self._core.engine.note_saving(caller, "text", reply.removed_tokens)
         return reply

@@ -4,11 +4,9 @@ from msgspec.structs import asdict
 
 from ctxd.caller import Caller
 from ctxd.contract import enum_value
-from ctxd.conversations.target import counter_for, model_name
 from ctxd.rpc.arguments import optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.requests import dialect_message, request_of
-from ctxd.tokens.breakdown import count_request
 from ctxd.tokens.tokenizer import Tokenizer, clear_cache, tokenizer_for
 from ctxd.v1 import token_pb2 as pb
 from ctxd.v1.report_pb2 import Accuracy
@@ -16,7 +14,7 @@ from ctxd.v1.report_pb2 import Accuracy
 
 class TokenService:
     def __init__(self, core: Core) -> None:
-        self._configurations = core.configurations
+        self._engine, self._configurations = core.engine, core.engine.configurations
 
     def count_text(self, request: pb.CountTextRequest, caller: Caller) -> pb.CountTextResponse:
         tokenizer = self._tokenizer(request.model, caller)
@@ -38,17 +36,15 @@ class TokenService:
 
     def count(self, request: pb.CountRequest, caller: Caller) -> pb.CountResponse:
         body = request_of(request.request)
-        model = model_name(request.request.model, body.frame)
-        counter = counter_for(self._configurations.get(caller.tenant), model, body.frame)
-        count = count_request(counter, [entry.message for entry in body.entries()])
-        leading = counter.messages([entry.message for entry in body.frame.leading])
+        counted = self._engine.count(caller, body, request.request.model)
+        count = counted.count
         return pb.CountResponse(
             tokens=count.tokens,
             accuracy=enum_value(Accuracy, count.accuracy.name),
-            tokenizer=counter.tokenizer.name,
-            model=model,
+            tokenizer=counted.tokenizer,
+            model=counted.model,
             dialect=dialect_message(body.dialect),
-            by_message=[*(cost.tokens for cost in leading), *count.by_message],
+            by_message=[*counted.leading, *count.by_message],
             by_kind=pb.TokensByKind(**asdict(count.by_kind)),
         )
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
+from ctxd.conversations.transition import Transition
 from ctxd.errors import ResourceExhausted
 from ctxd.store import files as store
 from ctxd.workspace.files.model import Record, TrackedFile, Tracking
@@ -20,35 +21,41 @@ MAX_TRACKED_FILES = 10_000
 _ALL_FILES = ""
 
 
-class Stored:
-    """As of the session's revision."""
+class StoredFiles(Struct, frozen=True):
+    """As of a snapshot's revision."""
 
-    def __init__(self, rows: dict[str, bytes]) -> None:
-        tracking = rows.pop(_ALL_FILES, None)
-        self.tracking = msgpack.decode(tracking, type=Tracking) if tracking else Tracking()
-        self.files = {path: msgpack.decode(data, type=TrackedFile) for path, data in rows.items()}
-        self.last_number = max((file.record.number for file in self.files.values()), default=0)
+    tracking: Tracking = Tracking()
+    files: dict[str, TrackedFile] = {}
+    last_number: int = 0
 
 
-def stored_of(session: Session) -> Stored:
-    if "files" not in session.cache:
-        with session.database.reading() as connection:
-            session.cache["files"] = Stored(store.files(connection, session.key))
-    stored: Stored = session.cache["files"]
-    return stored
+def stored_of(snapshot: Snapshot) -> StoredFiles:
+    def read() -> StoredFiles:
+        with snapshot.database.reading() as connection:
+            return _read(connection, snapshot.key)
+
+    return snapshot.memo(StoredFiles, read)
+
+
+def _read(connection: "Connection", key: int) -> StoredFiles:
+    rows = store.files(connection, key)
+    data = rows.pop(_ALL_FILES, None)
+    tracking = msgpack.decode(data, type=Tracking) if data else Tracking()
+    files = {path: msgpack.decode(data, type=TrackedFile) for path, data in rows.items()}
+    return StoredFiles(tracking, files, max((f.record.number for f in files.values()), default=0))
 
 
 def erase_quotes(connection: "Connection", key: int) -> None:
     """Forget every file's text, and that the model was told of its changes."""
     store.erase_texts(connection, key)
-    for path, file in Stored(store.files(connection, key)).files.items():
+    for path, file in _read(connection, key).files.items():
         if file.told:
             store.put(connection, key, path, msgpack.encode(replace(file, told=b"")), {})
 
 
 class Draft:
-    def __init__(self, session: Session) -> None:
-        self._session, self._stored = session, stored_of(session)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._stored = snapshot, stored_of(snapshot)
         self.tracking, self._last_number = self._stored.tracking, self._stored.last_number
         self._changed: dict[str, TrackedFile] = {}
         self._texts: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
@@ -89,39 +96,42 @@ class Draft:
     def text(self, path: str, column: str) -> bytes | None:
         if column in self._texts.get(path, ()):
             return self._texts[path][column]
-        with self._session.database.reading() as connection:
-            return store.text(connection, self._session.key, path, column)
+        with self._snapshot.database.reading() as connection:
+            return store.text(connection, self._snapshot.key, path, column)
 
     def put_text(self, path: str, column: str, text: bytes | None) -> None:
         self._texts[path][column] = text
 
     def log(self) -> list[tuple[str, Record]]:
         """As stored, oldest first."""
-        with self._session.database.reading() as connection:
-            rows = store.records(connection, self._session.key)
+        with self._snapshot.database.reading() as connection:
+            rows = store.records(connection, self._snapshot.key)
         return [(path, msgpack.decode(data, type=Record)) for path, data in rows]
 
     def clear(self) -> None:
-        self._stored, self._cleared = Stored({}), True
+        self._stored, self._cleared = StoredFiles(), True
 
-    def commit(self) -> None:
+    @property
+    def stored(self) -> StoredFiles:
+        """What the store has after `write`."""
+        return StoredFiles(self.tracking, self.all(), self._last_number)
+
+    def transition(self) -> Transition | None:
         """Naming a workspace is no reason to create a conversation."""
-        has_news = self._changed or self.tracking.notices
-        if self.is_changed and (self._session.key or has_news):
-            self._session.commit(Event.FILES, writes=[self.write])
+        snapshot, has_news = self._snapshot, self._changed or self.tracking.notices
+        if not (self.is_changed and (snapshot.key or has_news)):
+            return None
+        return Transition(
+            Event.FILES, snapshot, snapshot.with_memo(self.stored), writes=[self.write]
+        )
 
-    def write(self, connection: "Connection") -> None:
-        """As part of a session's commit. If that fails, the session forgets its cache."""
-        key, stored = self._session.key, self._stored
+    def write(self, connection: "Connection", key: int) -> None:
         if self._cleared:
             store.clear(connection, key)
-        if self.tracking != stored.tracking:
+        if self.tracking != self._stored.tracking:
             store.put(connection, key, _ALL_FILES, msgpack.encode(self.tracking), {})
         for path, file in self._changed.items():
             store.put(connection, key, path, msgpack.encode(file), self._texts.get(path, {}))
         store.add_records(connection, key, self._records)
         for number in self._retracted:
             store.remove_record(connection, key, number)
-        stored.tracking, stored.last_number = self.tracking, self._last_number
-        stored.files |= self._changed
-        self._session.cache["files"] = stored

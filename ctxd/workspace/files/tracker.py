@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxd.conversations.session import Session
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.workspace.boundary import Workspace, holds_secrets, last_part
 from ctxd.workspace.files.content import EMPTY, MISSING, Content, Disk
 from ctxd.workspace.files.draft import Draft
@@ -34,25 +34,36 @@ class Status(Struct, frozen=True):
     shown: list[Read]
 
 
+class _KnownStatuses(Struct):
+    basis: object = None
+    statuses: dict[str, Status] = {}
+
+
+class _LastDisk(Struct):
+    """A disk remembers the files that it has read, so it outlives one call."""
+
+    disk: Disk | None = None
+
+
 class Tracker:
     """Its changes stay in `draft` until that is committed."""
 
-    def __init__(self, session: Session, named: Workspace, *, local: bool) -> None:
+    def __init__(self, snapshot: Snapshot, named: Workspace, *, local: bool) -> None:
         """With no root named, the one that the conversation has already applies."""
-        self.session, self.draft = session, Draft(session)
+        self.snapshot, self.draft = snapshot, Draft(snapshot)
         tracking = self.draft.tracking
         if named.root and (named.root != tracking.root or named.on_disk > tracking.on_disk):
             tracking = replace(tracking, root=named.root, on_disk=named.on_disk)
             self.draft.tracking = tracking
         self.workspace = Workspace(tracking.root, tracking.on_disk and local)
-        self.now = int(1000 * session.clock())
-        self.window: Visibility = session.cache.get("window") or Visibility(session)
-        session.cache["window"] = self.window
+        self.now = int(1000 * snapshot.clock())
+        self.visibility = Visibility(snapshot)
         self.disk: Disk | None = None
         if self.workspace.on_disk:
-            disk = session.cache.get("disk")
-            self.disk = disk if disk and disk.workspace == self.workspace else Disk(self.workspace)
-            session.cache["disk"] = self.disk
+            last = snapshot.memo(_LastDisk, _LastDisk)
+            if not last.disk or last.disk.workspace != self.workspace:
+                last.disk = Disk(self.workspace)
+            self.disk = last.disk
 
     def name(self, path: str) -> str:
         """As the workspace names it. What the spelling tells about secrets is remembered."""
@@ -87,7 +98,7 @@ class Tracker:
             seen = Content.unknown() if changed else present
             self._keep(path, "seen", seen)
             source = Source.READ_TOOL if file.record.source not in MENTIONS else file.record.source
-            moment = Moment(revision=self.window.now().revision)
+            moment = Moment(revision=self.visibility.now().revision)
             file = file.with_read(Read(source, moment=moment), seen)
         self.draft.put(path, file.observed(present))
 
@@ -121,12 +132,22 @@ class Tracker:
     def statuses(self, paths: Iterable[str] | None = None) -> list[Status]:
         """In the order of their paths."""
         files, root = self.draft.all(paths), self.workspace.root
-        known: dict[str, Status] = self.window.cache(root)
+        known = self._known_statuses(root)
         for path, file in files.items():
             if path not in known or known[path].file is not file:
-                shown = [read for read in file.reads if self.window.shows(root, path, read)]
+                shown = [read for read in file.reads if self.visibility.shows(root, path, read)]
                 known[path] = Status(path, file, file.state(shown), shown)
         return [known[path] for path in sorted(files)]
+
+    def _known_statuses(self, root: str) -> dict[str, Status]:
+        """It is emptied whenever what the window shows may differ."""
+        snapshot, state = self.snapshot, self.snapshot.state
+        known = snapshot.memo(_KnownStatuses, _KnownStatuses)
+        options = snapshot.properties.setup and snapshot.properties.setup.options
+        basis = (root, snapshot.history.head, state.history_revision, state.plan, options)
+        if basis != known.basis:
+            known.basis, known.statuses = basis, {}
+        return known.statuses
 
     def take(self, flag: str, request_id: str) -> tuple[str, ...]:
         """The files that have a flag, which they lose."""
@@ -155,7 +176,7 @@ class Tracker:
 
     @property
     def _secret_files(self) -> tuple[str, ...]:
-        return self.session.configuration().settings.workspace.secret_files
+        return self.snapshot.configuration().settings.workspace.secret_files
 
     def _read(
         self, path: str, file: TrackedFile, read: Read, given: Content | None
@@ -194,10 +215,10 @@ class Tracker:
         if not file.reads or file.reads[-1].version != content.version:
             self._keep(path, "seen", content)
         earlier = (
-            None if read.call_id else self.window.earlier_call(self.workspace.root, path, read)
+            None if read.call_id else self.visibility.earlier_call(self.workspace.root, path, read)
         )
         return file.with_read(
-            replace(read, moment=self.window.now(), earlier_call=earlier), content
+            replace(read, moment=self.visibility.now(), earlier_call=earlier), content
         )
 
     def _adopted(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:

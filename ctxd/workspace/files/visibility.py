@@ -1,42 +1,29 @@
-"""Finds where a read stands in the history, and whether the model can still see it."""
+"""Finds a read in the history, and whether the model can still see it."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from ctxd.conversations.session import Session
-from ctxd.conversations.target import Options
-from ctxd.fitting.exchanges import Exchange, exchanges, places
-from ctxd.fitting.file_use import Access, FileTools, FileUse
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.fitting.exchanges import Exchange, places
+from ctxd.fitting.file_use import Access
 from ctxd.messages.model import Kind
+from ctxd.workspace.files.calls import calls_of
 from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read
 
 
 class Visibility:
-    """Indexes the history's calls, a step at a time as it grows."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._options: Options | None = None
-        self._tools = FileTools()
-        self._head, self._length = b"", 0
-        self._steps = 0
-        self._cache: dict[str, Any] = {}
-        self._basis: object = None
-        self._attachments = session.attachments
-        self._by_id: defaultdict[str, list[tuple[int, Exchange]]] = defaultdict(list)
-        self._by_name: defaultdict[str, list[tuple[int, Exchange, FileUse]]] = defaultdict(list)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
 
     def now(self) -> Moment:
-        history = self._session.history
+        history = self._snapshot.history
         # Not the last node: hosts take reminders out of their last message in the next turn.
         node = history.ids[-2] if len(history) > 1 else b""
-        return Moment(self._session.revision + 1, len(history), node)
+        return Moment(self._snapshot.revision + 1, len(history), node)
 
     def has(self, moment: Moment) -> bool:
         """Whether the history has only grown since."""
-        history = self._session.history
+        history = self._snapshot.history
         is_same = not moment.node or history.has(moment.length - 2, moment.node)
         return is_same and len(history) >= moment.length
 
@@ -48,9 +35,8 @@ class Visibility:
     def calls(self, root: str, path: str, read: Read) -> list[Exchange]:
         """The call that made a read and, if the host named none, its later repeats."""
         if read.call_id:
-            self._catch_up()
             # Some models use an id again and again.
-            named = self._by_id.get(read.call_id, [])
+            named = calls_of(self._snapshot).by_id.get(read.call_id, [])
             later = [exchange for index, exchange in named if index >= read.moment.length]
             return later[:1] or [exchange for _, exchange in named[-1:]]
         matches = list(self._matches(root, path, read))
@@ -62,33 +48,25 @@ class Visibility:
         """Empty unless it tells the read's call from all others."""
         calls = self.calls(root, path, read)
         id = calls[0].call.block.call_id if calls and calls[0].call else ""
-        return id if len(self._by_id.get(id, ())) == 1 else ""
-
-    def cache(self, root: str) -> dict[str, Any]:
-        """For what follows from `shows`. It is emptied whenever those answers may differ."""
-        session = self._session
-        basis = (root, session.history.head, session.state.history_revision, session.state.plan)
-        if basis != self._basis or session.attachments is not self._attachments:
-            self._basis, self._attachments, self._cache = basis, session.attachments, {}
-        return self._cache
+        return id if len(calls_of(self._snapshot).by_id.get(id, ())) == 1 else ""
 
     def shows(self, root: str, path: str, read: Read) -> bool:
-        session, history, length = self._session, self._session.history, read.moment.length
+        snapshot, history, length = self._snapshot, self._snapshot.history, read.moment.length
         if calls := self.calls(root, path, read):
             return any(self._shows_call(exchange, read) for exchange in calls)
         if len(history) == length:
             # It comes with the next turn, unless the host has gone back to before it.
-            return session.state.history_revision < read.moment.revision
+            return snapshot.state.history_revision < read.moment.revision
         if read.call_id or not self.has(read.moment):
             return False
         if read.source in MENTIONS:
             later = history.spoken[bisect_left(history.spoken, length) :]
             index = later[0] if later else length
             blocks = history.entries[index].message.blocks
-            return all(session.shows(index, position) for position in range(len(blocks)))
+            return all(snapshot.shows(index, position) for position in range(len(blocks)))
         step = min(bisect_left(history.starts, length, 1), history.newest_step)
         return all(
-            session.shows(place.index, place.position)
+            snapshot.shows(place.index, place.position)
             for place in places(history, step)
             if place.block.kind is not Kind.REASONING
         )
@@ -97,51 +75,20 @@ class Visibility:
         """What the model wrote is in the call, and what it read is in the output."""
         ends = (exchange.call, exchange.output)
         place = (ends[0] or ends[1]) if read.source in WRITES else (ends[1] or ends[0])
-        return bool(place and self._session.shows(place.index, place.position))
+        return bool(place and self._snapshot.shows(place.index, place.position))
 
     def _matches(self, root: str, path: str, read: Read) -> Iterator[tuple[int, Exchange]]:
         if read.source in MENTIONS:
             return
-        self._catch_up()
-        for index, exchange, use in self._by_name.get(path.rpartition("/")[2], ()):
+        for index, exchange, use in calls_of(self._snapshot).by_name.get(
+            path.rpartition("/")[2], ()
+        ):
             same_access = (use.access is Access.READ) != (read.source in WRITES)
             lines = Read(read.source, use.first, use.last or 0)
             # A host that names no lines may still have read only some.
             same_lines = read.is_whole or lines.covers(read)
             if same_access and same_lines and _is_same_file(root, path, use.path):
                 yield index, exchange
-
-    def _catch_up(self) -> None:
-        session, history = self._session, self._session.history
-        setup = session.attachments.setup
-        # A turn's options may declare the host's own file tools.
-        if setup and setup.options != self._options:
-            self._options, self._tools = setup.options, session.target().policy.file_tools
-            self._head = b""
-        if history.head == self._head:
-            return
-        if not history.has(self._length - 1, self._head):
-            self._by_id.clear()
-            self._by_name.clear()
-            self._steps = 0
-        for step in range(self._steps, history.newest_step + 1):
-            for exchange in exchanges(history, step, self._tools):
-                self._add(exchange)
-        # The newest step may yet get its results, and is looked at again.
-        self._head, self._length, self._steps = history.head, len(history), history.newest_step
-
-    def _add(self, exchange: Exchange) -> None:
-        place = exchange.call or exchange.output
-        if not place:
-            return
-        named = self._by_id[place.block.call_id]
-        if named and named[-1][0] == place.index:
-            named.pop()
-        named.append((place.index, exchange))
-        if exchange.output and not exchange.failed:
-            for use in exchange.files:
-                name = use.path.replace("\\", "/").rpartition("/")[2]
-                self._by_name[name].append((place.index, exchange, use))
 
 
 def _is_same_file(root: str, path: str, called: str) -> bool:

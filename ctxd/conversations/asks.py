@@ -1,0 +1,93 @@
+"""What a host asks of a turn, and the whole request that this comes to."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxd.conversations.matching import Match, match_appended, match_whole
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.target import Options
+from ctxd.errors import Aborted, InvalidArgument
+from ctxd.fitting.view import View
+from ctxd.messages.dialects import Dialect
+from ctxd.messages.request import Request, assemble, read_request
+from ctxd.store import conversations as stored
+
+
+class Body(Struct, frozen=True):
+    """A provider's request, as JSON that has not been read yet."""
+
+    data: bytes
+    dialect: Dialect | None = None
+    # For a continuation: the last request's id, and how many of its entries come before these.
+    continues: tuple[str, int] | None = None
+
+
+class TurnRequest(Struct, frozen=True):
+    content: Body | Request
+    options: Options = Options()
+    # If not zero, the content is only what the host has appended since this revision.
+    since: int = 0
+    dry_run: bool = False
+    request_id: str = ""
+
+
+class Resolved(Struct, frozen=True):
+    # The request whose frame the fitted history goes into.
+    request: Request
+    options: Options
+    match: Match
+
+
+def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resolved:
+    request = _read(snapshot, asked)
+    if asked.since:
+        return _appended(snapshot, asked, request)
+    if request.dialect is snapshot.history.dialect:
+        return Resolved(request, asked.options, match_whole(snapshot, request, last))
+    return Resolved(request, asked.options, Match(0, request.entries(), {}, is_whole=True))
+
+
+def _read(snapshot: Snapshot, asked: TurnRequest) -> Request:
+    body, model = asked.content, asked.options.model
+    if isinstance(body, Request):
+        return body
+    if asked.since:
+        own = snapshot.last_request().dialect
+        dialect = body.dialect or (None if own.is_typed else own)
+        return read_request(body.data, dialect, model, appended=True)
+    opening = snapshot.opening(*body.continues) if body.continues else None
+    return read_request(body.data, body.dialect, model, opening=opening)
+
+
+def _appended(snapshot: Snapshot, asked: TurnRequest, appended: Request) -> Resolved:
+    """The last turn's frame and options stay, except for what the host sends again."""
+    request = snapshot.last_request()
+    if appended.dialect is not request.dialect:
+        problem = f"The history is in the {request.dialect.name} dialect. Send it whole to switch."
+        raise InvalidArgument("DIALECT_CHANGED", problem)
+    entries = appended.entries()
+    if _was_applied(snapshot, asked):
+        entries = []
+    if len(appended.fields) > 1:
+        fields = tuple((dict(request.fields) | dict(appended.fields)).items())
+        request = assemble(request.dialect, fields, [entry.raw for entry in request.frame.leading])
+    options = snapshot.target().options
+    if asked.options.window or asked.options.max_output:
+        options = replace(options, budget=0)
+    if appended.frame.model:
+        options = replace(options, model="")
+    match = match_appended(snapshot, entries) if entries else Match(len(snapshot.history), [], {})
+    return Resolved(request, options.overridden_by(asked.options), match)
+
+
+def _was_applied(snapshot: Snapshot, asked: TurnRequest) -> bool:
+    """Whether this very request changed the history last. Raises if another did."""
+    changed_at = snapshot.state.history_revision
+    if changed_at <= asked.since <= snapshot.revision:
+        return False
+    with snapshot.database.reading() as connection:
+        id = asked.request_id
+        if id and stored.has_request(connection, snapshot.key, id, changed_at - 1):
+            return True
+    problem = f"The history has changed since revision {asked.since}. Send it whole."
+    raise Aborted("STALE_REVISION", problem, revision=snapshot.revision)

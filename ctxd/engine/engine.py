@@ -1,0 +1,148 @@
+"""Counts, fits, prepares turns and learns from the provider. Its methods block.
+
+What needs the store is imported on first use, so that counting never waits for the database.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ctxd.caller import Caller
+from ctxd.conversations.target import Options, Target, counter_for, model_name
+from ctxd.engine.parts import part
+from ctxd.engine.results import Counted, Fitted
+from ctxd.errors import CtxdError
+from ctxd.fitting import stateless
+from ctxd.fitting.history import History
+from ctxd.fitting.outcome import Outcome
+from ctxd.messages.request import Request
+from ctxd.settings.configuration import Configurations
+from ctxd.tokens.breakdown import count_request
+from ctxd.tokens.usage import reported_tokens
+
+if TYPE_CHECKING:
+    from ctxd.conversations.advisers import Adviser
+    from ctxd.conversations.asks import TurnRequest
+    from ctxd.conversations.learning import Recovery, UsageReport
+    from ctxd.conversations.registry import Conversations
+    from ctxd.conversations.session import Session
+    from ctxd.conversations.snapshot import Snapshot
+    from ctxd.housekeeping.collection import Quota
+    from ctxd.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(
+        self, configurations: Configurations, database: Path | str, clock: Callable[[], float]
+    ) -> None:
+        """`database` is an SQLite file or a URL."""
+        self.configurations, self.clock, self._location = configurations, clock, database
+        # Called after each turn that is stored, under its conversation's lock.
+        self.followers: list[Callable[[Snapshot, Target, Outcome], None]] = [self._check_quota]
+
+    def count(self, caller: Caller, request: Request, model: str = "") -> Counted:
+        model, frame = model_name(model, request.frame), request.frame
+        counter = counter_for(self.configurations.get(caller.tenant), model, frame)
+        count = count_request(counter, [entry.message for entry in request.entries()])
+        leading = counter.messages([entry.message for entry in frame.leading])
+        return Counted(model, counter.tokenizer.name, count, [cost.tokens for cost in leading])
+
+    def fit(
+        self,
+        caller: Caller,
+        request: Request,
+        options: Options,
+        keep_last: int | None = None,
+        drop_fraction: float = 0,
+    ) -> Fitted:
+        """With no conversation: nothing is stored but a statistic."""
+        target = Target(self.configurations.get(caller.tenant), request.frame, options)
+        history = History(request.dialect, request.entries())
+        hide_before = stateless.requested_start(history, keep_last, drop_fraction)
+        goal = replace(target.goal(target.budget, stored=False), hide_before=hide_before)
+        outcome = stateless.fit(target.viewer(history), goal, target.budget, target.model)
+        if outcome.changes:
+            self.note_saving(caller, "cut", outcome.tokens_before - outcome.tokens)
+        return Fitted(outcome, request)
+
+    def prepare(self, caller: Caller, id: str, request: "TurnRequest") -> Fitted:
+        from ctxd.conversations.turns import decide
+
+        def turn(session: "Session") -> Fitted:
+            transition = decide(session.snapshot, request, self._advisers, local=caller.local)
+            snapshot, outcome, asked = session.snapshot, transition.outcome, transition.asked
+            if not request.dry_run:
+                snapshot = session.commit(transition)
+                for follow in self.followers:
+                    follow(snapshot, transition.target, outcome)
+            continuable = bool(snapshot.last and snapshot.last.request is asked.request)
+            whole, echoes = asked.match.is_whole, asked.match.echoes
+            return Fitted(outcome, asked.request, whole, echoes, snapshot.revision, continuable)
+
+        return self.conversations.update(caller.tenant, id, turn, create=True)
+
+    def record_usage(
+        self, caller: Caller, id: str, usage: int | bytes, turn: int = 0
+    ) -> "UsageReport":
+        """`usage` is the input tokens, or the provider's JSON. Turn 0 is the last."""
+        from ctxd.conversations.learning import record_usage
+
+        record = partial(record_usage, turn_id=turn, reported=reported_tokens(usage))
+        return self.conversations.apply(caller.tenant, id, record)
+
+    def report_error(
+        self, caller: Caller, id: str, text: str, status: int = 0, turn: int = 0
+    ) -> "Recovery":
+        from ctxd.conversations.learning import report_overflow
+        from ctxd.models.overflow import classify_error
+
+        report = partial(report_overflow, turn_id=turn, error=classify_error(text, status))
+        return self.conversations.apply(caller.tenant, id, report)
+
+    def note_saving(self, caller: Caller, kind: str, tokens: int, summary_tokens: int = 0) -> None:
+        """For a call that stores nothing else, and so does not fail with the database."""
+        from ctxd.store import statistics
+
+        try:
+            with self.database.writing() as connection:
+                statistics.record(connection, caller.tenant, kind, tokens, summary_tokens)
+        except CtxdError as error:
+            log.warning("A statistic was not stored: %s", error.reason)
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    def _check_quota(self, snapshot: "Snapshot", target: Target, _: Outcome) -> None:
+        self.quota.check_soon(snapshot.tenant, target.configuration.settings.offload)
+
+    @part
+    def database(self) -> "Database":
+        from ctxd.store.database import Database
+
+        return Database(self._location)
+
+    @part
+    def conversations(self) -> "Conversations":
+        from ctxd.conversations.registry import Conversations
+        from ctxd.engine.features import row_owners
+
+        return Conversations(self.database, self.configurations, self.clock, row_owners())
+
+    @part
+    def quota(self) -> "Quota":
+        from ctxd.housekeeping.collection import Quota
+
+        return Quota(self.conversations)
+
+    @part
+    def _advisers(self) -> "list[Adviser]":
+        from ctxd.engine.features import advisers
+
+        return advisers()

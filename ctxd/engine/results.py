@@ -1,0 +1,41 @@
+"""What the engine gives back."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ctxd.fitting.outcome import Outcome
+from ctxd.messages.request import Request
+from ctxd.tokens.breakdown import RequestCount
+
+
+class Counted(Struct, frozen=True):
+    model: str
+    tokenizer: str
+    count: RequestCount
+    # The tokens of the system messages that lead the history.
+    leading: list[int]
+
+
+class Fitted(Struct, frozen=True):
+    outcome: Outcome
+    # The request whose frame the fitted history goes into.
+    request: Request
+    # Whether the request's history is the one that the view is of, entry for entry.
+    is_whole: bool = True
+    # The host's bytes for entries that ctxd had written, by their identity and source.
+    echoes: Mapping[tuple[bytes, int], bytes] = {}
+    # Also the turn's id. After a dry run, the revision that the conversation still has.
+    revision: int = 0
+    # Whether the next request may leave out the entries that it shares with this one.
+    continuable: bool = False
+
+    @property
+    def entries(self) -> list[bytes]:
+        """The fitted history, after the frame's leading entries."""
+        items = self.outcome.view.items
+        return [self.echoes.get((i.entry.identity, i.source), i.entry.raw) for i in items]
+
+    @property
+    def body(self) -> bytes:
+        return self.request.body(self.entries)
