@@ -43,6 +43,12 @@ def test_words_between_two_pastes():
     assert typed(message) == ["And leave this second one alone:"]
 
 
+def test_prose_inside_pasted_json_is_part_of_the_paste():
+    page = "".join(f"The {chr(97 + i) * 9} page is slow to load. " for i in range(26))
+    rows = "".join(f'  "row{i}": {i},\n' for i in range(60))
+    assert typed(f'Why?\n{{\n{rows}  "text": "{page}",\n{rows}}}') == ["Why?"]
+
+
 def test_a_short_snippet_and_a_list_of_rules_are_the_users_own():
     rules = "".join(f"- Keep the {chr(97 + i) * 7} module as it is now.\n" for i in range(26))
     message = f"{rules}Run this:\n```sh\nmake test\n```\nThanks."

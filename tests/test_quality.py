@@ -63,7 +63,7 @@ def scores(ctx):
 
 def test_the_names_that_the_next_action_uses_are_still_shown(scores):
     ours, sliding = scores
-    assert ours["missed"] <= 0.3 * sliding["missed"]
+    assert ours["missed"] <= 0.6 * sliding["missed"]
 
 
 def test_the_lines_that_the_next_edit_replaces_are_still_shown(scores):

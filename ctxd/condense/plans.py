@@ -15,7 +15,7 @@ from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan, Summary
 from ctxd.fitting.planner import replan
-from ctxd.fitting.record.facts import focused
+from ctxd.fitting.record.findings import focused
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.settings.condense import ALWAYS_KEPT

@@ -79,7 +79,8 @@ def _pastes(message: str, start: int, stop: int) -> list[tuple[int, int]]:
             sentences, set_off = 0, False
             after_gap = bool(mark)
         else:
-            sentences += 1
+            # Prose in the middle of a pasted line, as in a JSON string, is part of it.
+            sentences += message[first - 1 : first] == "\n"
             set_off = set_off or (after_gap and len(piece) > 12 and not piece[0].isspace())
             after_gap = False
         if mark and not fence:

@@ -8,7 +8,8 @@ from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.record.facts import extended
 from ctxd.fitting.record.ledger import Ledger
-from ctxd.fitting.record.text import words_to_keep, words_tokens, write_record
+from ctxd.fitting.record.text import write_record
+from ctxd.fitting.record.words import words_to_keep, words_tokens
 from ctxd.fitting.step_reader import StepReader
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
@@ -56,7 +57,7 @@ class Hider:
         summary = goal.summary if goal.summary and goal.summary.before <= hidden else plan.summary
         shown_summary = summary if characters else None
         record = write_record(
-            history, hidden, ledger, shown_summary, words, goal.links, characters, shown
+            history, hidden, ledger, shown_summary, words, goal.links, characters, shown, spared
         )
         kept = {i for first in spared_steps for i in history.span(history.step_of(first))} | spared
         kept.update(history.span(0))
