@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.drivers import METHODS, send
 from benchmarks.scenes import Json, Scene
-from ctxd.client.bodies import frozen
+from ctxd.client.sent import frozen
 from ctxd.v1.housekeeping_pb2 import ExportConversationRequest
 
 # A request's fields, or those of each request in a stream. `conversation_id`, `workspace` and
@@ -42,7 +42,7 @@ def _fit(s: Scene, body: Json, field: str = "options") -> Json:
 
 def _continued(s: Scene, body: Json) -> Json:
     """What a client sends for a body that follows its handle's last turn."""
-    return _fit(s, {}) | {"request": {"continuation": frozen(body, s.chat._sent)[1]}}
+    return _fit(s, {}) | {"request": {"continuation": frozen(body, s.chat._sent).continuation}}
 
 
 def _later(s: Scene) -> Json:

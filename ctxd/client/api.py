@@ -3,13 +3,13 @@
 import os
 from typing import Self
 
-from ctxd.client.bodies import Fitted
 from ctxd.client.calls import Awaiting, Blocking
 from ctxd.client.condense import CondenseCalls, StatelessCondenseCalls
 from ctxd.client.connection import Tls
 from ctxd.client.conversations import ConversationListCalls, TurnCalls
 from ctxd.client.edits import EditHistoryCalls
 from ctxd.client.files import FileCalls
+from ctxd.client.fitted import Fitted
 from ctxd.client.housekeeping import ConversationHousekeepingCalls, HousekeepingCalls
 from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls

@@ -6,17 +6,17 @@ from typing import Any, TypeVar, Unpack, overload
 
 from ctxd.client.bodies import (
     Body,
-    Fitted,
     MoreOptions,
-    SentHistory,
     fit_options,
     fitted_of,
-    frozen,
     model_request,
     snapshot,
 )
 from ctxd.client.calls import Awaiting, Blocking, Call, OnConversation, call, new_request_id, unary
+from ctxd.client.fitted import Fitted
 from ctxd.client.models import ErrorLike, error_and_status
+from ctxd.client.sdk_values import request_of
+from ctxd.client.sent import SentHistory, frozen
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.v1 import conversation_pb2 as pb
@@ -62,8 +62,9 @@ class TurnCalls(OnConversation):
         that came after that turn's.
         """
         body, request_id = snapshot(body), new_request_id()
-        sent: Any
-        sent, rest = (body, None) if append_since else frozen(body, self._sent)
+        sent = None
+        if isinstance(body, dict) and not append_since:
+            sent = frozen(request_of(body), self._sent)
 
         def sending(form: Body | Continuation, whole: _Whole = None) -> Call[Fitted]:
             request = pb.PrepareRequest(
@@ -80,11 +81,13 @@ class TurnCalls(OnConversation):
         def fitted(data: bytes) -> Fitted:
             reply = pb.PrepareResponse.FromString(data)
             self._turn = self._turn if dry_run else reply.revision
-            if key := reply.history_key:
-                self._sent = SentHistory(request_id, key, sent[key])
+            if sent and reply.history_key:
+                self._sent = sent.history(request_id, reply.history_key)
             return fitted_of(body, reply, reply.revision)
 
-        return sending(rest, lambda: sending(sent)) if rest else sending(sent)
+        if sent and sent.continuation:
+            return sending(sent.continuation, lambda: sending(sent.whole))
+        return sending(sent.whole if sent else body)
 
     @unary
     def record_usage(

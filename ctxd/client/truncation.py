@@ -4,7 +4,6 @@ from typing import Unpack
 
 from ctxd.client.bodies import (
     Body,
-    Fitted,
     MoreOptions,
     fit_options,
     fitted_of,
@@ -12,6 +11,7 @@ from ctxd.client.bodies import (
     snapshot,
 )
 from ctxd.client.calls import Call, call, unary
+from ctxd.client.fitted import Fitted
 from ctxd.errors import InvalidArgument
 from ctxd.v1 import truncation_pb2 as pb
 
