@@ -10,11 +10,41 @@ _Positive = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Paths = tuple[Annotated[str, Meta(pattern=r"^[^\x00]+$")], ...]
 _HomePaths = tuple[Annotated[str, Meta(pattern=r"^(~|/|[A-Za-z]:[/\\])[^\x00]+$")], ...]
 
+_BY_KIND = {
+    "environments": ".env .env.* .env-* .env_* *.env *.env.local *.env.production .envrc .flaskenv"
+    " .dev.vars .dev.vars.* .Renviron local.settings.json",
+    "keys": "*.pem *.key *.p8 *.p12 *.pfx *.pkcs12 *.jks *.keystore *.ppk *.keytab *.ovpn *.jwk"
+    " id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key .ssh/* .gnupg/* key.properties"
+    " keystore.properties",
+    "passwords": "*.kdbx .netrc _netrc .authinfo .htpasswd .pgpass pgpass.conf .pg_service.conf"
+    " .my.cnf .mylogin.cnf .vault_pass* .vault-token .password-store/* wp-config.php",
+    "registries": ".npmrc .yarnrc.yml .pypirc .git-credentials .dockercfg .docker/config.json"
+    " .m2/settings.xml .gradle/gradle.properties .bundle/config nuget.config gh/hosts.yml",
+    "clouds": ".aws/* .azure/* .kube/* .oci/* .config/gcloud/* kubeconfig *.kubeconfig .boto .s3cfg"
+    " .databrickscfg rclone.conf *.publishsettings *.tfvars *.tfvars.json *.tfstate .terraformrc"
+    " *service-account*.json *service_account*.json *serviceaccount*.json *-adminsdk-*.json"
+    " client_secret*.json auth.json token.json oauth_creds.json",
+    "shells": ".*_history",
+    "named": "credentials *.credentials *.secret *.secrets .secrets/*",
+}
+# Data by these names holds secrets. Source code by these names only handles them.
+_DATA_NAMES = ("*secret", "*secrets", "secrets.*", "secrets/*", "*credentials", "credentials.*")
+_DATA_TYPES = (
+    "json",
+    "yaml",
+    "yml",
+    "toml",
+    "ini",
+    "cfg",
+    "conf",
+    "properties",
+    "xml",
+    "csv",
+    "txt",
+)
 _SECRET_FILES = (
-    ".env .env.* *.env .envrc .dev.vars *.pem *.key *.p8 *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk"
-    " id_rsa* id_dsa* id_ecdsa* id_ed25519* .netrc .npmrc .pypirc .pgpass .htpasswd"
-    " .git-credentials credentials credentials.json credentials.toml secrets.json secrets.toml"
-    " secrets.yaml secrets.yml *.tfvars *.tfstate kubeconfig .ssh/* .aws/* .gnupg/* .kube/*"
+    *" ".join(_BY_KIND.values()).split(),
+    *(f"{name}.{extension}" for name in _DATA_NAMES for extension in _DATA_TYPES),
 )
 
 
@@ -39,7 +69,7 @@ class RulesSettings(Section, frozen=True):
 
 class WorkspaceSettings(Section, frozen=True):
     # Patterns for the end of a path. The text of these files is never stored or shown.
-    secret_files: _Paths = tuple(_SECRET_FILES.split())
+    secret_files: _Paths = _SECRET_FILES
     # The most tokens in a notice of changed files.
     notice_tokens: Annotated[int, Meta(ge=100, le=1_000_000)] = 1000
     edit_history: EditHistorySettings = EditHistorySettings()

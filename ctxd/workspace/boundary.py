@@ -25,6 +25,11 @@ MAX_PATH_BYTES = 1024
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
 _DRIVE = re.compile(r"^/?([A-Za-z]):(?=/|$)")
+_COPY_MARKS = re.compile(
+    r"(?i)^#|(?:[~#]|\.~\d+~|\.(?:bak|backup|old|orig|save|sw[a-p]|tmp|\d+))+$"
+    r"|(?: -)? copy(?: \d+)?\b| ?\(\d+\)"
+)
+_IS_SWAP_FILE = re.compile(r"\..+\.sw[a-p]")
 # A pipe that takes a file's place must not block, and a link that does must not be followed.
 _GUARDS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
@@ -113,7 +118,13 @@ def last_part(path: str) -> str:
 
 
 def holds_secrets(name: str, patterns: tuple[str, ...]) -> bool:
-    return bool(patterns and _any_of(patterns).match(f"/{name}"))
+    """A copy of such a file holds them too, under the name that an editor or a person gives it."""
+    folder, file = posixpath.split(f"/{name}")
+    original = _COPY_MARKS.sub("", file)
+    names = {file, original}
+    # Vim hides its swap file, whether or not the original is hidden.
+    names |= {original[1:]} if _IS_SWAP_FILE.fullmatch(file) else set()
+    return bool(patterns) and any(_any_of(patterns).match(f"{folder}/{each}") for each in names)
 
 
 @lru_cache(16)

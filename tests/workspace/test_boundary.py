@@ -86,5 +86,12 @@ def test_a_network_caller_has_only_names(root):
 def test_secret_files_are_known_by_name():
     patterns = WorkspaceSettings().secret_files
     secret = [".env", "api/.env.local", "tls/Server.PEM", "id_rsa", "home/.aws/config"]
+    secret += [".env~", ".env-local", "#.env#", "..env.swp", ".secrets.yaml.swp", "prod.env.bak"]
+    secret += ["id_rsa.old", "server.key.orig", "credentials copy.json", "credentials (1).json"]
+    secret += [".docker/config.json", "service-account.json", "client_secret_1.json", ".Renviron"]
+    secret += ["local.settings.json", "k8s/db-secret.yaml", "secrets.prod.toml", ".zsh_history"]
+    secret += ["terraform.tfstate.backup", "secrets/db.txt", "me_credentials.csv", ".my.cnf"]
     plain = ["environment.py", "src/key.ts", "keyboard.md", "src/credentials.py"]
+    plain += ["src/secrets/manager.py", "secretary/package.json", "config.json", "vite-env.d.ts"]
+    plain += ["app.py.bak", "copy.py", "settings.json", "tokens.json", "edit_history.py"]
     assert [name for name in secret + plain if holds_secrets(name, patterns)] == secret

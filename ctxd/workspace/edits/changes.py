@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxd.errors import FailedPrecondition, InvalidArgument, ResourceExhausted
+from ctxd.workspace.masking import masked
 from ctxd.workspace.text import hunks, lines_of
 
 MAX_DOCUMENT_CHARACTERS = 4 * 2**20
@@ -12,6 +13,8 @@ MAX_CHANGES = 10_000
 _MAX_TOUCHED_CHARACTERS = 8 * MAX_DOCUMENT_CHARACTERS
 # Changes this close are one edit.
 NEARBY_LINES = 8
+# A change may complete a secret, or lie inside one. So many characters on each side are looked at.
+_SECRET_REACH = 500
 
 
 class Position(NamedTuple):
@@ -60,8 +63,9 @@ def splices_of(lines: list[str], changes: Sequence[Change]) -> list[Splice]:
 
 
 def _splices(lines: list[str], change: Change) -> list[Splice]:
-    first, old, text = 0, lines, change.text
-    if change.range:
+    if not change.range:
+        first, old, text = 0, lines, masked(change.text)
+    else:
         start, end = change.range
         if start > end or min(*start, *end) < 0:
             problem = "A range may not be negative, or end before it starts."
@@ -70,12 +74,22 @@ def _splices(lines: list[str], change: Change) -> list[Splice]:
             problem = "The change starts past the end of the file. Send it again with `before`."
             raise FailedPrecondition("DOCUMENT_OUT_OF_STEP", problem)
         (first, head, _), (last, _, tail) = _divide(lines, start), _divide(lines, end)
-        old, text = lines[first : last + 1], head + text + tail
+        old = lines[first : last + 1]
+        above, below = lines[max(0, first - 1) : first], lines[last + 1 : last + 2]
+        text = _masked_between([*above, head], change.text, [tail, *below])
     new = lines_of(text)
     return [
         Splice(first + hunk.new_start, hunk.end - hunk.start, new[hunk.new_start : hunk.new_end])
         for hunk in hunks(old, new, NEARBY_LINES)
     ]
+
+
+def _masked_between(before: list[str], text: str, after: list[str]) -> str:
+    """The lines that a text makes with the last of `before` and the first of `after`."""
+    lead, trail = "\n".join(before), "\n".join(after)
+    near = masked(lead[-_SECRET_REACH:] + text + trail[:_SECRET_REACH])
+    whole = lead[:-_SECRET_REACH] + near + trail[_SECRET_REACH:]
+    return whole[len(lead) - len(before[-1]) : len(lead) + len(text) + len(after[0])]
 
 
 def _divide(lines: list[str], position: Position) -> tuple[int, str, str]:

@@ -7,12 +7,14 @@ from threading import Lock
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from ctxd.caller import tenant_key
 from ctxd.messages.quoting import fenced
 from ctxd.settings.workspace import EditHistorySettings
 from ctxd.workspace.edits.describe import Description, describe, relative_time
-from ctxd.workspace.edits.history import Edit
+from ctxd.workspace.edits.history import Edit, Lines
+from ctxd.workspace.masking import readable
 from ctxd.workspace.text import code_span, unified_diff
 
 _SAME_FILE, _NEARNESS, _RECENCY = 50, 25, 25
@@ -85,7 +87,8 @@ def context_of(
     ]
     scored.sort(key=lambda pair: (pair[0], pair[1].time), reverse=True)
     context = Context()
-    for score, edit in scored[: settings.max_edits]:
+    for score, stored in scored[: settings.max_edits]:
+        edit = replace(stored, before=_readable(stored.before), after=_readable(stored.after))
         language = _LANGUAGES.get(posixpath.splitext(edit.path)[1][1:].lower(), "")
         diff = (
             unified_diff(edit.before.split(), edit.after.split(), 4, edit.line) if as_diffs else ""
@@ -101,6 +104,10 @@ def context_of(
             if length < _SHORTEST_CODE:
                 break
     return context
+
+
+def _readable(lines: Lines) -> Lines:
+    return Lines(lines.count, readable(lines.text))
 
 
 def _score(edit: Edit, cursor: Cursor, keywords: frozenset[str], now: float) -> float:

@@ -16,6 +16,7 @@ from ctxd.store import edits as store
 from ctxd.store.database import Database
 from ctxd.workspace.edits.changes import Change, check_size, splices_of
 from ctxd.workspace.edits.history import Edit, Event, History, Recent
+from ctxd.workspace.masking import masked
 from ctxd.workspace.text import lines_of
 
 _MAX_JOURNAL_BYTES = 8192
@@ -65,11 +66,11 @@ class Recorder:
         def update(history: History) -> Event | None:
             known = history.documents.get(path)
             if before is not None:
-                lines = lines_of(before)
+                lines = lines_of(masked(before))
             elif known is not None:
                 lines = known
             elif changes and not changes[0].range:
-                lines = lines_of(changes[0].text)
+                lines = lines_of(masked(changes[0].text))
             else:
                 problem = "The daemon does not have this file's text. Send it as `before`."
                 raise FailedPrecondition("DOCUMENT_NOT_OPEN", problem)
@@ -90,7 +91,7 @@ class Recorder:
 
         def update(history: History) -> None:
             history.close(path)
-            before, after = (lines_of(text) if text else [] for text in (old, new))
+            before, after = (lines_of(masked(text)) if text else [] for text in (old, new))
             history.add(path, line, before, after, stamp.time)
             history.recent.can_extend = False
             history.remember(stamp.request_id)

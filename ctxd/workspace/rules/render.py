@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ctxd.workspace.masking import readable
 from ctxd.workspace.rules.model import Kind, Rule, Scope
 from ctxd.workspace.text import code_span, with_newlines
 
@@ -19,7 +20,7 @@ class Rendered(NamedTuple):
 def render(texts: Mapping[Rule, str], max_tokens: int, count: Callable[[str], int]) -> Rendered:
     """The workspace's rules have the first claim on the budget, and the last word in the text."""
     sections = {
-        rule: f"## {code_span(rule.path)}\n\n{with_newlines(text).strip()}\n\n"
+        rule: f"## {code_span(rule.path)}\n\n{readable(with_newlines(text)).strip()}\n\n"
         for rule, text in texts.items()
         if text.strip()
     }
