@@ -15,6 +15,7 @@ import re2
 TOKEN_SHAPES = Path(__file__).parent / "data" / "token_shapes.json"
 # ASCII's "substitute", which no source file has a use for.
 MASK = "\x1a"
+SHOWN_MASK = "[masked]"
 _MASKS = re.compile(f"{MASK}+")
 _TO_MASK = dict.fromkeys(range(ord("!"), ord("~") + 1), MASK)
 
@@ -31,7 +32,7 @@ _KEY = r"(?i)(?:key|secret|token|credentials?|auth)(?:_base|\d)?"
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORD = re.compile(r"(?=.*[AEIOUaeiouy])(?!.*[^AEIOUaeiouy]{5})[A-Z]?[a-z]{1,15}")
 # A variable, a template's field or a path; and a label, or the name of where a password is.
-_IS_REFERENCE = re.compile(r"[$%{<*~/\\].*|(?i:[a-z_.-]*(?:password|secret)[a-z_.-]*)")
+_IS_REFERENCE = re.compile(r"[$%{<*~/\\].*|(?i:password|secret)|[A-Z]+(?:_[A-Z]+)+")
 _IS_CODE = re.compile(r"[A-Za-z_.-]+}*|\w+\??\.[A-Za-z_][\w.?]*}*|.*[(\[].*|Uint8Array")
 _IS_ATTRIBUTE_OR_CALL = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|.*\(")
 
@@ -104,9 +105,14 @@ def masked(text: str) -> str:
     return _with_masks(text, [beside_a_mask]) if MASK in text else text
 
 
+def masked_bytes(data: bytes) -> bytes:
+    """As `masked`, for any encoding that extends ASCII."""
+    return masked(data.decode("latin-1")).encode("latin-1")
+
+
 def readable(text: str) -> str:
     """The text as it may be shown, whether it was stored with masks or without."""
-    return _MASKS.sub("[masked]", masked(text))
+    return _MASKS.sub(SHOWN_MASK, masked(text))
 
 
 _Rule = tuple[Any, Callable[[str], bool]]

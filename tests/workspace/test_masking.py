@@ -66,7 +66,7 @@ def test_a_token_is_known_by_its_shape(token, line):
         ('  "apiKey": "{}",', noise(32, HEX)),
         ('API_TOKEN: str = "{}"', noise(24)),
         ("export DB_PASSWORD={}", "hunter2!"),
-        ("password: '{}'", "correcthorse"),
+        ("password: '{}'", "SuperSecretHorse"),
         ("<password>{}", "tr0ub4dor"),
         ("url = postgresql://app:{}@db:5432/shop", "p@ss-word"),
         ("curl -H 'Authorization: Bearer {}'", noise(30)),

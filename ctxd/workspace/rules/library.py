@@ -18,7 +18,7 @@ from ctxd.settings.workspace import WorkspaceSettings
 from ctxd.store import rules as store
 from ctxd.store.database import Database
 from ctxd.workspace.boundary import Workspace
-from ctxd.workspace.masking import masked
+from ctxd.workspace.masking import masked_bytes
 from ctxd.workspace.rules.convert import convert_to_folder
 from ctxd.workspace.rules.folders import Folder, folders_of, problem_of
 from ctxd.workspace.rules.model import MAX_RULE_BYTES, MAX_RULES, Kind, Problem, Rule, Scope
@@ -101,7 +101,7 @@ class Library:
             problem = f"Send at most {MAX_RULES:,} files of {MAX_RULE_BYTES >> 10} KiB each."
             raise ResourceExhausted("RULES_TOO_LARGE", problem)
         shelf = store.Shelf(self._caller.tenant, self._workspace.root, on_disk=False)
-        stored = {name: masked(text.decode()).encode() for name, text in files.items()}
+        stored = {name: masked_bytes(text) for name, text in files.items()}
         with self._database.writing() as connection:
             for name in store.toggles(connection, shelf).keys() - files.keys():
                 store.remove(connection, shelf, name)
