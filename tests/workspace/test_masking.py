@@ -167,17 +167,46 @@ def test_an_edit_in_the_middle_of_a_private_key_shows_none_of_it(editor):
     assert not leaks("".join(KEY + other), all_shown(editor))
 
 
+CODE = [f"value_{number} = {number}" for number in range(200)]
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_notice_shows_all_of_a_change_but_its_secrets(ctx, chat, tmp_path, on_disk):
+    def text(*lines):
+        content = "\n".join([*lines, *CODE])
+        write(tmp_path, "app.py", content)
+        return None if on_disk else content
+
+    chat, other = ctx.conversation(chat.id, tmp_path if on_disk else None), key_lines(2)
+    chat.record_file("app.py", content=text(*armoured(KEY)))
+    changed = [*KEY[:9], other[9], other[10], *KEY[10:]]
+    chat.report_file_change("app.py", text(*armoured(changed), f"login('{TOKEN}')"))
+    notice = chat.file_notice()
+    assert "+login('[masked]')" in notice and "secrets in this file are masked" in notice
+    assert not leaks("".join([*KEY, *other, TOKEN]), notice)
+
+
+def test_a_change_to_a_secret_alone_is_still_a_change(ctx, chat, tmp_path):
+    chat = ctx.conversation(chat.id, tmp_path)
+    chat.record_file(write(tmp_path, "app.py", "\n".join([TOKEN, *CODE])))
+    write(tmp_path, "app.py", "\n".join([TOKEN[:-4] + "0000", *CODE]))
+    assert chat.file_states() == {"app.py": "changed"}
+    assert "Read it again" in chat.file_notice()
+
+
 def test_a_rule_shows_all_but_its_secret(ctx, tmp_path):
     write(tmp_path, "AGENTS.md", f"Push with {TOKEN} to staging.")
     assert "Push with [masked] to staging." in ctx.render_rules(tmp_path).text
 
 
 @sqlite_only
-def test_no_secret_reaches_the_store(editor, daemon):
+def test_no_secret_reaches_the_store(editor, chat, daemon):
     token, key = f"ghp_{noise(37)}", key_lines(3)
     editor.record("a.py", before=f"stored_first = '{token}'\n")
     editor.record("a.py", change(1, 0, "\n".join(armoured(key))))
     editor.record("b.py", after=f"b = '{token}'")
+    chat.record_file("c.py", content=f"c = '{token}'")
+    chat.report_file_change("c.py", "\n".join(armoured(key)))
     stored = b"".join(file.read_bytes() for file in files_of(daemon)).decode("latin-1")
     assert "stored_first" in stored
     assert token[4:] not in stored and not any(line in stored for line in key)

@@ -22,6 +22,7 @@ from ctxd.workspace.files.model import (
     TrackedFile,
 )
 from ctxd.workspace.files.visibility import Visibility
+from ctxd.workspace.masking import masked_bytes
 
 _ANNOUNCED_MILLISECONDS = 60_000
 
@@ -258,4 +259,7 @@ class Tracker:
         return file.observed(content)
 
     def _keep(self, path: str, column: str, content: Content) -> None:
-        self.draft.put_text(path, column, content.data if self.may_show(path) else None)
+        data = content.data if self.may_show(path) else None
+        # What has a NUL gets no diff, and may be UTF-16, in which no secret would be found.
+        kept = None if data is None or b"\0" in data else masked_bytes(data)
+        self.draft.put_text(path, column, kept)
