@@ -18,7 +18,7 @@ _CHANGES = {
 
 def report_lines(report: pb.Report) -> Iterator[str]:
     accuracy, budget = enum_words(pb.Accuracy, report.accuracy), report.budget
-    guess = " (a guess: the model is unknown)" if budget.is_guess else ""
+    guess = " (a guess: give the model's window in the settings)" if budget.is_guess else ""
     kept = report.cached_prefix_tokens
     yield (
         f"{report.tokens_before:,} -> {report.tokens_after:,} tokens ({accuracy}),"

@@ -95,7 +95,8 @@ class _Remote(Summariser):
 
     def __init__(self, name: str, endpoint: Endpoint, configuration: Configuration) -> None:
         profile = configuration.profile(endpoint.model)
-        is_small = profile.is_guess or endpoint.protocol is Protocol.OLLAMA
+        is_unknown = profile.is_guess and not profile.relative
+        is_small = is_unknown or endpoint.protocol is Protocol.OLLAMA
         self.window = endpoint.window or (
             _SMALL_WINDOW if is_small else profile.limits.max_input_tokens
         )

@@ -33,7 +33,7 @@ class Family(Struct, frozen=True):
         return self.vendor is Vendor.ANTHROPIC and self.version >= since
 
 
-_VERSION = r"(?P<major>\d{1,2})(?!\d)(?:[.-](?P<minor>\d)(?![\db]))?"
+_VERSION = r"(?P<major>\d{1,2})(?!\d)(?:[.-](?P<minor>\d(?![\db])|1\d(?!\w|-\d\d\b)))?"
 _CLAUDE_LINE = r"(?P<line>opus|sonnet|haiku|fable|mythos)"
 _PATTERNS = [
     (vendor, re.compile(pattern))
@@ -44,6 +44,7 @@ _PATTERNS = [
         (Vendor.OPENAI, r"(?P<line>gpt-oss)"),
         (Vendor.OPENAI, r"(?P<line>gpt)-(?P<major>3)\.?(?P<minor>5)"),
         (Vendor.OPENAI, rf"(?P<line>gpt)-{_VERSION}"),
+        (Vendor.OPENAI, r"(?P<line>gpt)-(?:[a-z]+-)*latest"),
         (Vendor.OPENAI, r"(?:^|[/:.])(?P<line>o)(?P<major>\d)(?:$|[-:])"),
         (Vendor.OPENAI, r"(?:^|[/:.])(?P<line>codex)-"),
         (Vendor.GOOGLE, rf"(?P<line>gemini|gemma)(?:-?{_VERSION})?"),

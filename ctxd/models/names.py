@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from ctxd.models.family import Vendor, family_of
+
 # Of a longer name, such as an ARN, the end is what names the model.
 MAX_NAME_LENGTH = 256
 
@@ -55,6 +57,13 @@ _VARIANT = re.compile(
     r"|thinking|minimal|low|medium|high|xhigh|instruct|it|hf|a?\d+[be]"
     r"|gguf|awq|gptq|mlx|fp\d+|bf16|int-\d|\dbit|q\d(?:-[0-9kms]){0,2})$"
 )
+# Those of them that leave the price as it is.
+_SAME_PRICE = re.compile(
+    r"(?:-(?:20\d\d-\d\d-\d\d|\d\d-20\d\d|[01]\d-[0-3]\d|\d{8}|(?<=\d-)v\d"
+    r"|latest|preview|beta|default|thinking|minimal|low|medium|high|xhigh))+$"
+)
+# A tag of Ollama's library, as in "llama3.1:8b" and "mistral:latest".
+_OLLAMA_TAG = re.compile(r":(?:latest|instruct|(?:\d+x|e)?[\d.]+[bm]|i?q\d\w*)(?:-[\w.-]+)?$")
 
 
 class Spelling(NamedTuple):
@@ -86,6 +95,27 @@ def spelling_of(model: str) -> Spelling:
     while variant := _VARIANT.search(keys[-1]):
         keys.append(keys[-1][: variant.start()])
     return Spelling(host, keys)
+
+
+def is_same_product(first: str, second: str) -> bool:
+    """Whether two names differ only in what does not change a price, such as a date or effort."""
+    return _product(first) == _product(second)
+
+
+def is_local_ollama(model: str, host: str) -> bool:
+    """Whether the name is that of a model which the user's own Ollama serves."""
+    name = model.strip().lower()
+    family = family_of(name)
+    is_open = family.vendor is Vendor.OTHER or family.line in ("gemma", "gpt-oss")
+    is_tagged = is_open and host in ("", "hf.co") and _OLLAMA_TAG.search(name)
+    return bool(host == "ollama" or is_tagged) and not name.endswith("cloud")
+
+
+def _product(model: str) -> str:
+    name = model.strip().lower()
+    if name.startswith("ft:"):
+        return ":".join(name.split(":")[:2])
+    return _SAME_PRICE.sub("", spelling_of(name).keys[0])
 
 
 def _key(name: str) -> str:

@@ -6,13 +6,16 @@ from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.errors import InvalidArgument
 from ctxd.home import Home
 from ctxd.models.budget import Budget, model_budget
 from ctxd.models.catalogue import GUESS, Catalogue, Limits
 from ctxd.models.family import Vendor, family_of
-from ctxd.models.names import MAX_NAME_LENGTH, provider_key, spelling_of
+from ctxd.models.names import MAX_NAME_LENGTH, is_local_ollama, provider_key, spelling_of
+from ctxd.models.prices import Prices, listed_prices, usual_prices
+from ctxd.models.relatives import nearest_relative
 from ctxd.settings import file, refresh
 from ctxd.settings.schema import Settings
 from ctxd.settings.size import Overrides, SizePolicy, TextPolicy
@@ -20,6 +23,8 @@ from ctxd.settings.tables import Table, merged
 from ctxd.settings.validation import tenant_table, validated
 
 _REMEMBERED = 1024
+# Ollama gives 4,096, 32,768 or 262,144 tokens by video memory, and does not say which.
+_OLLAMA_WINDOW = 32_768
 
 
 class Profile(Struct, frozen=True):
@@ -27,7 +32,10 @@ class Profile(Struct, frozen=True):
 
     # Its name in the catalogue, or empty.
     name: str
+    # For a model that is not listed, the listed one whose limits it takes, or empty.
+    relative: str
     limits: Limits
+    prices: Prices
     is_guess: bool
     is_overridden: bool
     tokenizer: str
@@ -42,6 +50,7 @@ class Configuration:
         self.table = table
         self._catalogue = catalogue
         self._profile = lru_cache(_REMEMBERED)(self._resolve)
+        self._trained_length = lru_cache(_REMEMBERED)(self._find_trained_length)
         self._providers = _rekeyed(table.get("providers", {}), provider_key)
         self._models = _rekeyed(table.get("models", {}), lambda n: spelling_of(n).hosted_keys()[0])
 
@@ -63,27 +72,56 @@ class Configuration:
         is_guess = profile.is_guess and not window
         return Budget(tokens, most.window, most.reserve, is_guess, profile.size.truncate)
 
+    def prices(self, model: str) -> Prices:
+        return self.profile(model).prices
+
+    def served_window(self, model: str, asked: int) -> int:
+        """Ollama gives the context length that is asked for, up to the model's trained one."""
+        return min(asked, self._trained_length(model) or asked)
+
     def tokenizer_source(self, model: str) -> str:
         return self.profile(model).tokenizer
+
+    def _find_trained_length(self, model: str) -> int:
+        """A window in the model's own table wins over the catalogue's. Zero: not known."""
+        spelling = spelling_of(model)._replace(host="ollama")
+        stated = (self._models.get(key, {}).get("window", 0) for key in spelling.hosted_keys())
+        listed = self._catalogue().trained_length(spelling)
+        return listed and max(listed, next(filter(None, stated), 0))
 
     def _resolve(self, model: str, provider: str) -> Profile:
         spelling, catalogue = spelling_of(model), self._catalogue()
         spelling = spelling._replace(host=provider_key(provider) or spelling.host)
         name = catalogue.find(spelling)
-        listed = catalogue.models.get(name, GUESS)
-        vendor = family_of(model).vendor
+        relative = "" if name else nearest_relative(catalogue, spelling)
+        listed = catalogue.models.get(name or relative, GUESS)
+        family = family_of(model)
+        if is_local := is_local_ollama(model, spelling.host):
+            spelling = spelling._replace(host="ollama")
+            window = self.served_window(model, _OLLAMA_WINDOW)
+            listed = replace(listed, window=window, max_input_tokens=window)
         maker = listed.provider if listed.is_vendors else ""
-        provider = spelling.host or (maker if vendor is Vendor.OTHER else vendor.value)
+        provider = spelling.host or (
+            maker if family.vendor is Vendor.OTHER else family.vendor.value
+        )
         layers = [
             {section: self.table.get(section, {}) for section in ("size", "text")},
             self._providers.get(provider, {}),
             *(self._models.get(key, {}) for key in reversed(spelling.hosted_keys())),
         ]
         own = msgspec.convert(merged(*layers), Overrides)
+        prices = listed_prices(usual_prices(family), catalogue.rates(model, spelling))
+        if name and listed.min_prefix:
+            prices = replace(prices, min_prefix=listed.min_prefix)
+        if is_local and own.window:
+            own = replace(own, window=self.served_window(model, own.window))
+        is_known = bool(name) and not is_local
         return Profile(
             name,
-            _overridden(listed, own, provider, is_listed=bool(name)),
-            is_guess=not (name or own.window or own.max_input_tokens),
+            relative,
+            _overridden(listed, own, provider, is_listed=is_known or bool(relative)),
+            own.prices.over(prices),
+            is_guess=not (is_known or own.window or own.max_input_tokens),
             is_overridden=bool(own.window or own.max_input_tokens or own.max_output_tokens),
             tokenizer=own.tokenizer,
             size=own.size,

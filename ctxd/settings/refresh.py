@@ -1,14 +1,15 @@
-"""Newer model limits, fetched on request and kept in the home, over those that ctxd ships."""
+"""Newer limits and prices, fetched on request and kept in the home, over those that ctxd ships."""
 
 import time
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ctxd.errors import CtxdError, FailedPrecondition, InvalidArgument, Unavailable
 from ctxd.home import write_atomically
 from ctxd.messages import jsonio
-from ctxd.models.catalogue import Catalogue, Limits, shipped_catalogue
+from ctxd.models.catalogue import Catalogue, Listing, shipped_catalogue
 from ctxd.models.derive import indexed, read_table
 from ctxd.settings.file import decoded
 
@@ -20,11 +21,17 @@ def stored_catalogue(path: Path) -> Catalogue:
     if not path.exists():
         return shipped_catalogue()
     try:
-        newer = msgspec.json.decode(path.read_bytes(), type=dict[str, Limits])
+        newer = msgspec.json.decode(path.read_bytes(), type=dict[str, Listing])
     except (OSError, ValueError):
         problem = f"{path.name} is damaged. Run `ctxd models refresh` or `ctxd models reset`."
         raise FailedPrecondition("CATALOGUE_BROKEN", problem) from None
-    return indexed(shipped_catalogue().models | newer)
+    shipped = shipped_catalogue().models
+    # A source may give limits alone.
+    for name in newer.keys() & shipped.keys():
+        if not newer[name].rates:
+            old = shipped[name]
+            newer[name] = replace(newer[name], rates=old.rates, min_prefix=old.min_prefix)
+    return indexed(shipped | newer)
 
 
 def store_catalogue(path: Path, source: str) -> int:

@@ -7,6 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ctxd.models.budget import MAX_TOKENS
+from ctxd.settings.prices import PriceOverrides
 from ctxd.settings.section import Section
 
 Positive = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
@@ -72,5 +73,6 @@ class Overrides(Section, frozen=True):
     max_input_tokens: Positive | None = None
     max_output_tokens: Positive | None = None
     tokenizer: str = ""
+    prices: PriceOverrides = PriceOverrides()
     size: SizePolicy = SizePolicy()
     text: TextPolicy = TextPolicy()

@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from ctxd.errors import InvalidArgument
+from ctxd.settings.prices import NEEDS
 from ctxd.settings.schema import Settings
 from ctxd.settings.tables import TENANTS, Key, Table, dotted, merged
 
@@ -34,6 +35,11 @@ def validated(table: Table) -> Settings:
         _check_bounds(common, (section,))
         for key, overrides in scopes.items():
             _check_bounds(common | overrides.get(section, {}), (*key, section))
+    for key, overrides in scopes.items():
+        prices = overrides.get("prices", {})
+        for name, needed in NEEDS.items():
+            if name in prices and needed not in prices:
+                raise _mistake((*key, "prices", name), f"needs {needed} in the same table")
     return settings
 
 

@@ -25,41 +25,49 @@ _sym_db = _symbol_database.Default()
 from ctxd.v1 import report_pb2 as ctxd_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/model.proto\x12\x07\x63txd.v1\x1a\x14\x63txd/v1/report.proto\"!\n\x10GetLimitsRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xca\x01\n\x11GetLimitsResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x0e\n\x06window\x18\x03 \x01(\x05\x12\x18\n\x10max_input_tokens\x18\x04 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x05 \x01(\x05\x12\x10\n\x08is_guess\x18\x06 \x01(\x08\x12\x15\n\ris_overridden\x18\x07 \x01(\x08\x12\x17\n\x0freserved_tokens\x18\x08 \x01(\x05\x12\x0e\n\x06\x62udget\x18\t \x01(\x05\"1\n\x11ListModelsRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\"I\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.ctxd.v1.ListedModel\x12\r\n\x05total\x18\x02 \x01(\x05\"`\n\x0bListedModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06window\x18\x02 \x01(\x05\x12\x18\n\x10max_input_tokens\x18\x03 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x04 \x01(\x05\"L\n\x10GetBudgetRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06window\x18\x02 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x03 \x01(\x05\"F\n\x11GetBudgetResponse\x12\x1f\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x0f.ctxd.v1.Budget\x12\x10\n\x08\x65nforced\x18\x02 \x01(\x08\")\n\x17RefreshCatalogueRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\"*\n\x18RefreshCatalogueResponse\x12\x0e\n\x06models\x18\x01 \x01(\x05\"\x17\n\x15ResetCatalogueRequest\"\x18\n\x16ResetCatalogueResponse\"4\n\x14\x43lassifyErrorRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\x05\"\x9a\x02\n\x15\x43lassifyErrorResponse\x12\x10\n\x08overflow\x18\x01 \x01(\x08\x12 \n\x04kind\x18\x02 \x01(\x0e\x32\x12.ctxd.v1.ErrorKind\x12\x12\n\x05limit\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\trequested\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x19\n\x0cinput_tokens\x18\x05 \x01(\x05H\x02\x88\x01\x01\x12\x1a\n\routput_tokens\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\x0flimit_is_window\x18\x07 \x01(\x08\x12\x16\n\x0eis_lower_bound\x18\x08 \x01(\x08\x42\x08\n\x06_limitB\x0c\n\n_requestedB\x0f\n\r_input_tokensB\x10\n\x0e_output_tokens*\xa8\x02\n\tErrorKind\x12\x1a\n\x16\x45RROR_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45RROR_KIND_OVERFLOW\x10\x01\x12#\n\x1f\x45RROR_KIND_OVERFLOW_WITH_OUTPUT\x10\x02\x12\x19\n\x15\x45RROR_KIND_RATE_LIMIT\x10\x03\x12\x14\n\x10\x45RROR_KIND_QUOTA\x10\x04\x12 \n\x1c\x45RROR_KIND_PAYLOAD_TOO_LARGE\x10\x05\x12\x1a\n\x16\x45RROR_KIND_IMAGE_LIMIT\x10\x06\x12!\n\x1d\x45RROR_KIND_MAX_TOKENS_INVALID\x10\x07\x12\x19\n\x15\x45RROR_KIND_OUTPUT_CUT\x10\x08\x12\x14\n\x10\x45RROR_KIND_OTHER\x10\t2\xd9\x03\n\x0cModelService\x12\x42\n\tGetLimits\x12\x19.ctxd.v1.GetLimitsRequest\x1a\x1a.ctxd.v1.GetLimitsResponse\x12\x45\n\nListModels\x12\x1a.ctxd.v1.ListModelsRequest\x1a\x1b.ctxd.v1.ListModelsResponse\x12\x42\n\tGetBudget\x12\x19.ctxd.v1.GetBudgetRequest\x1a\x1a.ctxd.v1.GetBudgetResponse\x12W\n\x10RefreshCatalogue\x12 .ctxd.v1.RefreshCatalogueRequest\x1a!.ctxd.v1.RefreshCatalogueResponse\x12Q\n\x0eResetCatalogue\x12\x1e.ctxd.v1.ResetCatalogueRequest\x1a\x1f.ctxd.v1.ResetCatalogueResponse\x12N\n\rClassifyError\x12\x1d.ctxd.v1.ClassifyErrorRequest\x1a\x1e.ctxd.v1.ClassifyErrorResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/model.proto\x12\x07\x63txd.v1\x1a\x14\x63txd/v1/report.proto\"!\n\x10GetLimitsRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xfd\x01\n\x11GetLimitsResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x0e\n\x06window\x18\x03 \x01(\x05\x12\x18\n\x10max_input_tokens\x18\x04 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x05 \x01(\x05\x12\x10\n\x08is_guess\x18\x06 \x01(\x08\x12\x15\n\ris_overridden\x18\x07 \x01(\x08\x12\x17\n\x0freserved_tokens\x18\x08 \x01(\x05\x12\x0e\n\x06\x62udget\x18\t \x01(\x05\x12\x10\n\x08relative\x18\n \x01(\t\x12\x1f\n\x06prices\x18\x0b \x01(\x0b\x32\x0f.ctxd.v1.Prices\"~\n\x06Prices\x12!\n\x05tiers\x18\x01 \x03(\x0b\x32\x12.ctxd.v1.PriceTier\x12\x18\n\x10min_cache_prefix\x18\x02 \x01(\x05\x12\x1a\n\x12\x63\x61\x63he_is_automatic\x18\x03 \x01(\x08\x12\x1b\n\x13takes_cache_markers\x18\x04 \x01(\x08\"\x88\x01\n\tPriceTier\x12\r\n\x05\x61\x62ove\x18\x01 \x01(\x05\x12\x1d\n\x05input\x18\x02 \x01(\x0b\x32\x0e.ctxd.v1.Price\x12\"\n\ncache_read\x18\x03 \x01(\x0b\x32\x0e.ctxd.v1.Price\x12)\n\x0c\x63\x61\x63he_writes\x18\x04 \x03(\x0b\x32\x13.ctxd.v1.CacheWrite\"E\n\nCacheWrite\x12\x18\n\x10lifetime_seconds\x18\x01 \x01(\x05\x12\x1d\n\x05price\x18\x02 \x01(\x0b\x32\x0e.ctxd.v1.Price\";\n\x05Price\x12\x14\n\x07\x64ollars\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08multiple\x18\x02 \x01(\x01\x42\n\n\x08_dollars\"1\n\x11ListModelsRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\"I\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.ctxd.v1.ListedModel\x12\r\n\x05total\x18\x02 \x01(\x05\"`\n\x0bListedModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06window\x18\x02 \x01(\x05\x12\x18\n\x10max_input_tokens\x18\x03 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x04 \x01(\x05\"L\n\x10GetBudgetRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06window\x18\x02 \x01(\x05\x12\x19\n\x11max_output_tokens\x18\x03 \x01(\x05\"F\n\x11GetBudgetResponse\x12\x1f\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x0f.ctxd.v1.Budget\x12\x10\n\x08\x65nforced\x18\x02 \x01(\x08\")\n\x17RefreshCatalogueRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\"*\n\x18RefreshCatalogueResponse\x12\x0e\n\x06models\x18\x01 \x01(\x05\"\x17\n\x15ResetCatalogueRequest\"\x18\n\x16ResetCatalogueResponse\"4\n\x14\x43lassifyErrorRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\x05\"\x9a\x02\n\x15\x43lassifyErrorResponse\x12\x10\n\x08overflow\x18\x01 \x01(\x08\x12 \n\x04kind\x18\x02 \x01(\x0e\x32\x12.ctxd.v1.ErrorKind\x12\x12\n\x05limit\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\trequested\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x19\n\x0cinput_tokens\x18\x05 \x01(\x05H\x02\x88\x01\x01\x12\x1a\n\routput_tokens\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\x0flimit_is_window\x18\x07 \x01(\x08\x12\x16\n\x0eis_lower_bound\x18\x08 \x01(\x08\x42\x08\n\x06_limitB\x0c\n\n_requestedB\x0f\n\r_input_tokensB\x10\n\x0e_output_tokens*\xa8\x02\n\tErrorKind\x12\x1a\n\x16\x45RROR_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45RROR_KIND_OVERFLOW\x10\x01\x12#\n\x1f\x45RROR_KIND_OVERFLOW_WITH_OUTPUT\x10\x02\x12\x19\n\x15\x45RROR_KIND_RATE_LIMIT\x10\x03\x12\x14\n\x10\x45RROR_KIND_QUOTA\x10\x04\x12 \n\x1c\x45RROR_KIND_PAYLOAD_TOO_LARGE\x10\x05\x12\x1a\n\x16\x45RROR_KIND_IMAGE_LIMIT\x10\x06\x12!\n\x1d\x45RROR_KIND_MAX_TOKENS_INVALID\x10\x07\x12\x19\n\x15\x45RROR_KIND_OUTPUT_CUT\x10\x08\x12\x14\n\x10\x45RROR_KIND_OTHER\x10\t2\xd9\x03\n\x0cModelService\x12\x42\n\tGetLimits\x12\x19.ctxd.v1.GetLimitsRequest\x1a\x1a.ctxd.v1.GetLimitsResponse\x12\x45\n\nListModels\x12\x1a.ctxd.v1.ListModelsRequest\x1a\x1b.ctxd.v1.ListModelsResponse\x12\x42\n\tGetBudget\x12\x19.ctxd.v1.GetBudgetRequest\x1a\x1a.ctxd.v1.GetBudgetResponse\x12W\n\x10RefreshCatalogue\x12 .ctxd.v1.RefreshCatalogueRequest\x1a!.ctxd.v1.RefreshCatalogueResponse\x12Q\n\x0eResetCatalogue\x12\x1e.ctxd.v1.ResetCatalogueRequest\x1a\x1f.ctxd.v1.ResetCatalogueResponse\x12N\n\rClassifyError\x12\x1d.ctxd.v1.ClassifyErrorRequest\x1a\x1e.ctxd.v1.ClassifyErrorResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.model_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ERRORKIND']._serialized_start=1146
-  _globals['_ERRORKIND']._serialized_end=1442
+  _globals['_ERRORKIND']._serialized_start=1596
+  _globals['_ERRORKIND']._serialized_end=1892
   _globals['_GETLIMITSREQUEST']._serialized_start=54
   _globals['_GETLIMITSREQUEST']._serialized_end=87
   _globals['_GETLIMITSRESPONSE']._serialized_start=90
-  _globals['_GETLIMITSRESPONSE']._serialized_end=292
-  _globals['_LISTMODELSREQUEST']._serialized_start=294
-  _globals['_LISTMODELSREQUEST']._serialized_end=343
-  _globals['_LISTMODELSRESPONSE']._serialized_start=345
-  _globals['_LISTMODELSRESPONSE']._serialized_end=418
-  _globals['_LISTEDMODEL']._serialized_start=420
-  _globals['_LISTEDMODEL']._serialized_end=516
-  _globals['_GETBUDGETREQUEST']._serialized_start=518
-  _globals['_GETBUDGETREQUEST']._serialized_end=594
-  _globals['_GETBUDGETRESPONSE']._serialized_start=596
-  _globals['_GETBUDGETRESPONSE']._serialized_end=666
-  _globals['_REFRESHCATALOGUEREQUEST']._serialized_start=668
-  _globals['_REFRESHCATALOGUEREQUEST']._serialized_end=709
-  _globals['_REFRESHCATALOGUERESPONSE']._serialized_start=711
-  _globals['_REFRESHCATALOGUERESPONSE']._serialized_end=753
-  _globals['_RESETCATALOGUEREQUEST']._serialized_start=755
-  _globals['_RESETCATALOGUEREQUEST']._serialized_end=778
-  _globals['_RESETCATALOGUERESPONSE']._serialized_start=780
-  _globals['_RESETCATALOGUERESPONSE']._serialized_end=804
-  _globals['_CLASSIFYERRORREQUEST']._serialized_start=806
-  _globals['_CLASSIFYERRORREQUEST']._serialized_end=858
-  _globals['_CLASSIFYERRORRESPONSE']._serialized_start=861
-  _globals['_CLASSIFYERRORRESPONSE']._serialized_end=1143
-  _globals['_MODELSERVICE']._serialized_start=1445
-  _globals['_MODELSERVICE']._serialized_end=1918
+  _globals['_GETLIMITSRESPONSE']._serialized_end=343
+  _globals['_PRICES']._serialized_start=345
+  _globals['_PRICES']._serialized_end=471
+  _globals['_PRICETIER']._serialized_start=474
+  _globals['_PRICETIER']._serialized_end=610
+  _globals['_CACHEWRITE']._serialized_start=612
+  _globals['_CACHEWRITE']._serialized_end=681
+  _globals['_PRICE']._serialized_start=683
+  _globals['_PRICE']._serialized_end=742
+  _globals['_LISTMODELSREQUEST']._serialized_start=744
+  _globals['_LISTMODELSREQUEST']._serialized_end=793
+  _globals['_LISTMODELSRESPONSE']._serialized_start=795
+  _globals['_LISTMODELSRESPONSE']._serialized_end=868
+  _globals['_LISTEDMODEL']._serialized_start=870
+  _globals['_LISTEDMODEL']._serialized_end=966
+  _globals['_GETBUDGETREQUEST']._serialized_start=968
+  _globals['_GETBUDGETREQUEST']._serialized_end=1044
+  _globals['_GETBUDGETRESPONSE']._serialized_start=1046
+  _globals['_GETBUDGETRESPONSE']._serialized_end=1116
+  _globals['_REFRESHCATALOGUEREQUEST']._serialized_start=1118
+  _globals['_REFRESHCATALOGUEREQUEST']._serialized_end=1159
+  _globals['_REFRESHCATALOGUERESPONSE']._serialized_start=1161
+  _globals['_REFRESHCATALOGUERESPONSE']._serialized_end=1203
+  _globals['_RESETCATALOGUEREQUEST']._serialized_start=1205
+  _globals['_RESETCATALOGUEREQUEST']._serialized_end=1228
+  _globals['_RESETCATALOGUERESPONSE']._serialized_start=1230
+  _globals['_RESETCATALOGUERESPONSE']._serialized_end=1254
+  _globals['_CLASSIFYERRORREQUEST']._serialized_start=1256
+  _globals['_CLASSIFYERRORREQUEST']._serialized_end=1308
+  _globals['_CLASSIFYERRORRESPONSE']._serialized_start=1311
+  _globals['_CLASSIFYERRORRESPONSE']._serialized_end=1593
+  _globals['_MODELSERVICE']._serialized_start=1895
+  _globals['_MODELSERVICE']._serialized_end=2368
 # @@protoc_insertion_point(module_scope)

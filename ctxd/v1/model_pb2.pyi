@@ -109,6 +109,8 @@ class GetLimitsResponse(_message.Message):
     IS_OVERRIDDEN_FIELD_NUMBER: _builtins.int
     RESERVED_TOKENS_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
+    RELATIVE_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that matched in the catalogue. Empty if none did."""
     provider: _builtins.str
@@ -120,13 +122,19 @@ class GetLimitsResponse(_message.Message):
     max_output_tokens: _builtins.int
     """The most output tokens. Zero: not known."""
     is_guess: _builtins.bool
-    """Whether the model is unknown, so that the figures are a guess."""
+    """Whether the limits are a guess: the model is not listed, or a local Ollama serves it."""
     is_overridden: _builtins.bool
-    """Whether the settings change any of the figures."""
+    """Whether the settings change any of the limits."""
     reserved_tokens: _builtins.int
     """The tokens held back for the reply when a request names no maximum."""
     budget: _builtins.int
     """The input budget that follows, under the size policy, in tokens."""
+    relative: _builtins.str
+    """For a model that is not listed, the listed one whose limits it takes. Empty if there is none."""
+    @_builtins.property
+    def prices(self) -> Global___Prices:
+        """What its input costs."""
+
     def __init__(
         self,
         *,
@@ -139,14 +147,148 @@ class GetLimitsResponse(_message.Message):
         is_overridden: _builtins.bool = ...,
         reserved_tokens: _builtins.int = ...,
         budget: _builtins.int = ...,
+        relative: _builtins.str = ...,
+        prices: Global___Prices | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prices", b"prices"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "is_guess", b"is_guess", "is_overridden", b"is_overridden", "max_input_tokens", b"max_input_tokens", "max_output_tokens", b"max_output_tokens", "name", b"name", "provider", b"provider", "reserved_tokens", b"reserved_tokens", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "is_guess", b"is_guess", "is_overridden", b"is_overridden", "max_input_tokens", b"max_input_tokens", "max_output_tokens", b"max_output_tokens", "name", b"name", "prices", b"prices", "provider", b"provider", "relative", b"relative", "reserved_tokens", b"reserved_tokens", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetLimitsResponse: _TypeAlias = GetLimitsResponse  # noqa: Y015
+
+@_typing.final
+class Prices(_message.Message):
+    """What a model's input costs, and how its prompt cache behaves."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIERS_FIELD_NUMBER: _builtins.int
+    MIN_CACHE_PREFIX_FIELD_NUMBER: _builtins.int
+    CACHE_IS_AUTOMATIC_FIELD_NUMBER: _builtins.int
+    TAKES_CACHE_MARKERS_FIELD_NUMBER: _builtins.int
+    min_cache_prefix: _builtins.int
+    """The shortest prefix that is cached, in tokens."""
+    cache_is_automatic: _builtins.bool
+    """Whether the provider caches a request that has no cache marker."""
+    takes_cache_markers: _builtins.bool
+    """Whether the provider takes cache markers."""
+    @_builtins.property
+    def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___PriceTier]:
+        """The prices by size of request, smallest first. There is at least one."""
+
+    def __init__(
+        self,
+        *,
+        tiers: _abc.Iterable[Global___PriceTier] | None = ...,
+        min_cache_prefix: _builtins.int = ...,
+        cache_is_automatic: _builtins.bool = ...,
+        takes_cache_markers: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_is_automatic", b"cache_is_automatic", "min_cache_prefix", b"min_cache_prefix", "takes_cache_markers", b"takes_cache_markers", "tiers", b"tiers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prices: _TypeAlias = Prices  # noqa: Y015
+
+@_typing.final
+class PriceTier(_message.Message):
+    """The prices for all the tokens of a request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ABOVE_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    CACHE_READ_FIELD_NUMBER: _builtins.int
+    CACHE_WRITES_FIELD_NUMBER: _builtins.int
+    above: _builtins.int
+    """The tier holds for a request of more input tokens than this. Zero in the first."""
+    @_builtins.property
+    def input(self) -> Global___Price:
+        """For tokens that are neither read from the cache nor written to it."""
+
+    @_builtins.property
+    def cache_read(self) -> Global___Price:
+        """For tokens that are read from the cache."""
+
+    @_builtins.property
+    def cache_writes(self) -> _containers.RepeatedCompositeFieldContainer[Global___CacheWrite]:
+        """For tokens that are written to it, by lifetime. The first is the default."""
+
+    def __init__(
+        self,
+        *,
+        above: _builtins.int = ...,
+        input: Global___Price | None = ...,
+        cache_read: Global___Price | None = ...,
+        cache_writes: _abc.Iterable[Global___CacheWrite] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cache_read", b"cache_read", "input", b"input"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "cache_read", b"cache_read", "cache_writes", b"cache_writes", "input", b"input"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PriceTier: _TypeAlias = PriceTier  # noqa: Y015
+
+@_typing.final
+class CacheWrite(_message.Message):
+    """The price of caching a prefix for a while."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIFETIME_SECONDS_FIELD_NUMBER: _builtins.int
+    PRICE_FIELD_NUMBER: _builtins.int
+    lifetime_seconds: _builtins.int
+    """How long an unused prefix stays cached, in seconds."""
+    @_builtins.property
+    def price(self) -> Global___Price:
+        """The price, in place of that for plain input."""
+
+    def __init__(
+        self,
+        *,
+        lifetime_seconds: _builtins.int = ...,
+        price: Global___Price | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["price", b"price"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lifetime_seconds", b"lifetime_seconds", "price", b"price"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CacheWrite: _TypeAlias = CacheWrite  # noqa: Y015
+
+@_typing.final
+class Price(_message.Message):
+    """The price of one kind of token."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOLLARS_FIELD_NUMBER: _builtins.int
+    MULTIPLE_FIELD_NUMBER: _builtins.int
+    dollars: _builtins.float
+    """US dollars for a million tokens. Unset: not known."""
+    multiple: _builtins.float
+    """As a multiple of the first tier's input price. The vendor's usual one where none is listed."""
+    def __init__(
+        self,
+        *,
+        dollars: _builtins.float | None = ...,
+        multiple: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dollars", b"_dollars", "dollars", b"dollars"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dollars", b"_dollars", "dollars", b"dollars", "multiple", b"multiple"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__dollars: _TypeAlias = _typing.Literal["dollars"]  # noqa: Y015
+    _WhichOneofArgType__dollars: _TypeAlias = _typing.Literal["_dollars", b"_dollars"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dollars) -> _WhichOneofReturnType__dollars | None: ...
+
+Global___Price: _TypeAlias = Price  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):

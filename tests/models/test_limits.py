@@ -23,6 +23,7 @@ KNOWN = [
     (1_047_576, 32_768, "gpt-4.1 gpt-4.1-mini gpt-4.1-nano"),
     (200_000, 100_000, "o1 o3 o3-high o3-low o3-mini o3-mini-high o3-mini-low"),
     (200_000, 100_000, "o4-mini o4-mini-high o4-mini-low"),
+    (1_050_000, 128_000, "gpt-6.3-astra"),
     (128_000, 32_768, "o1-preview"),
     (128_000, 65_536, "o1-mini"),
     (128_000, 16_384, "gpt-4o gpt-4o-mini gpt-5-chat-latest"),
@@ -45,7 +46,7 @@ SPELLINGS = {
     "gpt-4.1": ["azure/gpt-4.1", "openai:gpt-4.1", "gpt-4-1"],
     "gpt-4-turbo": ["gpt-4-0125-preview", "openai/gpt-4-1106-preview"],
     "gemini-2.5-pro": ["models/gemini-2.5-pro", "google/gemini-2.5-pro-preview-05-06"],
-    "Qwen/Qwen2.5-Coder-7B-Instruct": ["qwen2.5-coder:7b-instruct-q4_K_M"],
+    "Qwen/Qwen2.5-Coder-7B-Instruct": ["qwen2.5-coder-7b-instruct-q4_K_M.gguf"],
 }
 
 
@@ -69,13 +70,60 @@ def test_spellings(ctx, model):
 
 
 @pytest.mark.parametrize(
-    "model", ["", "acme-7", "gpt-4.9", "chat", "x/" * 50_000], ids=lambda m: m[:9]
+    "model", ["", "acme-7", "gpt-2", "chat", "x/" * 50_000], ids=lambda m: m[:9]
 )
 def test_an_unknown_model_is_a_flagged_guess(ctx, model):
     limits = ctx.limits(model)
     assert (limits.window, limits.max_output_tokens, limits.is_guess) == (128_000, 16_384, True)
     assert ctx.budget(model).is_guess
     assert not ctx.budget(model, window=9000).is_guess
+
+
+@pytest.mark.parametrize(
+    ("model", "relative"),
+    [
+        ("claude-opus-5-6[1m]", "claude-opus-5-5"),
+        ("claude-opus-5-10", "claude-opus-5-5"),
+        ("claude-haiku-4-9", "claude-haiku-4-5"),
+        ("claude-sonnet-latest", "claude-sonnet-5-5"),
+        ("us.anthropic.claude-opus-5-9-v1:0", "anthropic.claude-opus-5-5"),
+        ("gpt-6.9-astra", "gpt-6.3-astra"),
+        ("gpt-astra-latest", "gpt-6.3-astra"),
+        ("gpt-6.9-mini", "gpt-5.4-mini"),
+        ("o5-mini", "o4-mini"),
+        ("gemini-3.9-flash", "gemini/gemini-3.8-flash"),
+        ("deepseek-v9-pro", "deepseek-v4-pro"),
+        ("qwen9-14b-claude-opus-5-distill", ""),
+    ],
+)
+def test_an_unlisted_model_takes_its_nearest_relatives_limits(ctx, model, relative):
+    limits, like = ctx.limits(model), ctx.limits(relative)
+    assert (limits.name, limits.relative, limits.is_guess) == ("", relative, True)
+    assert (limits.window, limits.max_input_tokens) == (like.window, like.max_input_tokens)
+
+
+@pytest.mark.parametrize(
+    ("model", "window", "is_guess"),
+    [
+        ("ollama/llama3.1", 32_768, True),
+        ("qwen3:8b", 32_768, True),
+        ("llama3:8b-instruct-q4_K_M", 8192, True),
+        ("ollama/mine", 32_768, True),
+        ("claude-sonnet-4-5:1m", 200_000, False),
+        ("gpt-oss:120b-cloud", 131_072, False),
+    ],
+)
+def test_a_local_ollamas_window_is_a_guess(ctx, model, window, is_guess):
+    limits = ctx.limits(model)
+    assert (limits.window, limits.is_guess) == (window, is_guess)
+
+
+def test_ollama_gives_no_more_than_the_trained_length():
+    wide = {"providers": {"ollama": {"window": 65_536}}}
+    assert configured(**wide).profile("gemma2:9b").limits.window == 8192
+    stretched = configured(**wide, models={"gemma2": {"window": 16_384}})
+    assert stretched.profile("gemma2:9b").limits.window == 16_384
+    assert stretched.served_window("gemma2:9b", 65_536) == 16_384
 
 
 def test_a_host_may_offer_less_than_the_vendor(ctx):

@@ -6,7 +6,7 @@ from ctxd.client.api import Client
 
 @click.group("models")
 def command() -> None:
-    """List the models that ctxd knows, or refresh their limits."""
+    """List the models that ctxd knows, or refresh their limits and prices."""
 
 
 @command.command("list")
@@ -29,7 +29,7 @@ def list_models(words: tuple[str, ...], as_json: bool) -> None:
 @command.command()
 @click.argument("source")
 def refresh(source: str) -> None:
-    """Read newer limits from SOURCE, a file or URL in LiteLLM's format."""
+    """Read newer limits and prices from SOURCE, a file or URL in LiteLLM's format."""
     with Client() as ctx:
         click.echo(f"Models read: {ctx.refresh_models(source):,}")
 

@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from ctxd.caller import Caller
 from ctxd.contract import enum_value
 from ctxd.models.overflow import classify_error
+from ctxd.models.prices import Prices
 from ctxd.rpc.arguments import check_not_negative
 from ctxd.rpc.core import Core
 from ctxd.rpc.requests import budget_message
@@ -26,6 +27,8 @@ class ModelService:
             is_overridden=profile.is_overridden,
             reserved_tokens=budget.reserve,
             budget=budget.tokens,
+            relative=profile.relative,
+            prices=_prices_message(profile.prices),
             **asdict(profile.limits),
         )
 
@@ -73,3 +76,29 @@ class ModelService:
         error = classify_error(request.text, request.status)
         fields = asdict(error) | {"kind": enum_value(pb.ErrorKind, error.kind)}
         return pb.ClassifyErrorResponse(overflow=error.overflow, **fields)
+
+
+def _prices_message(prices: Prices) -> pb.Prices:
+    def price(multiple: float, is_assumed: bool = False) -> pb.Price:
+        if prices.input is None or (prices.input and is_assumed):
+            return pb.Price(multiple=multiple)
+        return pb.Price(dollars=float(f"{multiple * prices.input:.6g}"), multiple=multiple)
+
+    tiers = [
+        pb.PriceTier(
+            above=tier.above,
+            input=price(tier.plain),
+            cache_read=price(tier.read, prices.read_is_assumed),
+            cache_writes=[
+                pb.CacheWrite(lifetime_seconds=seconds, price=price(write, prices.write_is_assumed))
+                for seconds, write in zip(prices.lifetimes, tier.writes, strict=True)
+            ],
+        )
+        for tier in prices.tiers
+    ]
+    return pb.Prices(
+        tiers=tiers,
+        min_cache_prefix=prices.min_prefix,
+        cache_is_automatic=prices.is_automatic,
+        takes_cache_markers=prices.takes_markers,
+    )
