@@ -4,10 +4,12 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from benchmarks.harness import Row, shared
+from benchmarks.recordings import TOLERANCE, Recording, recordings
 from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.model import Message
 from ctxd.messages.request import read_request
@@ -16,27 +18,7 @@ from ctxd.tokens.calibration import Calibration, Observation
 from ctxd.tokens.counter import Counter
 from ctxd.tokens.tokenizer import tokenizer_for
 
-# A count is close if it is within this share of the provider's, or within three tokens.
-TOLERANCE = {"openai-chat": 0.02, "openai-responses": 0.02, "anthropic": 0.02, "gemini": 0.1}
-# Requests whose count depends on more than their body.
-UNDETERMINED = {
-    "vertex",
-    "thought_signature",
-    "thinking_blocks",
-    "scrubbed_ids",
-    "builtin_client_tool",
-}
-
-
-class Recording(NamedTuple):
-    dialect: str
-    model: str
-    body: dict[str, Any]
-    reported: int
-    source: str
-
-    def is_close(self, tokens: int) -> bool:
-        return abs(tokens - self.reported) <= max(3, TOLERANCE[self.dialect] * self.reported)
+_APIS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 
 
 class Turn(NamedTuple):
@@ -45,15 +27,6 @@ class Turn(NamedTuple):
     # The last report plus the change in ctxd's count, with nothing learned.
     crude: int
     flagged: bool
-
-
-def recordings(dialect: str) -> list[Recording]:
-    rows = map(json.loads, shared("data/usage.jsonl").read_bytes().splitlines())
-    return [
-        Recording(dialect, row["model"], row["request"], row["input_tokens"], row["source"])
-        for row in rows
-        if row["api"] == dialect and not UNDETERMINED.intersection(row["tags"])
-    ]
 
 
 def ctxd_count(recording: Recording) -> int:
@@ -104,19 +77,28 @@ def replayed_turns() -> Iterator[Turn]:
 
 
 def run() -> Iterator[Row]:
-    for dialect, tolerance in TOLERANCE.items():
-        rows = recordings(dialect)
+    # It needs the `bench` extra, which the tests that use this module do without.
+    from benchmarks.held_out import held_out_counts
+
+    by_api = {dialect: recordings(dialect) for dialect in _APIS}
+    # OpenAI's two APIs share most of their constants, so all are fitted together.
+    refitted = iter(held_out_counts([row for rows in by_api.values() for row in rows]))
+    for dialect, rows in by_api.items():
         ours = list(map(ctxd_count, rows))
         # LiteLLM's counter reads only a list of messages.
         theirs = list(map(litellm_count, rows)) if "messages" in rows[0].body else None
         measures: dict[str, Callable[[list[Recording], list[int]], float]] = {
-            f"{len(rows):,} requests within {tolerance:.0%} or 3 tokens": _close,
+            f"{len(rows):,} requests within {TOLERANCE:.0%} or 3 tokens": _close,
             "the same, each source weighing alike": _close_by_source,
+            "within 10% or 3 tokens": _near,
             "mean error": _mean_error,
         }
         for name, measure in measures.items():
             peer = ("LiteLLM", measure(rows, theirs)) if theirs else ("", None)
             yield Row(f"{dialect}: {name}", measure(rows, ours), "%", *peer)
+        held_out = list(islice(refitted, len(rows)))
+        for name, measure in list(measures.items())[:2]:
+            yield Row(f"{dialect}, each source held out: {name}", measure(rows, held_out), "%")
     turns = list(replayed_turns())
     yield Row(
         f"anchored: {len(turns):,} turns within 1%",
@@ -145,6 +127,10 @@ def _has_remote_image(value: Any) -> bool:
 
 def _close(rows: list[Recording], counts: list[int]) -> float:
     return 100 * fmean(map(Recording.is_close, rows, counts))
+
+
+def _near(rows: list[Recording], counts: list[int]) -> float:
+    return 100 * fmean(row.is_close(tokens, 0.1) for row, tokens in zip(rows, counts, strict=True))
 
 
 def _close_by_source(rows: list[Recording], counts: list[int]) -> float:

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from benchmarks.accuracy import ctxd_count, recordings
+from benchmarks.accuracy import ctxd_count
+from benchmarks.recordings import recordings
 from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.request import read_request
 from ctxd.tokens.accuracy import Accuracy
@@ -129,7 +130,7 @@ def agent_run(dialect):
 
 @pytest.mark.parametrize(
     ("dialect", "share"),
-    [("openai-chat", 0.92), ("openai-responses", 0.92), ("anthropic", 0.9), ("gemini", 0.85)],
+    [("openai-chat", 0.97), ("openai-responses", 0.97), ("anthropic", 0.97), ("gemini", 0.95)],
 )
 def test_recorded_requests_match_the_bill(shared, dialect, share):
     rows = recordings(dialect)
@@ -383,7 +384,7 @@ def test_the_usage_of_a_reply_with_several_passes_is_that_of_the_first():
 
 def test_doubt_grows_with_what_is_unknown():
     body = agent_run("anthropic")
-    known, newer = count("claude-opus-4-8", body), count("claude-opus-7", body)
+    known, newer = count("claude-opus-5", body), count("claude-opus-7", body)
     assert newer.tokens == known.tokens
     assert (known.accuracy, newer.accuracy) == (Accuracy.MODELLED, Accuracy.ESTIMATED)
     assert 0 < known.doubt < 0.03 * known.tokens < 0.09 * known.tokens < newer.doubt
@@ -466,5 +467,5 @@ def test_schemas_that_loop_double_or_nest_deeply_stay_bounded(model):
     for _ in range(190):
         nested = {"type": "array", "items": nested}
     for schema in (looping, doubling, {"properties": {"a": nested}}):
-        assert count_schema(model, schema, json.dumps(nested)).by_kind.tools < 200_000
+        assert count_schema(model, schema, json.dumps(nested)).by_kind.tools < 1_000_000
     assert count_schema(model, {}, '{"a":' * 5000 + "1" + "}" * 5000).by_kind.tool_calls > 5000

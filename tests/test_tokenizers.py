@@ -131,9 +131,10 @@ def test_the_cache_is_bounded():
 
 
 @pytest.mark.parametrize(
-    ("text", "tokens"), [("Hello there, world", 4), ("1234567", 7), ("Done.\n\nNext", 4)]
+    ("text", "tokens"),
+    [("Hello there, world", 4), ("1234567", 7), ("Done.\n\nNext", 4), ("get_weather", 3)],
 )
-def test_gemini_splits_digits_and_line_breaks(text, tokens):
+def test_gemini_splits_digits_punctuation_and_line_breaks(text, tokens):
     assert tokenizer_for("gemini-2.5-pro").count(text) == tokens
 
 

@@ -41,8 +41,8 @@ class Settings(Struct, frozen=True):
     response_is_openapi: bool = False
     # "enabled", "adaptive", "disabled" or empty.
     thinking: str = ""
-    # Whether the request asks for the reasoning of earlier turns to stay.
-    keeps_reasoning: bool = False
+    # Whether the request asks for the reasoning of earlier turns to stay. None: it does not say.
+    keeps_reasoning: bool | None = None
     # Gemini's resolution for all images, in the words of an image's own `detail`.
     detail: str = ""
     # The tool that the model must call, where `choice` names one.

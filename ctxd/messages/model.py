@@ -73,6 +73,8 @@ class Block(Struct, frozen=True, gc=False):
     parent_id: str = ""
     # Whether it names an item that only the provider holds, which may be a call.
     is_reference: bool = False
+    # Whether a call carries the provider's id for its item, by which the provider restores it.
+    has_item_id: bool = False
     # Whether it cites documents or search results by their place in the request.
     cites: bool = False
     # Left out of the entry's identity, because hosts add it for one turn.

@@ -13,7 +13,7 @@ from ctxd.models.family import family_of
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.framing.base import Rendered, Renderer
 from ctxd.tokens.framing.claude import Claude
-from ctxd.tokens.framing.constants import BUILT_IN_TOOLS, NEWEST_MEASURED, framing_for
+from ctxd.tokens.framing.constants import BUILT_IN_TOOLS, NEWEST_MEASURED, Framing, framing_for
 from ctxd.tokens.framing.gemini import Gemini, Gemini2, Gemini3
 from ctxd.tokens.framing.openai import OpenAI
 from ctxd.tokens.media import media_tokens, signed_tokens, without_sealed
@@ -30,6 +30,8 @@ _RENDERERS = {
 # The headroom to leave, as a share of a count; and of the part of it that is a guess.
 _DOUBT = {Accuracy.EXACT: 0.0, Accuracy.MODELLED: 0.02, Accuracy.ESTIMATED: 0.1}
 _GUESS_DOUBT = 0.2
+# The characters at the end of a text that hold its last token.
+_JOINT = 16
 _HOST_TOOL_TYPES = ("function", "custom", "namespace")
 
 
@@ -79,13 +81,17 @@ class _Draft(Struct):
 class Counter:
     """Counts for one model and one frame."""
 
-    def __init__(self, model: str, tokenizer: Tokenizer, frame: Frame) -> None:
+    def __init__(
+        self, model: str, tokenizer: Tokenizer, frame: Frame, framing: Framing | None = None
+    ) -> None:
+        """`framing` takes the place of the model's own, for fitting its constants."""
         self.tokenizer = tokenizer
         family = family_of(model)
-        self._framing = framing_for(model, family, frame.dialect)
+        self._framing = framing or framing_for(model, family, frame.dialect)
         self._settings = frame.settings
         self._renderer = _RENDERERS[self._framing.syntax](self._framing, frame, self._settings)
-        self._keeps_reasoning = self._framing.keeps_reasoning or self._settings.keeps_reasoning
+        asked = self._settings.keeps_reasoning
+        self._keeps_reasoning = self._framing.keeps_reasoning if asked is None else asked
         known = family.version <= NEWEST_MEASURED[family.vendor]
         self._accuracy = max(tokenizer.accuracy, Accuracy.MODELLED if known else Accuracy.ESTIMATED)
         documented = known and self._framing.documented and frame.dialect.framing_is_documented
@@ -95,6 +101,8 @@ class Counter:
             for tool in frame.tools
             if _is_deferred(tool) and not frame.dialect.loads_hold_definitions
         }
+        header = self._renderer.reply_header()
+        self._reply_header = self._count(header) if any(header) else 0
         self.frame_cost = self._frame_cost(frame)
         # Counters with equal keys give every message the same cost, whatever their frames.
         self.key: object = (
@@ -102,6 +110,7 @@ class Counter:
             tokenizer.name,
             frame.dialect.name,
             self._keeps_reasoning,
+            self._reply_header,
             self._settings.detail,
             frozenset(self._deferred.items()),
         )
@@ -110,10 +119,11 @@ class Counter:
         """The costs of consecutive messages. A run starts a history or a step."""
         calls = [call for message in run if message.from_model for call in message.calls]
         names = {call.call_id: call.name for call in calls}
-        drafts = [[self._draft(b, names, len(calls)) for b in message.blocks] for message in run]
+        together = self._renderer.together(calls)
+        drafts = [[self._draft(b, names, together) for b in message.blocks] for message in run]
         texts = [text for blocks in drafts for draft in blocks for text in draft.texts]
         counts = iter(self.tokenizer.count_many(texts))
-        around_calls = self._framing.parallel if len(calls) > 1 else 0
+        around_calls = self._framing.parallel if together > 1 else 0
         costs = []
         previous = None
         for message, blocks in zip(run, drafts, strict=True):
@@ -122,6 +132,8 @@ class Counter:
                 sizes.append(draft.fixed + sum(islice(counts, len(draft.texts))))
                 guessed += draft.guessed
             framing = self._renderer.around(message, previous)
+            if self._reply_header and message.from_model and not message.calls:
+                framing += self._reply_header
             if message.name and message.role is not Role.TOOL:
                 framing += self._count((message.name, 1))
             if around_calls and message.calls:
@@ -191,10 +203,20 @@ class Counter:
             tools, guessed = self._tools(frame.tools) if frame.tools else (0, 0)
             if self._settings.response:
                 framing += self._count(self._renderer.response_schema())
+            framing += self._count(*self._renderer.opening()) + self._joint(frame.system)
             modelled, more_doubt = self._trust(tools + framing, guessed)
             accuracy, doubt = max(accuracy, modelled), doubt + more_doubt
         accuracy = Accuracy.ESTIMATED if frame.continues else accuracy
         return FrameCost(system, tools, framing, accuracy, doubt)
+
+    def _joint(self, system: Sequence[Message]) -> int:
+        """What the text after the system prompt adds to the prompt's own count."""
+        after = self._renderer.after_system()
+        if not (after and system and system[0].blocks):
+            return 0
+        end = system[0].blocks[-1].text[-_JOINT:]
+        joined, alone = self.tokenizer.count_many([end + after, end])
+        return joined - alone
 
     def _tools(self, tools: Sequence[Tool]) -> tuple[int, int]:
         """The cost of the tools on offer, and the part of it that is a guess."""

@@ -7,14 +7,16 @@ from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.tokenizers.base import Tokenizer, forget_counts
 from ctxd.tokens.tokenizers.bpe import BytePairTokenizer, shipped_encoder
 from ctxd.tokens.tokenizers.claude.counting import ClaudeTokenizer, forget_words
-from ctxd.tokens.tokenizers.estimates import EstimatingTokenizer
+from ctxd.tokens.tokenizers.estimates import GEMMA_SPLIT, EstimatingTokenizer
 from ctxd.tokens.tokenizers.sources import load_source
 
 __all__ = ["BUILT_IN", "Tokenizer", "clear_cache", "tokenizer_for"]
 
 _O200K = BytePairTokenizer("o200k_base", Accuracy.EXACT, partial(shipped_encoder, "o200k_base"))
 _CL100K = BytePairTokenizer("cl100k_base", Accuracy.EXACT, partial(shipped_encoder, "cl100k_base"))
-_GEMINI = EstimatingTokenizer("gemini-estimate", _O200K)
+_GEMINI = BytePairTokenizer(
+    "gemini-estimate", Accuracy.ESTIMATED, partial(shipped_encoder, "o200k_base", GEMMA_SPLIT)
+)
 # cl100k is the less thrifty of the two outside English, as most open vocabularies are.
 _UNKNOWN = EstimatingTokenizer("cautious-estimate", _CL100K, scale=1.1)
 # Each with the first version that uses it, newest first.

@@ -31,6 +31,7 @@ _ROLES = {
     "user": Role.USER,
     "assistant": Role.ASSISTANT,
 }
+_KEEPS_REASONING = {"all_turns": True, "current_turn": False}
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 # Items that the host writes, and that do not pair with a call. Any other is taken for the model's.
 _HOST_ITEMS = {
@@ -74,7 +75,7 @@ class OpenAIResponses(Dialect):
             choice=read_choice(fields.get("tool_choice")),
             parallel_calls=fields.get("parallel_tool_calls") is not False,
             response=with_schema(peek(fields.get("text"), "format", dict)),
-            keeps_reasoning=peek(fields.get("reasoning"), "context", str) == "all_turns",
+            keeps_reasoning=_KEEPS_REASONING.get(peek(fields.get("reasoning"), "context", str)),
             chosen=chosen_tool(fields.get("tool_choice")),
         )
 
@@ -184,6 +185,7 @@ def _item(entry: Json, kind: str) -> Block:
         name=field(entry, "name", str) or kind,
         # The SDK's `model_dump()` adds the underscore.
         stays_open=bool(entry.get("async") or entry.get("async_")),
+        has_item_id=bool(entry.get("id")),
         parent_id=parent_id,
     )
 

@@ -12,7 +12,7 @@ Rendered = tuple[str, int]
 
 
 class Renderer:
-    """`calls` is the number of tool calls in the step."""
+    """`calls` is what `together` gives for the step."""
 
     def __init__(self, framing: Framing, frame: Frame, settings: Settings) -> None:
         self.framing, self.frame, self.settings = framing, frame, settings
@@ -26,9 +26,9 @@ class Renderer:
 
     def tool_prompt(self) -> int:
         framing, settings = self.framing, self.settings
-        choices = {Choice.ANY: framing.forced, Choice.NAMED: framing.named}
+        forced = framing.forced if settings.choice in (Choice.ANY, Choice.NAMED) else 0
         serial = 0 if settings.parallel_calls else framing.serial
-        return framing.tools + choices.get(settings.choice, 0) + serial
+        return framing.tools + forced + serial
 
     def response_schema(self) -> Rendered:
         return spaced_json(self.settings.response["schema"]), self.framing.schema
@@ -38,12 +38,28 @@ class Renderer:
         alone = (self.frame.tools or self.settings.response) and not self.frame.system
         return self.framing.request + (self.framing.no_system if alone else 0)
 
+    def opening(self) -> list[Rendered]:
+        """What the request costs beyond `preamble` that depends on its own words."""
+        return []
+
+    def reply_header(self) -> Rendered:
+        """What each of the model's answers gains under this request's settings."""
+        return "", 0
+
+    def after_system(self) -> str:
+        """Text that follows the system prompt directly, and may share a token with its end."""
+        return ""
+
     def system(self) -> int:
         return self.framing.system * len(self.frame.system)
 
     def around(self, message: Message, previous: Message | None) -> int:
         continues = previous is not None and previous.from_model and message.from_model
         return 0 if continues else self.framing.message
+
+    def together(self, calls: Sequence[Block]) -> int:
+        """How many of a step's calls are written as one batch."""
+        return len(calls)
 
     def call(self, call: Block, calls: int) -> Rendered:
         return f"{call.name} {call.text}", self.framing.call

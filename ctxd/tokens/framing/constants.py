@@ -23,26 +23,43 @@ class Framing(Struct, frozen=True, kw_only=True):
     system: int
     # What a message of the model's adds.
     reply: int = 0
-    # The hidden prompt that comes with tools, and what it gains when the model must call some
-    # tool, must call a named one, or may call only one at a time.
+    # The hidden prompt that comes with tools, and what it gains when the model must call a tool,
+    # or may call only one at a time.
     tools: int = 0
     forced: int = 0
-    named: int = 0
     serial: int = 0
+    # Around the start of a call that the provider writes for the model.
+    named: int = 0
     # Around each tool's definition.
     tool: int = 0
     # What tools or a response schema add when there is no system prompt for them to join.
     no_system: int = 0
-    # The hidden prompts for a response schema, and for thinking.
+    # The hidden prompts for a response schema, for thinking with a budget, and without one.
     schema: int = 0
     thinking: int = 0
+    adaptive: int = 0
+    # The hidden prompt for Claude's `task_budget`.
+    task_budget: int = 0
+    # Whether each answer is headed by the response schema's name, and what goes around that.
+    names_replies: bool = False
+    schema_reply: int = 0
+    # Whether the provider writes the start of a reply that must call a named tool or follow a
+    # schema, and of one that must call a tool when there is only one.
+    prefills: bool = False
+    prefills_only_tool: bool = False
     # Around each call, each of its arguments and each result.
     call: int
     argument: int = 0
     result: int
+    # Each time that a user turn goes from a tool's result to anything else.
+    after_result: int = 0
+    # What a call differs by when the provider cannot restore it from its item's id.
+    no_item_id: int = 0
     # What a step's only result differs by, and what a step with several calls adds.
     lone: int = 0
     parallel: int = 0
+    # Whether parallel calls are the arguments of one call to a hidden tool, even without ids.
+    wraps_calls: bool = False
     # Whether the results of parallel calls are quoted as JSON strings.
     quotes_results: bool = False
     image: Formula
@@ -66,47 +83,59 @@ _OPEN = Framing(
 )
 
 _GPT = Framing(
-    syntax="openai", documented=True, request=3, message=4, system=4, tools=-1, named=9,
-    no_system=4, schema=4, call=4, result=4, parallel=26, quotes_results=True,
+    syntax="openai", documented=True, request=3, message=4, system=4, tools=-1, named=4,
+    no_system=4, schema=1, schema_reply=1, call=4, result=4, parallel=24, wraps_calls=True,
+    quotes_results=True, prefills=True, names_replies=True,
     image=Tiles(85, 170), signature_rate=0.19, signature_base=870,
 )
-_O = replace(_GPT, documented=False, request=2, tools=4, named=0, no_system=0, image=Tiles(75, 150))
+_O = replace(
+    _GPT, documented=False, request=2, tools=4, no_system=0, schema=4, prefills=False,
+    image=Tiles(75, 150),
+)
 _GPT_5 = replace(
-    _O, tools=84, reply=2, call=8, result=6, parallel=17, quotes_results=False,
+    _O, tools=85, reply=2, schema_reply=2, call=8, result=6, parallel=33, quotes_results=False,
     image=Tiles(70, 140),
 )
 _GPT_5_2 = replace(_GPT_5, image=Patches(32, 2048, 1536, 1.2))
 _GPT_5_4 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("original",)))
-_GPT_5_6 = replace(_GPT_5, image=Patches(32, 2048, 2500, 1.2, ("", "auto", "original")))
-# What differs in the Responses API, before and since gpt-5.
-_RESPONSES = {"tools": -3, "forced": 8, "named": 8, "serial": 21, "no_system": 0, "schema": 1}
-_RESPONSES_5 = {"tools": 2, "serial": 78, "schema": 0, "call": 9}
+_GPT_5_6 = replace(
+    _GPT_5, image=Patches(32, 2048, 2500, 1.2, ("", "auto", "original")), keeps_reasoning=True,
+)
+# What differs in the Responses API, by first version. Each row adds to those before it.
+_RESPONSES: dict[tuple[int, int], dict[str, int]] = {
+    (0, 0): {
+        "tools": -3, "serial": 21, "no_system": 0, "schema": 1, "call": 5, "no_item_id": -3,
+        "wraps_calls": False, "names_replies": False, "prefills_only_tool": True,
+    },
+    (5, 0): {"tools": 3, "serial": 78, "schema": 0, "call": 9, "parallel": 38},
+    (5, 4): {"no_item_id": 0, "wraps_calls": True},
+}
 
 _CLAUDE = Framing(
-    syntax="claude", request=4, message=3, system=0, tools=313, forced=2, named=8, tool=1,
-    schema=81, thinking=29, call=16, argument=7, result=19, lone=-5, parallel=16, around_image=3,
-    image=Patches(28, 1568, 1568), signature_rate=0.21, signature_base=210,
+    syntax="claude", request=4, message=3, system=0, tools=313, forced=2, named=-4, tool=1,
+    schema=81, thinking=29, call=16, argument=7, result=19, after_result=6, lone=-5, parallel=16,
+    image=Patches(28, 1568, 1568), around_image=3, signature_rate=0.21, signature_base=210,
 )
-_CLAUDE_4_5 = replace(_CLAUDE, tools=495, forced=92, named=98)
-_CLAUDE_4_6 = replace(_CLAUDE_4_5, system=1, tools=496, keeps_reasoning=True)
+_CLAUDE_4_5 = replace(_CLAUDE, tools=496, forced=92)
+_CLAUDE_4_6 = replace(_CLAUDE_4_5, system=1, tools=497, keeps_reasoning=True)
 _CLAUDE_4_7 = replace(
-    _CLAUDE_4_6, request=6, message=5, tools=675, forced=129, named=135, schema=120, call=8,
+    _CLAUDE_4_6, request=6, message=5, tools=675, forced=129, schema=120, task_budget=35, call=8,
     argument=9, image=Patches(28, 2576, 4784), signature_rate=0.3,
 )
 _CLAUDE_4_8 = replace(
-    _CLAUDE_4_7, request=4, message=2, tools=290, forced=120, named=126, call=0, argument=4,
+    _CLAUDE_4_7, request=4, message=2, tools=290, forced=120, call=0, argument=4, after_result=0,
 )
 
 _GEMINI = Framing(
-    syntax="gemini-2", request=0, message=0, system=0, tool=4, call=0, result=4,
+    syntax="gemini-2", request=0, message=0, system=0, call=0, result=0,
     image=Crops(258, 384), page=258, built_in=100, thoughts_are_text=True, signature_rate=0,
 )
 _GEMINI_2_5 = replace(
-    _GEMINI, syntax="gemini-2.5", message=1, system=1, tool=1, call=8, result=9,
+    _GEMINI, syntax="gemini-2.5", message=1, system=1, result=5,
     image=Crops(258, 768),
 )
 _GEMINI_3 = replace(
-    _GEMINI_2_5, syntax="gemini-3", tool=5, image=Grid(1120), page=560, signature_rate=0.21,
+    _GEMINI_2_5, syntax="gemini-3", tool=4, call=8, image=Grid(1120), page=560, signature_rate=0.21,
     signature_base=100,
 )
 # fmt: on
@@ -124,17 +153,19 @@ FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
     ],
     Vendor.ANTHROPIC: [
         ("", (0, 0), _CLAUDE),
-        ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=88, named=94)),
-        ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76, named=82)),
-        ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249, named=-243)),
-        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91, named=97)),
+        ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=88)),
+        ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76)),
+        ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249)),
+        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91)),
         ("sonnet", (3, 5), _CLAUDE),
-        ("", (4, 0), _CLAUDE),
+        ("", (4, 0), replace(_CLAUDE, serial=-26)),
         ("", (4, 5), _CLAUDE_4_5),
         ("opus", (4, 5), replace(_CLAUDE_4_5, keeps_reasoning=True)),
         ("", (4, 6), _CLAUDE_4_6),
+        ("opus", (4, 6), replace(_CLAUDE_4_6, adaptive=17)),
         ("", (4, 7), _CLAUDE_4_7),
         ("", (4, 8), _CLAUDE_4_8),
+        ("", (5, 0), replace(_CLAUDE_4_8, tools=286)),
         ("sonnet", (5, 0), replace(_CLAUDE_4_8, tools=354)),
     ],
     Vendor.GOOGLE: [
@@ -182,8 +213,9 @@ def framing_for(model: str, family: Family, dialect: Dialect) -> Framing:
         for line, since, row in FRAMINGS[family.vendor]
         if line in ("", family.line) and since <= family.version
     )
-    if family.vendor is Vendor.OPENAI and dialect.itemised:
-        framing = replace(framing, **(_RESPONSES_5 if family.version >= (5, 0) else _RESPONSES))
+    for since, changes in _RESPONSES.items():
+        if family.vendor is Vendor.OPENAI and dialect.itemised and since <= family.version:
+            framing = replace(framing, **changes)
     for (line, version, size), image in SMALL_MODEL_IMAGES.items():
         if (line, version) == (family.line, family.version) and size in model.lower():
             return replace(framing, image=image)

@@ -68,7 +68,7 @@ def pruned(schema: Any, keywords: Container[str]) -> Any:
     kept = {
         key: value for key, value in schema.items() if key in keywords and value not in ([], None)
     }
-    for key in kept.keys() & {"items", "anyOf", "any_of", "oneOf", "allOf"}:
+    for key in kept.keys() & {"items", "prefixItems", "anyOf", "any_of", "oneOf", "allOf"}:
         kept[key] = pruned(kept[key], keywords)
     for key in kept.keys() & {"properties", "$defs", "definitions"}:
         kept[key] = {name: pruned(item, keywords) for name, item in peek(kept, key, dict).items()}

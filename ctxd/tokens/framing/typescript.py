@@ -31,13 +31,26 @@ def function(tool: Tool) -> str:
 
 def _object(schema: Any) -> str:
     required = set(map(to_text, peek(schema, "required", list)))
-    lines = []
-    for name, member in members(schema).items():
-        optional = "" if name in required else "?"
-        has_default = isinstance(member, dict) and "default" in member
-        default = f" // default: {to_text(member['default'])}" if has_default else ""
-        lines.append(f"{_notes(member)}{name}{optional}: {_type(member)},{default}\n")
-    return f"{{\n{''.join(lines)}}}"
+    fields = [
+        (
+            _notes(member),
+            f"{name}{'' if name in required else '?'}: {_type(member)}",
+            _default(member),
+        )
+        for name, member in members(schema).items()
+    ]
+    # An object with no comment in it takes one line.
+    if not any(notes or default or "\n" in field for notes, field, default in fields):
+        return f"{{ {', '.join(field for _, field, _ in fields)} }}"
+    lines = "".join(f"{notes}{field},{default}\n" for notes, field, default in fields)
+    return f"{{\n{lines}}}"
+
+
+def _default(schema: Any) -> str:
+    if not isinstance(schema, dict) or "default" not in schema:
+        return ""
+    value = schema["default"]
+    return f" // default: {to_text(value) if 'enum' in schema else spaced_json(value)}"
 
 
 def _type(schema: Any) -> str:
@@ -50,6 +63,8 @@ def _type(schema: Any) -> str:
             return " | ".join(_notes(option) + _type(option) for option in options)
     listed = peek(schema, "type", list) or [schema.get("type") or "object"]
     kinds = dict.fromkeys(to_text(kind).lower() for kind in listed)
+    if peek(schema, "nullable", bool):
+        kinds["null"] = None
     return " | ".join(_named(kind, schema) for kind in kinds)
 
 
@@ -58,8 +73,11 @@ def _named(kind: str, schema: Any) -> str:
         return _object(schema)
     if kind == "array":
         items = schema.get("items")
-        return f"{_notes(items)}{_type(items)}[]"
-    return kind if schema.get("type") == "object" else _SCALARS.get(kind, "any")
+        item = _notes(items) + _type(items)
+        if "\n" in item:
+            return f"Array<\n{item}\n>"
+        return f"Array<{item}>" if " " in item else f"{item}[]"
+    return kind if kind == schema.get("type") == "object" else _SCALARS.get(kind, "any")
 
 
 def _notes(schema: Any) -> str:
@@ -67,7 +85,10 @@ def _notes(schema: Any) -> str:
     bounds = (
         {key: schema[key] for key in _BOUNDS if key in schema} if isinstance(schema, dict) else {}
     )
-    return "//\n".join(filter(None, notes)) + comment(spaced_json(bounds) if bounds else "")
+    listed = peek(schema, "examples", list)
+    examples = [f'- "{example}"' for example in listed if isinstance(example, str)]
+    rest = (["Examples:", *examples] if listed else []) + ([spaced_json(bounds)] if bounds else [])
+    return "//\n".join(filter(None, notes)) + comment("\n".join(rest))
 
 
 def comment(text: str) -> str:

@@ -88,5 +88,6 @@ def encoder(ranks: dict[bytes, int], split: str) -> Any:
 
 
 @cached({}, condition=Condition())
-def shipped_encoder(name: str) -> Any:
-    return encoder(parse_ranks(read_shipped(f"{name}.tiktoken")), SPLITS[name])
+def shipped_encoder(name: str, split: str = "") -> Any:
+    """`split` takes the place of the encoding's own."""
+    return encoder(parse_ranks(read_shipped(f"{name}.tiktoken")), split or SPLITS[name])

@@ -7,7 +7,11 @@ from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.tokenizers.base import Tokenizer
 from ctxd.tokens.tokenizers.slicing import SLICE
 
-# Gemma and many open vocabularies give each digit a token, where OpenAI's take three at a time.
+# Gemini's tokens never mix letters, digits, punctuation and runs of white space, where OpenAI's do.
+# Split in the same way, text has nearly as many tokens in one vocabulary as in the other.
+GEMMA_SPLIT = r"  +| ?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+|\n+|\t+|\s"
+
+# Many open vocabularies give each digit a token, where OpenAI's take three at a time.
 _DIGIT_GROUP = re.compile("[0-9][0-9][0-9]?")
 # They also keep line breaks apart from the punctuation before them, which OpenAI's join.
 _JOINED_NEWLINE = re.compile(r"\n(?:(?<=[^\w\s]\n)|(?<=\r\n))")
@@ -16,7 +20,7 @@ _JOINED_NEWLINE = re.compile(r"\n(?:(?<=[^\w\s]\n)|(?<=\r\n))")
 class EstimatingTokenizer(Tokenizer):
     """The count of `basis` with digits and line breaks split off, times `scale`."""
 
-    def __init__(self, name: str, basis: Tokenizer, scale: float = 1.0) -> None:
+    def __init__(self, name: str, basis: Tokenizer, scale: float) -> None:
         super().__init__(name, Accuracy.ESTIMATED)
         self._basis = basis
         self._scale = scale
