@@ -6,7 +6,8 @@ from collections import Counter
 
 DIALECTS = ("anthropic", "openai-chat", "openai-responses", "gemini")
 KEYS = {"anthropic": "messages", "openai-chat": "messages", "openai-responses": "input"}
-KEYS["gemini"] = "contents"
+KEYS |= {"gemini": "contents", "bedrock-converse": "messages"}
+BEDROCK = "bedrock-converse"
 _WORDS = ("the", "build", "parser", "cache", "index", "returns", "value", "when", "fails", "file")
 
 
@@ -28,7 +29,9 @@ class Script:
     def body(self, entries=None):
         entries = list(self.entries if entries is None else entries)
         body = {"model": self.model}
-        if self.dialect == "openai-chat":
+        if self.dialect == BEDROCK:
+            body = {"modelId": self.model, "system": [{"text": self.system}]}
+        elif self.dialect == "openai-chat":
             entries.insert(0, {"role": "system", "content": self.system})
         elif self.dialect == "gemini":
             body["systemInstruction"] = {"parts": [{"text": self.system}]}
@@ -58,6 +61,7 @@ class Script:
 
     def _text(self, role, text):
         content = {"parts": [{"text": text}]} if self.dialect == "gemini" else {"content": text}
+        content = {"content": [{"text": text}]} if self.dialect == BEDROCK else content
         self.entries.append({"role": role} | content)
         return self
 
@@ -109,7 +113,23 @@ def _gemini(calls, results, text, thought):
     ]
 
 
-_STEPS = dict(zip(DIALECTS, (_anthropic, _chat, _responses, _gemini), strict=True))
+def _bedrock(calls, results, text, thought):
+    reasoning = {"reasoningText": {"text": thought, "signature": "c2ln"}}
+    blocks = [{"reasoningContent": reasoning}] * bool(thought) + [{"text": text}] * bool(text)
+    blocks += [{"toolUse": {"toolUseId": i, "name": n, "input": a}} for i, n, a in calls]
+    answers = [
+        {"toolResult": {"toolUseId": i, "content": [{"text": o}] if isinstance(o, str) else o}}
+        for i, _, o in results
+    ]
+    return [
+        {"role": "assistant", "content": blocks},
+        *[{"role": "user", "content": answers}] * bool(answers),
+    ]
+
+
+_STEPS = dict(
+    zip((*DIALECTS, BEDROCK), (_anthropic, _chat, _responses, _gemini, _bedrock), strict=True)
+)
 
 
 def history(body):
@@ -132,7 +152,7 @@ def assert_valid(body, dialect):
     entries = [e for e in history(body) if e.get("role") not in ("system", "developer")]
     marks = [_marks(entry) for entry in entries]
     assert entries and not marks[-1][0], "ends with the model"
-    strict = dialect in ("anthropic", "gemini")
+    strict = dialect in ("anthropic", "gemini", BEDROCK)
     assert not (strict and marks[0][0]), "opens with the model"
     waiting, seen, was_model = Counter(), set(), False
     for entry, (is_model, calls, results) in zip(entries, marks, strict=True):
@@ -141,7 +161,7 @@ def assert_valid(body, dialect):
         continues = dialect == "openai-responses" and is_model and was_model
         assert not waiting or continues or (results and not strict), "a call without its result"
         assert not (dialect == "gemini" and calls and was_model), "a call after a model turn"
-        assert not (dialect == "anthropic" and seen & set(calls)), "a repeated id"
+        assert not (dialect in ("anthropic", BEDROCK) and seen & set(calls)), "a repeated id"
         assert entry.get("tool_calls") != []
         if strict:
             assert entry.get("content") or entry.get("parts"), "an empty message"
@@ -158,12 +178,14 @@ def _marks(entry):
     calls = [call["id"] for call in entry.get("tool_calls") or []]
     calls += [p["id"] for p in parts if p.get("type") == "tool_use"]
     calls += [p["functionCall"]["id"] for p in parts if "functionCall" in p]
+    calls += [p["toolUse"]["toolUseId"] for p in parts if "toolUse" in p]
     calls += (
         [entry["call_id"]] if entry.get("type", "").endswith("_call") and "call_id" in entry else []
     )
     results = [entry["tool_call_id"]] if "tool_call_id" in entry else []
     results += [p["tool_use_id"] for p in parts if p.get("type") == "tool_result"]
     results += [p["functionResponse"]["id"] for p in parts if "functionResponse" in p]
+    results += [p["toolResult"]["toolUseId"] for p in parts if "toolResult" in p]
     results += [entry["call_id"]] if entry.get("type", "").endswith("_output") else []
     is_model = entry.get("role") in ("assistant", "model") or entry.get("type", "").endswith(
         ("reasoning", "_call")

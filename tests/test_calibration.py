@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.accuracy import replayed_turns
 from ctxd.errors import InvalidArgument
 from ctxd.tokens.calibration import Calibration, Observation
-from ctxd.tokens.usage import input_tokens_of
+from ctxd.tokens.usage import usage_in
 
 
 def step(counted, reported, *, extends=True, new_turn=False, doubt=0):
@@ -162,7 +162,7 @@ ANTHROPIC = {"input_tokens": 3, "cache_creation_input_tokens": 20, "cache_read_i
     ],
 )
 def test_usage_is_read_with_cached_tokens_counted_once(usage):
-    assert input_tokens_of(usage) == 123
+    assert usage_in(usage).tokens == 123
 
 
 @pytest.mark.parametrize(
@@ -180,5 +180,5 @@ def test_usage_is_read_with_cached_tokens_counted_once(usage):
 )
 def test_other_usage_is_refused(usage, reason):
     with pytest.raises(InvalidArgument) as raised:
-        input_tokens_of(usage)
+        usage_in(usage)
     assert raised.value.reason == reason

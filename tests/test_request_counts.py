@@ -18,7 +18,7 @@ from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.breakdown import count_request
 from ctxd.tokens.counter import Counter
 from ctxd.tokens.tokenizer import tokenizer_for
-from ctxd.tokens.usage import input_tokens_of
+from ctxd.tokens.usage import usage_in
 
 CLAUDE = "claude-sonnet-4-5"
 MODELS = [
@@ -123,6 +123,20 @@ def agent_run(dialect):
                 {"role": "user", "parts": [{"text": "Read it."}]},
                 {"role": "model", "parts": [{"functionCall": {"name": "read", "args": ARGUMENTS}}]},
                 {"role": "user", "parts": [answer]},
+            ],
+        },
+        "bedrock-converse": {
+            "system": [{"text": PROSE}],
+            "toolConfig": {"tools": [{"toolSpec": TOOL | {"inputSchema": {"json": SCHEMA}}}]},
+            "messages": [
+                user({"text": "Read it."}),
+                {
+                    "role": "assistant",
+                    "content": [
+                        {"toolUse": {"toolUseId": "a", "name": "read", "input": ARGUMENTS}}
+                    ],
+                },
+                user({"toolResult": {"toolUseId": "a", "content": [{"text": PROSE}]}}),
             ],
         },
     }.get(dialect, blocks)
@@ -378,8 +392,8 @@ def test_the_usage_of_a_reply_with_several_passes_is_that_of_the_first():
         {"type": "message", "input_tokens": 4000, "cache_read_input_tokens": 900},
     ]
     usage = {"input_tokens": 4100, "cache_read_input_tokens": 1800, "iterations": passes}
-    assert input_tokens_of({"usage": usage}) == 1000
-    assert input_tokens_of(usage | {"iterations": None}) == 5900
+    assert usage_in({"usage": usage}).tokens == 1000
+    assert usage_in(usage | {"iterations": None}).tokens == 5900
 
 
 def test_doubt_grows_with_what_is_unknown():

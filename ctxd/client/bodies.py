@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol, TypedDict
 
+from ctxd.client.blobs import restore_blobs
 from ctxd.client.fitted import Fitted
 from ctxd.client.sdk_values import arguments_of, as_json, request_of
 from ctxd.contract import enum_value
@@ -13,7 +14,7 @@ from ctxd.v1 import message_pb2, report_pb2
 # A provider's request as a dict or as JSON bytes, or typed messages.
 Body = dict[str, Any] | bytes | message_pb2.Prompt
 
-DIALECTS = ("anthropic", "openai-chat", "openai-responses", "gemini")
+DIALECTS = ("anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse")
 
 
 class _Reply(Protocol):
@@ -84,10 +85,14 @@ def _fitted_body(sent: Body, fitted: message_pb2.FittedRequest) -> Any:
     if not isinstance(sent, dict):
         return fitted.body
     if not fitted.HasField("splice"):
-        return arguments_of(jsonio.loads(fitted.body), sent)
+        body = jsonio.loads(fitted.body)
+        restore_blobs(body, fitted.body, sent)
+        return arguments_of(body, sent)
     splice = fitted.splice
     if splice.unchanged:
         return sent
-    own, others = sent[splice.history_key], iter(jsonio.loads(splice.entries))
+    written = jsonio.loads(splice.entries)
+    restore_blobs({splice.history_key: written}, splice.entries, sent)
+    own, others = sent[splice.history_key], iter(written)
     history = [own[index] if index >= 0 else next(others) for index in splice.order]
     return sent | {splice.history_key: history}

@@ -26,7 +26,10 @@ def error_and_status(error: ErrorLike, status: int | None) -> tuple[str, int]:
             (error, "code"),
             (response, "status_code"),
         )
-        found = (getattr(holder, name, None) for holder, name in places)
+        found = [getattr(holder, name, None) for holder, name in places]
+        if isinstance(response, dict):
+            # As botocore has it.
+            found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
         status = status or next((s for s in found if isinstance(s, int) and 100 <= s < 600), 0)
         text = f"{type(error).__name__}: {error}"
         # httpx and requests leave the body out of their messages, and a stream may be unread.

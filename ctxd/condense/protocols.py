@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from ctxd.condense.values import Piece, Prompt
+from ctxd.models.acceptance import acceptance_of
 from ctxd.models.family import Vendor, family_of
 from ctxd.settings.condense import Endpoint, Protocol
 
@@ -143,9 +144,7 @@ def _messages(prompt: Prompt) -> list[Any]:
 def _sampling(endpoint: Endpoint) -> dict[str, Any]:
     if endpoint.temperature is not None:
         return {"temperature": endpoint.temperature}
-    # The newer models of these two refuse a temperature.
-    is_fixed = _is_hosted(endpoint, Vendor.OPENAI) or _is_hosted(endpoint, Vendor.ANTHROPIC)
-    return {} if is_fixed else {"temperature": _TEMPERATURE}
+    return {"temperature": _TEMPERATURE} if acceptance_of(endpoint.model).takes_temperature else {}
 
 
 def _is_hosted(endpoint: Endpoint, vendor: Vendor) -> bool:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.conversations.chains import Chained, chained, unchained
 from ctxd.conversations.matching import Match, match_appended, match_whole
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Options
@@ -36,12 +37,29 @@ class Resolved(Struct, frozen=True):
     request: Request
     options: Options
     match: Match
+    chained: Chained | None = None
+
+    @property
+    def going_on(self) -> Chained | None:
+        """The chain, unless this turn starts a new one."""
+        return self.chained if self.request.frame.held else None
+
+    def restarted(self) -> "Resolved":
+        """As a whole request, which starts a new chain."""
+        if not self.chained:
+            return self
+        request = unchained(self.request, self.chained.held)
+        return replace(self, request=request, chained=self.chained.restarted())
 
 
 def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resolved:
     request = _read(snapshot, asked)
     if asked.since:
         return _appended(snapshot, asked, request)
+    if held := request.frame.held:
+        entries = [*request.frame.leading, *request.entries()]
+        request, match, link = chained(snapshot, request, held, entries)
+        return Resolved(request, asked.options, match, link)
     if request.dialect is snapshot.history.dialect:
         return Resolved(request, asked.options, match_whole(snapshot, request, last))
     return Resolved(request, asked.options, Match(0, request.entries(), {}, is_whole=True))
@@ -76,6 +94,9 @@ def _appended(snapshot: Snapshot, asked: TurnRequest, appended: Request) -> Reso
         options = replace(options, budget=0)
     if appended.frame.model:
         options = replace(options, model="")
+    if held := request.frame.held:
+        request, match, link = chained(snapshot, request, held, appended.entries())
+        return Resolved(request, options.overridden_by(asked.options), match, link)
     match = match_appended(snapshot, entries) if entries else Match(len(snapshot.history), [], {})
     return Resolved(request, options.overridden_by(asked.options), match)
 

@@ -45,18 +45,17 @@ def history_from(snapshot: Snapshot, offset: int) -> Iterator[Inspected]:
 def window_from(snapshot: Snapshot, offset: int) -> Iterator[Inspected]:
     inspector, plan = _Inspector(snapshot), snapshot.plan
     record = snapshot.viewer().note(plan.record).items[0] if plan.record else None
-    sent = [pair for s in snapshot.view().segments for pair in zip(s.items, s.costs, strict=True)]
-    for item, cost in sent[offset:]:
+    for item, tokens in inspector.sent[offset:]:
         if item.source != ADDED:
             own = inspector.original(item.source)
             yield Inspected(
-                own.id, own.index, item.entry, own.standing, own.tokens, cost.tokens, own.edits
+                own.id, own.index, item.entry, own.standing, own.tokens, tokens, own.edits
             )
-        elif item is record:
+        elif record and item.entry.raw == record.entry.raw:
             id = history_reference(snapshot.history.ids[plan.hidden - 1])
-            yield Inspected(id, -1, item.entry, Standing.RECORD, cost.tokens, cost.tokens, {})
+            yield Inspected(id, -1, item.entry, Standing.RECORD, tokens, tokens, {})
         else:
-            yield Inspected("", -1, item.entry, Standing.ADDED, cost.tokens, cost.tokens, {})
+            yield Inspected("", -1, item.entry, Standing.ADDED, tokens, tokens, {})
 
 
 class _Inspector:
@@ -65,9 +64,9 @@ class _Inspector:
         self._pinned = set(pinned_entries(snapshot.history, snapshot.properties.pins).values())
         self._whole: dict[int, int] = {}
         self._sent: dict[int, int] = {}
-        for segment in snapshot.view().segments:
-            for item, cost in zip(segment.items, segment.costs, strict=True):
-                self._sent[item.source] = self._sent.get(item.source, 0) + cost.tokens
+        self.sent = snapshot.view().pieces()
+        for item, tokens in self.sent:
+            self._sent[item.source] = self._sent.get(item.source, 0) + tokens
 
     def original(self, index: int) -> Inspected:
         entry = self._history.entries[index]

@@ -3,16 +3,19 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.conversations.chains import with_reply
 from ctxd.conversations.loading import stored_turn
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Learned, Turn, learned_key
 from ctxd.conversations.target import Target
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.goal import Goal
+from ctxd.fitting.reasoning import as_foreign
 from ctxd.models.budget import Budget
 from ctxd.models.family import Vendor, family_of
 from ctxd.models.overflow import ProviderError
 from ctxd.tokens.calibration import Calibration, Observation
+from ctxd.tokens.usage import Reported
 
 MAX_OVERFLOW_RETRIES = 3
 # What is left of a request that overflowed: at most, and when the error gives no figures.
@@ -67,27 +70,32 @@ def predict(learned: Learned, counted: int, epoch: int, user_turns: int) -> int:
 
 
 def record_usage(
-    snapshot: Snapshot, turn_id: int, reported: int
+    snapshot: Snapshot, turn_id: int, reported: Reported
 ) -> tuple[Transition | None, UsageReport]:
     """A report for a turn that is no newer than the last one reported teaches nothing."""
     turn_id = turn_id or snapshot.state.turn
     turn = stored_turn(snapshot, turn_id)
     learned = learned_for(snapshot, turn.model, turn.endpoint)
-    observed = _observation(learned, turn, reported)
-    usage = UsageReport(turn_id, turn.tokens, reported, learned.calibration.is_truncated(observed))
+    tokens = reported.nearest(turn.tokens)
+    observed = _observation(learned, turn, tokens)
+    usage = UsageReport(turn_id, turn.tokens, tokens, learned.calibration.is_truncated(observed))
     if turn_id <= learned.usage_turn:
         return None, usage
-    learned = learned if usage.silently_truncated else _calibrated(learned, turn, observed)
+    if not (usage.silently_truncated or reported.may_be_sum(turn.tokens, snapshot.target().frame)):
+        learned = _calibrated(learned, turn, observed)
     ceiling = learned.ceiling and max(learned.ceiling, turn.counted)
     after = _with(snapshot, turn, replace(learned, usage_turn=turn_id, ceiling=ceiling))
+    after = with_reply(after, reported) if turn_id == snapshot.state.turn else after
     return Transition(Event.USAGE, snapshot, after, detail=usage), usage
 
 
-def report_overflow(
+def report_error(
     snapshot: Snapshot, turn_id: int, error: ProviderError
 ) -> tuple[Transition | None, Recovery]:
     turn_id = turn_id or snapshot.state.turn
     turn, transition = stored_turn(snapshot, turn_id), None
+    if error.refuses_reasoning:
+        return _without_reasoning(snapshot, turn_id)
     learned = learned_for(snapshot, turn.model, turn.endpoint)
     if error.overflow and turn_id > learned.overflow_turn:
         learned = replace(_limited(learned, turn, error), overflow_turn=turn_id)
@@ -96,6 +104,21 @@ def report_overflow(
     output_fills_it = bool(error.limit and (error.output_tokens or 0) >= error.limit)
     retry = error.overflow and left >= 0 and not output_fills_it
     return transition, Recovery(error.overflow, retry, max(0, left))
+
+
+def _without_reasoning(snapshot: Snapshot, turn_id: int) -> tuple[Transition | None, Recovery]:
+    """A retry helps once: if the turn had reasoning that the next will not have."""
+    left = max(0, MAX_OVERFLOW_RETRIES - snapshot.state.overflows)
+    plan = as_foreign(snapshot.plan, snapshot.history)
+    if plan == snapshot.plan:
+        return None, Recovery(False, snapshot.state.plan > turn_id, left)
+    viewer = snapshot.viewer()
+    if snapshot.target().frame.held or viewer.view(snapshot.plan).id == viewer.view(plan).id:
+        return None, Recovery(False, False, left)
+    after, resumes = replace(snapshot, plan=plan), snapshot.plan_header
+    return Transition(Event.REASONING_REFUSED, snapshot, after, resumes=resumes), Recovery(
+        False, True, left
+    )
 
 
 def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:

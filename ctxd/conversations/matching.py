@@ -11,14 +11,15 @@ from operator import ne
 from msgspec import Struct, msgpack
 
 from ctxd.conversations.loading import branch
-from ctxd.conversations.pins import is_pin_note
+from ctxd.conversations.pins import PIN_HEADING
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import State, Turn
-from ctxd.fitting.references import record_reference
+from ctxd.fitting.references import RECORD_OPENING, record_reference
 from ctxd.fitting.view import View
+from ctxd.messages.alternation import before_joined
 from ctxd.messages.entries import digest, lasting, read_entry
 from ctxd.messages.layout import respelled
-from ctxd.messages.model import Entry
+from ctxd.messages.model import Entry, Kind
 from ctxd.messages.request import Request
 from ctxd.store import conversations as stored
 from ctxd.store import nodes
@@ -129,11 +130,14 @@ def _from_earlier_view(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Mat
 
 def _from_record(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | None:
     """A fitted body that was edited or rewound: its record gives way to what it stood for."""
-    opening = list(takewhile(lambda entry: not entry.message.from_model, new))
+    opening = takewhile(
+        lambda message: message.compacts or not message.from_model, (e.message for e in new)
+    )
     records = (
-        (i, record_reference(e.message.blocks[0].text))
-        for i, e in enumerate(opening)
-        if e.message.blocks
+        (index, record_reference(block.text))
+        for index, message in enumerate(opening)
+        for block in message.blocks
+        if block.kind is Kind.TEXT
     )
     at, reference = next((pair for pair in records if pair[1]), (0, None))
     if not reference or agreed > snapshot.history.span(0).stop:
@@ -145,7 +149,11 @@ def _from_record(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | N
         originals = branch(connection, snapshot, last.id, last.position + 1).entries
     hidden = list(dropwhile(lambda entry: not entry.message.from_model, originals))
     known = {entry.identity for entry in hidden}
-    task, rest = ([e for e in part if not is_pin_note(e)] for part in (new[:at], new[at + 1 :]))
+    task = _without_notes(snapshot, new[: at + 1], PIN_HEADING, RECORD_OPENING)
+    rest = _without_notes(snapshot, new[at + 1 :], PIN_HEADING)
+    # The provider's summary, if it is from a hidden step, stands before the record.
+    if task and task[-1].message.compacts and any(entry.message.compacts for entry in hidden):
+        task.pop()
     # Spared entries stand between the record and the first step that was not hidden.
     resumes = (i for i, e in enumerate(rest) if e.message.from_model and e.identity not in known)
     first = next(resumes, None)
@@ -153,6 +161,11 @@ def _from_record(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | N
     entries = task + hidden + rest
     swaps = {index: entry for index, entry in _unmarked(snapshot).items() if index < agreed}
     return Match(agreed, entries, swaps, is_echo=True)
+
+
+def _without_notes(snapshot: Snapshot, entries: list[Entry], *openings: str) -> list[Entry]:
+    dialect = snapshot.history.dialect
+    return [own for entry in entries if (own := before_joined(dialect, entry, openings))]
 
 
 def _unmarked(snapshot: Snapshot) -> dict[int, Entry]:

@@ -13,11 +13,11 @@ from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.references import message_reference, parse_reference
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
-from ctxd.messages.model import Entry, Message, Origin
+from ctxd.messages.model import Message
 from ctxd.messages.quoting import fenced
 
 MAX_PINS = 1000
-_HEADING = b"[Pinned. This holds for the whole conversation.]\n"
+PIN_HEADING = "[Pinned. This holds for the whole conversation.]\n"
 
 
 def pin_text(snapshot: Snapshot, text: str) -> tuple[Transition | None, str]:
@@ -71,12 +71,15 @@ def message_index(snapshot: Snapshot, message: str | int) -> int:
 
 
 def pinned_entries(history: History, pins: tuple[Pin, ...]) -> dict[str, int]:
-    """The index of each pinned message that the history holds, by the pin's id."""
+    """The index of each pinned message that the model still reads, by the pin's id."""
     found = {}
     for pin in (pin for pin in pins if pin.identity):
         # It has moved if the host has removed or added a message before it.
-        for index in chain([pin.index], reversed(range(len(history)))):
-            if index < len(history) and history.entries[index].identity == pin.identity:
+        for index in chain([pin.index], reversed(range(history.unread, len(history)))):
+            if (
+                history.unread <= index < len(history)
+                and history.entries[index].identity == pin.identity
+            ):
                 found[pin.id] = index
                 break
     return found
@@ -84,35 +87,32 @@ def pinned_entries(history: History, pins: tuple[Pin, ...]) -> dict[str, int]:
 
 def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
     """The plan with a note for each pin and for no other. A new pin goes at the end."""
-    wanted, shown = {pin.id for pin in pins}, {note.pin for note in plan.notes if note.pin}
-    if wanted == shown:
+    wanted, noted = {pin.id for pin in pins}, {note.pin for note in plan.notes if note.pin}
+    shown = noted
+    if history.unread and end_of(history) >= history.unread:
+        # The provider's summary has taken the place of those before it.
+        shown = {note.pin for note in plan.notes if note.pin and note.after >= history.unread}
+    if wanted == shown == noted:
         return plan
     kept = tuple(note for note in plan.notes if not note.pin or note.pin in wanted)
     new = (
-        Note(end_of(history), _HEADING + pin.text, pin.id) for pin in pins if pin.id not in shown
+        Note(end_of(history), PIN_HEADING.encode() + pin.text, pin.id)
+        for pin in pins
+        if pin.id not in shown
     )
     return replace(plan, notes=(*kept, *new))
-
-
-def is_pin_note(entry: Entry) -> bool:
-    blocks = entry.message.blocks
-    return (
-        entry.message.opens_turn
-        and len(blocks) == 1
-        and blocks[0].text.startswith(_HEADING.decode())
-    )
 
 
 def end_of(history: History) -> int:
     """Where a note goes so as to come last, but before a reply that the host has begun."""
     span = history.span(history.newest_answered)
     # A host may remove its own notes next turn, so ours must not be placed by them.
-    lasting = (i for i in reversed(span) if not _is_injected(history.entries[i].message))
+    lasting = (i for i in reversed(span) if not _may_go(history.entries[i].message))
     return next(lasting, span.stop - 1)
 
 
-def _is_injected(message: Message) -> bool:
-    return all(block.origin is Origin.INJECTED for block in message.blocks)
+def _may_go(message: Message) -> bool:
+    return message.is_injected and not message.compacts
 
 
 def _add(snapshot: Snapshot, pin: Pin) -> tuple[Transition | None, str]:

@@ -20,6 +20,7 @@ class Event(StrEnum):
     TURN = "turn"
     USAGE = "usage"
     OVERFLOW = "overflow"
+    REASONING_REFUSED = "reasoning_refused"
     PINS = "pins"
     UNDO = "undo"
     OFFLOAD = "offload"
@@ -104,6 +105,32 @@ class Learned(Struct, frozen=True):
     unexplained: bool = False
 
 
+class Link(Struct, frozen=True, array_like=True):
+    """A request that went on from history which the provider holds."""
+
+    # The id that named that history, and how many entries it has.
+    id: str
+    length: int
+    # Whether ctxd has seen all of them.
+    is_whole: bool
+    # Whether a new chain has started since, so that the provider holds what the plan has cut.
+    is_left: bool = False
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """What the usage of the last turn showed of the model's reply."""
+
+    turn: int = 0
+    tokens: int = 0
+    id: str = ""
+    entries: tuple[bytes, ...] = ()
+
+
+class Chain(Struct, frozen=True, omit_defaults=True):
+    links: tuple[Link, ...] = ()
+    reply: Reply = Reply()
+
+
 class Properties(Struct, frozen=True):
     """What changes too seldom for `State`. Each field is stored apart, and only when it changes."""
 
@@ -113,6 +140,7 @@ class Properties(Struct, frozen=True):
     learned: dict[str, Learned] = {}
     # The tombstone of each erased entry, by the erased one's identity.
     redactions: dict[bytes, bytes] = {}
+    chain: Chain = Chain()
 
 
 def learned_key(model: str, endpoint: str) -> str:

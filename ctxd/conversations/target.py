@@ -4,28 +4,18 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ctxd.fitting.file_use import FileTools
-from ctxd.fitting.goal import Caps, Goal, Policy
+from ctxd.fitting.goal import Goal, Policy
 from ctxd.fitting.history import History
 from ctxd.fitting.stubs.text import READ_TOOL, Links
 from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.frame import Frame
 from ctxd.messages.jsonio import well_formed
+from ctxd.models.acceptance import UNLIMITED, acceptance_of, caps_within
 from ctxd.models.budget import Budget
-from ctxd.models.family import Vendor, family_of
 from ctxd.settings.configuration import Configuration
 from ctxd.tokens.counter import Counter
 from ctxd.tokens.tokenizer import tokenizer_for
-
-_UNLIMITED = 2**31 - 1
-# Of the bytes and the messages, some are left for the system prompt and tools.
-_CAPS = {
-    Vendor.ANTHROPIC: Caps(images=600, size=30_000_000, messages=100_000, beside_large_image=20),
-    # OpenAI documents 512 MB, but refuses images that come to 50 MB in its own encoding.
-    Vendor.OPENAI: Caps(images=1500, size=46_000_000, messages=16_000, beside_large_image=1500),
-    Vendor.GOOGLE: Caps(images=3000, size=98_000_000, messages=_UNLIMITED, beside_large_image=3000),
-}
-_SHORT_CLAUDE_CAPS = replace(_CAPS[Vendor.ANTHROPIC], images=100)
 
 
 class Options(Struct, frozen=True):
@@ -60,7 +50,7 @@ class Target:
     def __init__(self, configuration: Configuration, frame: Frame, options: Options) -> None:
         self.configuration, self.frame, self.options = configuration, frame, options
         self.model = model_name(options.model, frame)
-        self.family = family_of(self.model)
+        self.accepted = acceptance_of(self.model, frame.dialect)
         self.counter = counter_for(configuration, self.model, frame)
         self.budget = self.budget_under(options.window or frame.window)
         settings = configuration.settings.fitting
@@ -85,10 +75,8 @@ class Target:
 
     def goal(self, budget: Budget, *, stored: bool) -> Goal:
         """Without a store there is no next turn to keep the cache warm for, so a cut is shallow."""
-        tokens = budget.tokens if budget.enforced else _UNLIMITED
-        caps = _CAPS.get(self.family.vendor) if budget.enforced else None
-        if caps and self.family.vendor is Vendor.ANTHROPIC and budget.window <= 200_000:
-            caps = _SHORT_CLAUDE_CAPS
+        tokens = budget.tokens if budget.enforced else UNLIMITED
+        caps = caps_within(self.accepted, budget.window) if budget.enforced else None
         return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, caps, deep=stored)
 
     def viewer(self, history: History, earlier: Viewer | None = None) -> Viewer:
@@ -99,4 +87,4 @@ class Target:
             and earlier.frame.continues == self.frame.continues
         ):
             return earlier.following(history, self.frame, self.counter)
-        return Viewer(history, self.frame, self.family, self.counter)
+        return Viewer(history, self.frame, self.accepted, self.counter)

@@ -1,16 +1,17 @@
 """Decides one turn: matches the request against the history, and plans. It writes nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ctxd.conversations import learning, pins
+from ctxd.conversations import chains, learning, pins
 from ctxd.conversations.advisers import Advice, Adviser, PendingTurn
 from ctxd.conversations.asks import Resolved, TurnRequest, resolved
 from ctxd.conversations.goals import calibrated, goal_of, is_retry
 from ctxd.conversations.plans import changed_reminders, plan_for_branch, without_edits
 from ctxd.conversations.snapshot import LastTurn, Snapshot
-from ctxd.conversations.state import Event, Learned, Setup, Turn
+from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, model_name
 from ctxd.conversations.transition import Cut, Transition
 from ctxd.errors import CannotFit, ResourceExhausted
@@ -19,11 +20,13 @@ from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
 from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.planner import after_change, holds, replan
+from ctxd.fitting.reasoning import as_foreign, has_unbound_thinking, is_foreign
+from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
+from ctxd.models.acceptance import acceptance_of
 from ctxd.models.budget import Budget
-from ctxd.models.family import Vendor, family_of
 from ctxd.tokens.calibration import Calibration
 
 
@@ -39,6 +42,24 @@ def decide(
     """A dry run is a transition that is not committed."""
     last = _last_view(snapshot)
     asked = resolved(snapshot, request, last)
+    if not (asked.chained and asked.chained.link.is_left):
+        with suppress(_NeedsNewChain):
+            return _decided(snapshot, request, asked, last, advisers, local)
+    return _decided(snapshot, request, asked.restarted(), last, advisers, local)
+
+
+class _NeedsNewChain(Exception):
+    """The history that the provider holds must be cut."""
+
+
+def _decided(
+    snapshot: Snapshot,
+    request: TurnRequest,
+    asked: Resolved,
+    last: View | None,
+    advisers: Sequence[Adviser],
+    local: bool,
+) -> TurnTransition:
     draft = _laid_over(snapshot, asked)
     target = draft.target(asked.request.frame, asked.options)
     setup = snapshot.properties.setup
@@ -48,10 +69,11 @@ def decide(
     plan = without_edits(inherited, changed_reminders(snapshot, asked.match))
     pending = _with_pins(_with_provider(PendingTurn(draft, target, plan, local), last_model))
     pending, advice = _advised(pending, advisers)
-    hide_before = max((each.hide_before for each in advice), default=0)
-    learned, budget, goal, plan = _planned(pending, advisers, hide_before)
-
     sent = (snapshot.last and snapshot.last.view) or last
+    pending = _with_valid_thinking(pending, sent)
+    hide_before = max((each.hide_before for each in advice), default=0)
+    learned, budget, goal, plan = _planned(pending, advisers, hide_before, asked.going_on)
+
     viewer, cached = draft.viewer(target), sent if last_model == target.model else None
     outcome = outcome_of(viewer, inherited, plan, cached, budget, target.model)
     saved = sum(change.tokens_saved for change in outcome.changes)
@@ -71,7 +93,9 @@ def decide(
     return TurnTransition(
         Event.TURN,
         snapshot,
-        after.with_properties(setup=_setup(asked)),
+        after.with_properties(
+            setup=_setup(asked), chain=asked.chained.chain if asked.chained else Chain()
+        ),
         detail=turn,
         cut=cut,
         resumes=resumes,
@@ -103,11 +127,19 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
 
 def _with_provider(pending: PendingTurn, last_model: str) -> PendingTurn:
     """A provider refuses the reasoning that another has signed."""
-    was, now = family_of(last_model).vendor, pending.target.family.vendor
-    if was is now or Vendor.OTHER in (was, now):
+    if not is_foreign(acceptance_of(last_model), pending.target.accepted):
         return pending
-    length = len(pending.snapshot.history)
-    return replace(pending, plan=replace(pending.plan, foreign=length, reasoning_from=length))
+    return replace(pending, plan=as_foreign(pending.plan, pending.snapshot.history))
+
+
+def _with_valid_thinking(pending: PendingTurn, sent: View | None) -> PendingTurn:
+    """Bound thinking is refused once anything before it differs from what was sent."""
+    target, snapshot = pending.target, pending.snapshot
+    if not (sent and target.accepted.binds_thinking) or target.frame.continues:
+        return pending
+    if not has_unbound_thinking(snapshot.viewer(target).view(pending.plan), sent):
+        return pending
+    return replace(pending, plan=as_foreign(pending.plan, snapshot.history))
 
 
 def _with_pins(pending: PendingTurn) -> PendingTurn:
@@ -137,7 +169,10 @@ def _advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[Pending
 
 
 def _planned(
-    pending: PendingTurn, advisers: Sequence[Adviser], hide_before: int
+    pending: PendingTurn,
+    advisers: Sequence[Adviser],
+    hide_before: int,
+    chained: chains.Chained | None,
 ) -> tuple[Learned, Budget, Goal, Plan]:
     """What was inferred from earlier replies gives way if it would refuse a new turn.
 
@@ -151,6 +186,13 @@ def _planned(
         goal = replace(goal, hide_before=hide_before) if hide_before else goal
         if holds(viewer, plan, goal):
             return learned, budget, goal, plan
+        if chained and chained.can_restart:
+            raise _NeedsNewChain
+        if chained:
+            uncut = chains.without_cut(viewer, plan, goal, chained)
+            if not uncut:
+                raise cannot_fit(viewer.view(plan), goal)
+            return learned, budget, goal, uncut
         for advice in filter(None, (adviser.before_cut(pending) for adviser in advisers)):
             outdated = {*goal.outdated, *advice.outdated}
             goal = replace(goal, outdated=outdated, summary=advice.summary or goal.summary)
@@ -159,7 +201,10 @@ def _planned(
     learned = learning.learned_for(snapshot, target.model, target.options.endpoint)
     try:
         return under(learned)
-    except CannotFit:
+    except CannotFit as refusal:
+        # What the provider holds is known only from its reports, so those do not give way.
+        if chained or (target.frame.continues and learned.calibration.anchored):
+            raise chains.cannot_cut(chained, refusal) from None
         if is_retry(snapshot) or not (learned.unexplained or learned.calibration.anchored):
             raise
     return under(replace(learned, calibration=Calibration(), unexplained=False))
@@ -193,7 +238,12 @@ def _as_last(
     outcome: Outcome,
 ) -> LastTurn:
     request = asked.request
-    if given.request_id and not given.since and request.is_list and not request.dialect.is_typed:
+    if (
+        given.request_id
+        and not (given.since or asked.chained)
+        and request.is_list
+        and not request.dialect.is_typed
+    ):
         return LastTurn(turn, plan, outcome.view, request, given.request_id)
     return replace(snapshot.last or LastTurn(turn), turn=turn, plan=plan, view=outcome.view)
 

@@ -22,7 +22,7 @@ from ctxd.fitting.outcome import Outcome
 from ctxd.messages.request import Request
 from ctxd.settings.configuration import Configurations
 from ctxd.tokens.breakdown import count_request
-from ctxd.tokens.usage import reported_tokens
+from ctxd.tokens.usage import read_usage
 
 if TYPE_CHECKING:
     from ctxd.conversations.advisers import Adviser
@@ -83,7 +83,10 @@ class Engine:
                     follow(snapshot, transition.target, outcome)
             continuable = bool(snapshot.last and snapshot.last.request is asked.request)
             whole, echoes = asked.match.is_whole, asked.match.echoes
-            return Fitted(outcome, asked.request, whole, echoes, snapshot.revision, continuable)
+            unsent = asked.going_on.unsent(outcome.view) if asked.going_on else None
+            return Fitted(
+                outcome, asked.request, whole, echoes, snapshot.revision, continuable, unsent
+            )
 
         return self.conversations.update(caller.tenant, id, turn, create=True)
 
@@ -93,16 +96,16 @@ class Engine:
         """`usage` is the input tokens, or the provider's JSON. Turn 0 is the last."""
         from ctxd.conversations.learning import record_usage
 
-        record = partial(record_usage, turn_id=turn, reported=reported_tokens(usage))
+        record = partial(record_usage, turn_id=turn, reported=read_usage(usage))
         return self.conversations.apply(caller.tenant, id, record)
 
     def report_error(
         self, caller: Caller, id: str, text: str, status: int = 0, turn: int = 0
     ) -> "Recovery":
-        from ctxd.conversations.learning import report_overflow
+        from ctxd.conversations.learning import report_error
         from ctxd.models.overflow import classify_error
 
-        report = partial(report_overflow, turn_id=turn, error=classify_error(text, status))
+        report = partial(report_error, turn_id=turn, error=classify_error(text, status))
         return self.conversations.apply(caller.tenant, id, report)
 
     def note_saving(self, caller: Caller, kind: str, tokens: int, summary_tokens: int = 0) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ctxd.fitting.outcome import Outcome
+from ctxd.messages.repair import Item
 from ctxd.messages.request import Request
 from ctxd.tokens.breakdown import RequestCount
 
@@ -29,13 +30,15 @@ class Fitted(Struct, frozen=True):
     revision: int = 0
     # Whether the next request may leave out the entries that it shares with this one.
     continuable: bool = False
+    # Where the provider holds the start of the view: the entries after it.
+    unsent: list[Item] | None = None
 
     @property
     def entries(self) -> list[bytes]:
         """The fitted history, after the frame's leading entries."""
-        items = self.outcome.view.items
+        items = self.outcome.view.items if self.unsent is None else self.unsent
         return [self.echoes.get((i.entry.identity, i.source), i.entry.raw) for i in items]
 
     @property
     def body(self) -> bytes:
-        return self.request.body(self.entries)
+        return self.request.body(self.entries, with_leading=self.unsent is None)

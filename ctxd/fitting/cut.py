@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ctxd.fitting.exchanges import Place
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Edit, Edits, Loss, Plan
+from ctxd.fitting.reasoning import without_any_reasoning, without_old_reasoning
 from ctxd.fitting.record.hidden_steps import Hider
 from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.step_reader import StepReader
@@ -14,9 +15,7 @@ from ctxd.fitting.stubs.choice import StubChooser, may_shorten
 from ctxd.fitting.stubs.text import shortened
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
-from ctxd.messages.dialects import OPENAI_CHAT
 from ctxd.messages.model import Kind, Origin, Role
-from ctxd.models.family import Vendor
 from ctxd.tokens.counter import lapsed_doubt
 
 RECENT_STEPS = 5
@@ -99,12 +98,8 @@ class Cut:
         return self._plan
 
     def _drop_old_reasoning(self) -> None:
-        # Servers behind the chat dialect differ in what they need back, so theirs stays.
-        turns = self._history.turns
-        if turns and self._history.dialect is not OPENAI_CHAT:
-            recent = self._history.starts[max(0, self._newest + 1 - RECENT_STEPS)]
-            before = max(self._plan.reasoning_from, min(turns[-1], recent))
-            self._plan = replace(self._plan, reasoning_from=before)
+        recent = self._history.starts[max(0, self._newest + 1 - RECENT_STEPS)]
+        self._plan = without_old_reasoning(self._viewer, self._plan, recent)
 
     def _shorten_newest_step_if_it_cannot_fit(self) -> None:
         def weight() -> int:
@@ -204,11 +199,7 @@ class Cut:
         self._goal = replace(self._goal, cautious=False)
 
     def _drop_all_reasoning(self) -> None:
-        if not self._viewer.frame.manual_thinking:
-            length = len(self._history)
-            # Gemini wants placeholders for the signatures of the turn in progress.
-            foreign = length if self._viewer.family.vendor is Vendor.GOOGLE else self._plan.foreign
-            self._plan = replace(self._plan, reasoning_from=length, foreign=foreign)
+        self._plan = without_any_reasoning(self._viewer, self._plan)
 
     def _drop_user_words(self) -> None:
         """The words are in the stored history; a refusal would help nobody."""

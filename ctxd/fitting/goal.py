@@ -7,23 +7,13 @@ from msgspec import Struct
 from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.plan import Summary
 from ctxd.fitting.stubs.text import Links
+from ctxd.models.acceptance import Caps
 
 
 class Policy(Struct, frozen=True):
     exempt_tools: frozenset[str] = frozenset()
     file_tools: FileTools = FileTools()
     shorten_user_text: bool = False
-
-
-class Caps(Struct, frozen=True):
-    """What a provider limits in a request besides tokens."""
-
-    images: int
-    # In bytes.
-    size: int
-    messages: int
-    # The cap on images once one of them is large.
-    beside_large_image: int
 
 
 class Goal(Struct, frozen=True):

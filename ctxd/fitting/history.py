@@ -61,6 +61,25 @@ class History:
         return self.newest_step - bool(self.ids and self.entries[-1].message.from_model)
 
     @property
+    def turn_opened(self) -> int | None:
+        """The entry that opened the turn in progress. A host's reminder may be gone next time."""
+        return next(
+            (i for i in reversed(self.turns) if not self.entries[i].message.is_injected), None
+        )
+
+    @property
+    def compaction(self) -> int | None:
+        """The entry with the provider's newest summary."""
+        return self._indexes.compactions[-1] if self._indexes.compactions else None
+
+    @property
+    def unread(self) -> int:
+        """How many entries at its start the provider skips, since its summary stands for them."""
+        if not (compaction := self.compaction):
+            return 0
+        return compaction if self.dialect.skips_to_summary(compaction not in self.span(0)) else 0
+
+    @property
     def in_memory(self) -> tuple[int, int]:
         """How many entries are held, and their bytes."""
         if not (shelf := self.shelf):
@@ -193,5 +212,7 @@ class History:
                 indexes.opened.setdefault(block.call_id, index)
             elif indexes.opened and block.closes in indexes.opened:
                 self.closed.setdefault(block.closes, index)
+            if block.compacts and indexes.compactions[-1:] != [index]:
+                indexes.compactions.append(index)
             if block.cites and message.from_model:
                 self.citing.append(index)

@@ -36,17 +36,20 @@ class Indexes(Struct):
     first_use: dict[str, int] = {}
     opened: dict[str, int] = {}
     closed: dict[str, int] = {}
+    # The entries that hold a summary by the provider.
+    compactions: list[int] = []
 
     def of_first(self, length: int) -> "Indexes":
         """A copy, for the first entries only."""
-        lists = (self.spoken, self.turns, self.citing)
-        spoken, turns, citing = (each[: bisect_left(each, length)] for each in lists)
+        lists = (self.spoken, self.turns, self.citing, self.compactions)
+        spoken, turns, citing, compactions = (each[: bisect_left(each, length)] for each in lists)
         calls = [each.copy() for each in (self.first_use, self.opened, self.closed)]
         for places in calls:
             while places and next(reversed(places.values())) >= length:
                 places.popitem()
+        first_use, opened, closed = calls
         starts = self.starts[: max(1, bisect_left(self.starts, length))]
-        return Indexes(starts, spoken, turns, citing, *calls)
+        return Indexes(starts, spoken, turns, citing, first_use, opened, closed, compactions)
 
 
 class Totals(Struct, frozen=True):

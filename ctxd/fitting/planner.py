@@ -54,7 +54,7 @@ def after_change(viewer: Viewer, plan: Plan) -> Plan:
     """The plan as it must be once anything that was already sent has changed."""
     if citing := viewer.history.citing:
         plan = replace(plan, citations_from=citing[-1] + 1)
-    if viewer.family.binds_thinking:
+    if viewer.accepted.binds_thinking:
         return replace(plan, reasoning_from=len(viewer.history))
     return plan
 

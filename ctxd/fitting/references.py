@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 _PREFIX_BYTES = 6
 _REFERENCE = re.compile(r"(?P<kind>[mh])(?P<node>\d{1,15})(?:\.(?P<block>\d{1,6}))?")
-_RECORD = re.compile(r"\[Earlier history saved to context file\]\(context:(h\d+)\)")
+RECORD_OPENING = "[Earlier history saved to context file](context:"
+# It opens a text, or a paragraph of the text that it was joined to.
+_RECORD = re.compile(rf"(?:^|\n\n){re.escape(RECORD_OPENING)}(h\d+)\)")
 
 
 class Reference(NamedTuple):
@@ -32,8 +34,8 @@ def history_reference(last_node: bytes) -> str:
 
 
 def record_reference(text: str) -> Reference | None:
-    """What the text stands for, if it is a record of hidden steps."""
-    match = _RECORD.match(text)
+    """What the first record of hidden steps in the text stands for."""
+    match = _RECORD.search(text)
     return parse_reference(match[1]) if match else None
 
 

@@ -7,11 +7,8 @@ from ctxd.fitting.view import View
 
 def cannot_fit(view: View, goal: Goal) -> CannotFit:
     needed = view.tokens + goal.budget - goal.allowance
-    sizes = [
-        (cost.tokens, item.source)
-        for segment in view.segments
-        for item, cost in zip(segment.items, segment.costs, strict=True)
-    ]
+    pieces = view.pieces()
+    sizes = [(tokens, item.source) for item, tokens in pieces]
     tokens, source = max(sizes, default=(0, -1))
     details = {"needed": needed, "budget": goal.budget, "excess": needed - goal.budget}
     advice = "Use a larger window"
@@ -22,9 +19,7 @@ def cannot_fit(view: View, goal: Goal) -> CannotFit:
     else:
         details["message_index"] = index = source + len(view.frame.leading)
         largest = f"{view.frame.dialect.history_key}[{index}], with {tokens:,}"
-        is_users = any(
-            item.source == source and item.entry.message.from_user for item in view.items
-        )
+        is_users = any(item.source == source and item.entry.message.from_user for item, _ in pieces)
         advice += ", or set shorten_user_text" * (is_users and not goal.policy.shorten_user_text)
     problem = (
         f"What must stay takes {needed:,} tokens, {needed - goal.budget:,} over the budget of"

@@ -6,6 +6,7 @@ from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.fitting.history import History
 from ctxd.messages.entries import digest
@@ -14,11 +15,14 @@ from ctxd.messages.model import Block, Kind, Origin, Role
 from ctxd.messages.repair import Item, Repair
 from ctxd.messages.steps import split_steps
 from ctxd.tokens.accuracy import Accuracy
+from ctxd.tokens.breakdown import cleared, free
 from ctxd.tokens.counter import Cost, Counter, lapsed_doubt
 from ctxd.tokens.images import dimensions
 
 # In pixels. Claude takes few images in a request in which one has a longer side.
 LARGE_SIDE = 2000
+# The fields of a segment that hold whether or not the model reads it.
+_SENT = ("items", "identities", "images", "large_images", "size", "media")
 
 
 class Segment(Struct, frozen=True):
@@ -28,6 +32,7 @@ class Segment(Struct, frozen=True):
     costs: tuple[Cost, ...]
     repairs: tuple[Repair, ...]
     identities: bytes
+    # Without the system messages that a later message of the user's clears.
     tokens: int
     # Tokens that the provider drops once a later turn opens, and how many of those are readable.
     lapsing: int
@@ -41,11 +46,13 @@ class Segment(Struct, frozen=True):
     large_images: int
     # In bytes.
     size: int
+    # Images, documents and other files.
+    media: int
 
 
 class View:
     def __init__(self, frame: Frame, counter: Counter, segments: list[Segment]) -> None:
-        self.frame = frame
+        self.frame, self._counter = frame, counter
         self.frame_cost = counter.frame_cost
         self.segments = segments
         self.items = list(chain.from_iterable(map(attrgetter("items"), segments)))
@@ -53,6 +60,7 @@ class View:
         self._past = next((i + 1 for i in newest_first if segments[i].opens_turn), 0)
         self.lapsed = _total(segments[: self._past], "lapsing")
         self.tokens = self.frame_cost.tokens + _total(segments, "tokens") - self.lapsed
+        self.tokens += uncleared(segments)
 
     def size(self, *, cautious: bool) -> int:
         """The tokens; if `cautious`, with headroom for all that is uncertain in them."""
@@ -79,6 +87,17 @@ class View:
         differing = (i for i, (item, entry) in pairs if item.entry.identity != entry.identity)
         return next(differing, min(len(self.items), len(history)))
 
+    def pieces(self) -> list[tuple[Item, int]]:
+        """Each entry with its tokens; for one that was joined, each of those that made it."""
+        found = []
+        for segment in self.segments:
+            for item, cost in zip(segment.items, segment.costs, strict=True):
+                first, *others = item.pieces or (item,)
+                costs = self._counter.messages([e.entry.message for e in others]) if others else []
+                sizes = [sum(each.blocks) * bool(cost.tokens) for each in costs]
+                found += [(first, cost.tokens - sum(sizes)), *zip(others, sizes, strict=True)]
+        return found
+
     def total(self, field: str) -> int:
         return _total(self.segments, field)
 
@@ -103,15 +122,20 @@ class View:
         return self.frame_cost.tokens + shared
 
 
-def counted(counter: Counter, items: list[Item], repairs: Sequence[Repair] = ()) -> Segment:
+def counted(
+    counter: Counter, items: list[Item], repairs: Sequence[Repair] = (), *, is_one_step: bool = True
+) -> Segment:
     messages = [item.entry.message for item in items]
     # A repair may have made several steps of one.
     runs = (
-        [messages[run.start : run.stop] for run in split_steps(messages)] if repairs else [messages]
+        [messages[run.start : run.stop] for run in split_steps(messages)]
+        if repairs or not is_one_step
+        else [messages]
     )
     costs = [cost for run in runs for cost in counter.messages(run)]
     tokens = lapsing = readable = doubt = assistant = tool_output = 0
     for message, cost in zip(messages, costs, strict=True):
+        cost = cleared(message, cost) if message.role is Role.SYSTEM else cost
         own = cost.tokens
         tokens += own
         doubt += cost.doubt
@@ -126,7 +150,8 @@ def counted(counter: Counter, items: list[Item], repairs: Sequence[Repair] = ())
             lapsing += cost.lapsing
             thoughts = [block.text for block in message.blocks if block.kind is Kind.REASONING]
             readable += sum(counter.tokenizer.count_many(thoughts))
-    images = [image for message in messages for b in message.blocks for image in images_in(b)]
+    media = [each for message in messages for b in message.blocks for each in media_in(b)]
+    images = [each for each in media if each.kind is Kind.IMAGE]
     return Segment(
         tuple(items),
         tuple(costs),
@@ -143,7 +168,33 @@ def counted(counter: Counter, items: list[Item], repairs: Sequence[Repair] = ())
         len(images),
         sum(map(_is_large, images)),
         sum([len(item.entry.raw) for item in items]),
+        len(media),
     )
+
+
+def read_from(counter: Counter, segment: Segment, start: int) -> Segment:
+    """The segment where the provider reads only its entries from `start` on."""
+    read = counted(counter, list(segment.items[start:]), segment.repairs)
+    unread = tuple(map(free, segment.costs[:start]))
+    sent = {name: getattr(segment, name) for name in _SENT}
+    return replace(read, costs=unread + read.costs, **sent)
+
+
+def uncleared(segments: Sequence[Segment]) -> int:
+    """The tokens of the system messages that no later message of the user's has cleared yet."""
+    tokens = 0
+    for segment in reversed(segments):
+        for item, cost in zip(reversed(segment.items), reversed(segment.costs), strict=True):
+            message = item.entry.message
+            if message.role is Role.SYSTEM:
+                tokens += cost.tokens - cleared(message, cost).tokens
+            elif not message.from_model:
+                return tokens
+    return tokens
+
+
+def media_in(block: Block) -> list[Block]:
+    return [each for each in (block, *block.attachments) if each.media]
 
 
 def images_in(block: Block) -> list[Block]:

@@ -4,7 +4,7 @@ Each step is edited, then repaired, then counted. The result is kept until the p
 about the step change, and is handed on to the viewers of later histories that have the same step.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from operator import sub
 
@@ -13,8 +13,9 @@ from msgspec import Struct, msgpack
 from ctxd.fitting.history import History
 from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Edit, Edits, Note, Plan
-from ctxd.fitting.view import Segment, View, counted
+from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
+from ctxd.messages.alternation import alternating, bridge
 from ctxd.messages.entries import (
     changed,
     digest,
@@ -28,7 +29,7 @@ from ctxd.messages.layout import is_gap
 from ctxd.messages.model import Block, Entry, Json, Kind, Role
 from ctxd.messages.pairing import is_running
 from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules, repair_step
-from ctxd.models.family import Family, Vendor
+from ctxd.models.acceptance import Acceptance, Reasoning, Turns
 from ctxd.tokens.counter import Counter
 
 _CONTINUE = "Continue."
@@ -43,6 +44,8 @@ class _Shape(Struct, frozen=True):
     uncited: bool = False
     # The calls that it goes on with, and that are hidden.
     gone: frozenset[str] = frozenset()
+    # Whether it stays of the hidden steps, where a provider's summary would end the record.
+    displaced: bool = False
 
 
 _PLAIN, _NO_PLAN = _Shape(), Plan()
@@ -51,18 +54,20 @@ _PLAIN, _NO_PLAN = _Shape(), Plan()
 class Viewer:
     """Makes views of one history for one model."""
 
-    def __init__(self, history: History, frame: Frame, family: Family, counter: Counter) -> None:
+    def __init__(
+        self, history: History, frame: Frame, accepted: Acceptance, counter: Counter
+    ) -> None:
         self.history = history
         self.frame = frame
-        self.family = family
+        self.accepted = accepted
         self.counter = counter
         self._dialect = history.dialect
-        is_claude = family.vendor is Vendor.ANTHROPIC
-        signed = self._dialect.signs_reasoning or (self._dialect.is_typed and is_claude)
-        self._rules = Rules(self._dialect, signed, frame.continues)
+        self._rules = Rules(self._dialect, accepted.needs_signatures, frame.continues)
         self._plain: dict[int, Segment] = {}
         self._shaped: dict[int, tuple[_Shape, Segment]] = {}
         self._notes: dict[bytes, Segment] = {}
+        # By step: its segments with the notes in it, and what they became once joined.
+        self._joined: dict[int, tuple[list[Segment], list[Segment]]] = {}
         # Running totals of the plain steps: tokens, and lapsing tokens.
         self._sums = [(0, 0)]
         self._repairs: dict[int, tuple[Repair, ...]] = {}
@@ -89,7 +94,11 @@ class Viewer:
             self._ends.copy(),
         )
         new._notes, new._segments = self._notes.copy(), self._segments.copy()
-        new._catch_up(self.history.stamps)
+        new._joined, stamps = self._joined.copy(), self.history.stamps
+        if history.compaction != self.history.compaction:
+            # A summary changes what counts before it, and whether the task may be empty.
+            stamps = [object(), *stamps[1:]]
+        new._catch_up(stamps)
         return new
 
     def view(self, plan: Plan) -> View:
@@ -100,10 +109,12 @@ class Viewer:
             self._plan, self._segments, self._ends = plan, [], {}
             texts = {plan.record, *(note.text for note in plan.notes)}
             self._notes = {text: note for text, note in self._notes.items() if text in texts}
+            shown = plan.first_shown_step(history)
+            self._joined = {at: own for at, own in self._joined.items() if not 0 < at < shown}
         resume = plan.first_shown_step(history)
         step = next(reversed(self._ends), -1) + 1
         while (step := resume if step == 1 else step) <= history.newest_step:
-            self._segments += self._with_notes(step, plan)
+            self._segments += self._as_read(step, plan, self._in_turns(step, plan))
             self._ends[step] = len(self._segments)
             step += 1
             self._view = None
@@ -114,13 +125,21 @@ class Viewer:
 
     def segment(self, step: int, plan: Plan) -> Segment:
         """A step under the plan's edits, whether or not the plan hides it."""
+        history, segment = self.history, self._edited(step, plan)
+        if not history.unread or (step and history.starts[step] < plan.hidden):
+            return segment
+        return self._as_read(step, _NO_PLAN, [segment])[0]
+
+    def _edited(self, step: int, plan: Plan) -> Segment:
         history, span = self.history, self.history.span(step)
+        may_lose_reasoning = step > 0 and self.accepted.reasoning is not Reasoning.REQUIRED
         shape = _Shape(
             {index: plan.edits[index] for index in span if index in plan.edits},
-            step > 0 and span.start < plan.reasoning_from,
+            may_lose_reasoning and span.start < plan.reasoning_from,
             step > 0 and span.start < plan.foreign,
             step > 0 and span.start < plan.citations_from,
             frozenset(id for id, at in history.left_open(step).items() if plan.hides(at, history)),
+            step > 0 and span.start < plan.hidden and history.compaction is not None,
         )
         if shape == _PLAIN:
             return self._uncut(step)
@@ -132,7 +151,15 @@ class Viewer:
         """The tokens of the request if nothing is cut."""
         turns = self.history.turns
         past = self.history.step_of(turns[-1]) + 1 if turns else 0
-        return self.counter.frame_cost.tokens + self._sums[-1][0] - self._sums[past][1]
+        history, sums = self.history, self._sums
+        tokens = sums[-1][0] - sums[past][1]
+        if history.unread:
+            step = history.step_of(history.unread)
+            read, skipped = self.segment(step, _NO_PLAN), sums[step + 1]
+            tokens += read.tokens - skipped[0] + sums[min(past, step + 1)][1]
+            tokens -= read.lapsing * (past > step)
+        last = range(max(0, history.newest_answered), history.newest_step + 1)
+        return self.counter.frame_cost.tokens + tokens + uncleared([*map(self._uncut, last)])
 
     def plain_tokens(self, steps: range) -> int:
         return self._sums[steps.stop][0] - self._sums[steps.start][0]
@@ -158,7 +185,7 @@ class Viewer:
         entry: Entry | None = self.history.entries[index]
         blocks = self.history.entries[index].message.blocks
         edits = _texts(plan.edits.get(index, {}), blocks)
-        edits |= {i: None for i, block in enumerate(blocks) if block.kind is Kind.TOOL_RESULT}
+        edits |= {i: None for i, b in enumerate(blocks) if b.kind is Kind.TOOL_RESULT or b.compacts}
         if entry and edits:
             entry = edited(self._dialect, entry, edits)
         items = [self._item(index, entry)] if entry else []
@@ -198,8 +225,47 @@ class Viewer:
                     self._repairs[step] = segment.repairs
             self._sums.append((self._sums[-1][0] + tokens, self._sums[-1][1] + lapsing))
 
+    def _as_read(self, step: int, plan: Plan, segments: list[Segment]) -> list[Segment]:
+        """What comes before the provider's newest summary is sent, but costs nothing."""
+        history, unread = self.history, self.history.unread
+        if not unread or history.starts[step] > unread:
+            return segments
+        has_moved_here = step == 0 and unread < plan.hidden
+        if has_moved_here and not self._dialect.skips_to_summary(follows_model=False):
+            return segments
+        is_read = has_moved_here or history.step_of(unread) == step
+        read = []
+        for segment in reversed(segments):
+            places = [at for at, item in enumerate(segment.items) if item.entry.message.compacts]
+            start = max(places, default=0) if is_read else len(segment.items)
+            read.append(read_from(self.counter, segment, start) if start else segment)
+            is_read = is_read and not places
+        return read[::-1]
+
+    def _in_turns(self, step: int, plan: Plan) -> list[Segment]:
+        """The step with its notes, which join their neighbours if roles may have to alternate."""
+        segments = self._with_notes(step, plan)
+        if len(segments) == 1 or self.accepted.turns is Turns.FREE:
+            return segments
+        known, joined = self._joined.get(step, ([], segments))
+        if known != segments:
+            hidden = plan.hidden_entries(self.history)
+            items = [item for segment in segments for item in segment.items]
+            mended = self._alternating(items, lambda i: i.source == ADDED or i.source in hidden)
+            repairs = [repair for segment in segments for repair in segment.repairs]
+            joined = (
+                segments
+                if mended == items
+                else [counted(self.counter, mended, repairs, is_one_step=False)]
+            )
+            self._joined[step] = segments, joined
+        return joined
+
+    def _alternating(self, items: list[Item], may_join: Callable[[Item], bool]) -> list[Item]:
+        return alternating(self._dialect, items, may_join, beside=self.accepted.text_beside_results)
+
     def _with_notes(self, step: int, plan: Plan) -> list[Segment]:
-        span, segment = self.history.span(step), self.segment(step, plan)
+        span, segment = self.history.span(step), self._edited(step, plan)
         own = self._notes_after(step, plan) if plan.notes else []
         added = [(_place_after(segment, note.after), self.note(note.text)) for note in own]
         if step == 0 and plan.hidden:
@@ -234,10 +300,14 @@ class Viewer:
     def _in_place_of_hidden(self, plan: Plan) -> Iterator[Segment]:
         """What the model gets in the place of the hidden steps."""
         history, task = self.history, self.history.span(0)
+        # Pins that came before the provider's summary have been repeated after it.
+        start = history.unread if history.unread < plan.hidden else 0
+        if (summary := history.compaction) is not None and summary in plan.hidden_entries(history):
+            yield self._summary(summary)
         if plan.record:
             yield self.note(plan.record)
         for note in plan.notes:
-            if note.pin and task.stop <= note.after < plan.hidden:
+            if note.pin and max(start, task.stop) <= note.after < plan.hidden:
                 yield self.note(note.text)
         steps = {history.step_of(index) for index in plan.spared_steps}
         kept = {history.starts[step]: self.segment(step, plan) for step in steps}
@@ -256,8 +326,15 @@ class Viewer:
             place -= 1
         yield from others[:place] + [counted(self.counter, system)] * bool(system) + others[place:]
 
+    def _summary(self, index: int) -> Segment:
+        """The provider's own summary, without the rest of its hidden message."""
+        whole = self.history.entries[index]
+        others = {at: None for at, block in enumerate(whole.message.blocks) if not block.compacts}
+        entry = edited(self._dialect, whole, others) if others else whole
+        return counted(self.counter, [self._item(index, entry or whole)])
+
     def _ending(self, plan: Plan) -> list[Segment]:
-        if not self.family.rejects_prefill:
+        if not self.accepted.rejects_prefill:
             return []
         last = self.segment(self.history.newest_step, plan).items[-1:]
         if not (last and last[0].entry.message.from_model):
@@ -286,6 +363,9 @@ class Viewer:
             entry: Entry | None = entries[index]
             if entry and index in edits:
                 entry = edited(self._dialect, entry, _texts(edits[index], entry.message.blocks))
+            if entry and shape.displaced and entry.message.compacts:
+                summaries = {i: None for i, b in enumerate(entry.message.blocks) if b.compacts}
+                entry = edited(self._dialect, entry, summaries)
             if entry and unreasoned and entry.message.from_model:
                 entry = self._without_reasoning(entry, foreign=foreign)
             if entry and shape.uncited:
@@ -293,14 +373,19 @@ class Viewer:
             if entry:
                 items.append(self._item(index, entry))
         left_open = self.history.left_open(step).keys() - shape.gone
-        return self._repaired(items, left_open, first=step == 0)
+        # Nothing may come before a provider's summary that opens the history.
+        is_first = step == 0 and bool(span or self.history.compaction != 0)
+        return self._repaired(items, left_open, first=is_first, is_reply=step > 0)
 
     def _without_reasoning(self, entry: Entry, *, foreign: bool) -> Entry | None:
+        if all(block.sealed for block in entry.message.blocks):
+            return entry
+
         def change(value: Json) -> None:
             reasoning = [block for block in entry.message.blocks if block.kind is Kind.REASONING]
             self._dialect.remove(value, reasoning)
             self._dialect.disown(value)
-            if foreign and self.family.vendor is Vendor.GOOGLE:
+            if foreign and self.accepted.takes_placeholder_signature:
                 self._dialect.adopt(value)
 
         return changed(self._dialect, entry, change)
@@ -310,9 +395,20 @@ class Viewer:
             entry = without_annotations(self._dialect, entry)
         return Item(entry, index, entry is self.history.entries[index] and not entry.redacted)
 
-    def _repaired(self, items: list[Item], left_open: set[str], *, first: bool) -> Segment:
-        mended = repair_step(items, self._rules, self.history.used_before, left_open, first=first)
-        return counted(self.counter, *mended)
+    def _repaired(
+        self, items: list[Item], left_open: set[str], *, first: bool, is_reply: bool = False
+    ) -> Segment:
+        """`is_reply` says that the entries are a step, which the model's message must open."""
+        used_before, turns = self.history.used_before, self.accepted.turns
+        items, repairs = repair_step(items, self._rules, used_before, left_open, first=first)
+        lost_reply = is_reply and items and not items[0].entry.message.from_model
+        if turns is Turns.STRICT or (turns is Turns.AS_GIVEN and (repairs or lost_reply)):
+            opened = [bridge(self._dialect), *items] if lost_reply else items
+            if (mended := self._alternating(opened, lambda _: True)) != items:
+                index = max(item.source for item in items)
+                repairs.append(Repair(RepairKind.ALTERNATION, index, "Made the roles alternate."))
+                items = mended
+        return counted(self.counter, items, repairs)
 
 
 def _place_after(segment: Segment, index: int) -> int:
@@ -330,5 +426,7 @@ def _place_after(segment: Segment, index: int) -> int:
 
 
 def _texts(edits: Mapping[int, Edit], blocks: tuple[Block, ...]) -> dict[int, str | None]:
-    present = (at for at in edits if at < len(blocks) and not is_gap(blocks[at]))
+    present = (
+        at for at in edits if at < len(blocks) and not (is_gap(blocks[at]) or blocks[at].sealed)
+    )
     return {at: jsonio.from_utf8(edits[at].text) for at in present}

@@ -15,7 +15,7 @@ from ctxd.conversations.loading import entry_of
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.pins import message_index
 from ctxd.conversations.snapshot import FIRST_PLAN, Snapshot
-from ctxd.conversations.state import Event, Pin
+from ctxd.conversations.state import Event, Pin, Reply
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
@@ -149,7 +149,11 @@ def _erase(
         for owner in owners:
             owner.redact(connection, key)
 
-    after = replace(snapshot.with_properties(pins=pins, redactions=redactions), plan=plan)
+    # The last reply, which is kept for a chain to go on from, may quote the secret.
+    chain = replace(snapshot.properties.chain, reply=Reply())
+    after = replace(
+        snapshot.with_properties(pins=pins, redactions=redactions, chain=chain), plan=plan
+    )
     ids = [*(message_reference(each.node) for each in found), *sorted(own & secret.artifacts)]
     return Transition(Event.REDACTION, snapshot, after, resumes=FIRST_PLAN, writes=[write]), ids
 

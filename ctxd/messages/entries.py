@@ -58,9 +58,12 @@ def make_entry(dialect: Dialect, value: Json) -> Entry:
 
 def note_entry(dialect: Dialect, text: str) -> Entry:
     """A user-role message from ctxd itself."""
-    entry = make_entry(dialect, dialect.user_entry(text))
-    note = replace(entry.message.blocks[0], origin=Origin.INJECTED, words="")
-    return replace(entry, message=Message(Role.USER, (note,)))
+    return injected(make_entry(dialect, dialect.user_entry(jsonio.well_formed(text))))
+
+
+def injected(entry: Entry) -> Entry:
+    blocks = (replace(block, origin=Origin.INJECTED, words="") for block in entry.message.blocks)
+    return replace(entry, message=Message(Role.USER, tuple(blocks)))
 
 
 def changed(dialect: Dialect, entry: Entry, change: Callable[[Json], object]) -> Entry | None:
@@ -101,7 +104,7 @@ def without_citations(dialect: Dialect, entry: Entry) -> Entry:
 
     def apply(value: Json) -> None:
         for block in citing:
-            del locate(value, block.path)["citations"]
+            dialect.uncite(value, block)
 
     return (changed(dialect, entry, apply) or entry) if citing else entry
 

@@ -51,6 +51,20 @@ class Settings(Struct, frozen=True):
     has_task_budget: bool = False
 
 
+class Held(Struct, frozen=True):
+    """Names the history that the provider holds, which a request's own entries go on from."""
+
+    # The request's field.
+    key: str
+    id: str
+    # Whether the id is that of the last reply, and not of the whole conversation.
+    names_reply: bool
+    # Whether the host can go on from the reply to a request that was sent without the field.
+    can_drop: bool = False
+    # Whether the request tells the provider to make room by itself.
+    is_managed: bool = False
+
+
 class Frame(Struct, frozen=True):
     dialect: "Dialect"
     # Every top-level field but the history.
@@ -64,6 +78,10 @@ class Frame(Struct, frozen=True):
     leading: tuple[Entry, ...]
     # Whether the provider holds earlier history that the body does not show.
     continues: bool
+
+    @property
+    def held(self) -> Held | None:
+        return self.dialect.held(self.fields) if self.continues else None
 
     @property
     def max_output(self) -> int | None:

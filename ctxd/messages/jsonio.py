@@ -1,10 +1,12 @@
-"""JSON as providers accept it: lone surrogates, NUL and huge integers survive a round trip.
+"""JSON as hosts write it: lone surrogates, NUL and huge integers survive a round trip.
 
 msgspec is several times faster than the standard library but refuses lone surrogates, which
 JavaScript hosts produce whenever they cut a string inside an emoji.
 """
 
 import json
+import re
+from base64 import b64encode
 from typing import Any
 
 import msgspec
@@ -13,6 +15,10 @@ from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_JSON_DEPTH, MAX_VALUES
 
 _STEP = 1 << 18
+# An escaped backslash, a surrogate pair, and half of one: escaped, or as bytes.
+_SURROGATES = re.compile(
+    rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..|\xed[\xa0-\xbf].)", re.DOTALL
+)
 
 
 def loads(data: bytes | str) -> Any:
@@ -42,11 +48,13 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
 
 def copied(value: Any) -> Any:
     """A deep copy as plain values. It shares the strings, so it is small and quick to compare."""
-    return msgspec.to_builtins(value, enc_hook=_plain)
+    return msgspec.to_builtins(value, enc_hook=_plain, builtin_types=(bytes,))
 
 
 def _plain(value: Any) -> Any:
     """Hosts put the reply objects of providers' SDKs straight into their histories."""
+    if isinstance(value, bytes | bytearray):
+        return b64encode(value).decode()
     if not hasattr(value, "model_dump"):
         raise TypeError(f"it holds a {type(value).__name__}")
     # What `parse()` adds to a reply, and the SDK leaves out of a request.
@@ -76,6 +84,13 @@ def well_formed(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def well_formed_json(raw: bytes) -> bytes:
+    """JSON with each lone surrogate as U+FFFD, for providers, which refuse half a character."""
+    if not (b"\\ud" in raw or b"\\uD" in raw or b"\xed" in raw):
+        return raw
+    return _SURROGATES.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
 
 
 def check_depth(value: Any) -> None:

@@ -73,12 +73,22 @@ class Block(Struct, frozen=True, gc=False):
     parent_id: str = ""
     # Whether it names an item that only the provider holds, which may be a call.
     is_reference: bool = False
+    # The tokens of that item, where they are known.
+    held_tokens: int = 0
     # Whether a call carries the provider's id for its item, by which the provider restores it.
     has_item_id: bool = False
     # Whether it cites documents or search results by their place in the request.
     cites: bool = False
     # Left out of the entry's identity, because hosts add it for one turn.
     ephemeral: bool = False
+    # Whether it is the provider's own summary, which stands for all that comes before it.
+    compacts: bool = False
+    # Whether the provider stops reading it once a later message in the user role exists.
+    clears: bool = False
+    # Whether it takes a tool off offer, which lasts only as long as it is sent.
+    withdraws: bool = False
+    # Whether the provider needs it back unchanged, with its signature, in every later turn.
+    sealed: bool = False
 
     @property
     def closes(self) -> str:
@@ -111,6 +121,14 @@ class Message(Struct, frozen=True, gc=False):
     def from_user(self) -> bool:
         """Whether a person, and not only a host or a tool, wrote in this message."""
         return any(block.origin is Origin.USER for block in self.blocks)
+
+    @property
+    def is_injected(self) -> bool:
+        return all(block.origin is Origin.INJECTED for block in self.blocks)
+
+    @property
+    def compacts(self) -> bool:
+        return any(block.compacts for block in self.blocks)
 
     @property
     def opens_turn(self) -> bool:

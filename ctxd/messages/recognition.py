@@ -9,9 +9,10 @@ from ctxd.messages.jsonio import utf8
 
 _SPOKEN = [dialect for dialect in DIALECTS.values() if not dialect.is_typed]
 _HISTORY_KEYS = list(dict.fromkeys(dialect.history_key for dialect in _SPOKEN))
+WRAPPER_KEYS = [key for dialect in _SPOKEN for key in dialect.wrapper_keys]
 _SIGNED = [dialect for dialect in _SPOKEN if dialect.entry_sign]
 # Quotes inside JSON strings are escaped, so the signs match structure only.
-_ENTRY_SIGN = re.compile(b'"(?:%b)' % b"|".join(b"(%b)" % d.entry_sign[1:] for d in _SIGNED))
+_ENTRY_SIGN = re.compile(b'"(?:%b)' % b"|".join(b"(%b)" % d.entry_sign for d in _SIGNED))
 
 
 def recognise(fields: Mapping[str, bytes], model: str, kept: Sequence[bytes]) -> Dialect:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.base import locate, overwrite
-from ctxd.messages.entries import changed, edited, make_entry, note_entry
+from ctxd.messages.entries import changed, edited, injected, make_entry, note_entry, read_entry
 from ctxd.messages.model import Block, Entry, Json, Kind
 from ctxd.messages.pairing import in_order, is_provider_item, match_results
 from ctxd.messages.quoting import fenced, one_line
@@ -22,6 +22,7 @@ from ctxd.messages.quoting import fenced, one_line
 ADDED = -1
 _NO_RESULT = "No result: the call was interrupted."
 _NO_MESSAGE = "(no message)"
+_NOT_IN_ID = re.compile(r"[^a-zA-Z0-9_-]")
 _ENCODED = re.compile(r'(?<=")[A-Za-z0-9+/=_-]{100,}+(?=")')
 
 
@@ -33,6 +34,8 @@ class RepairKind(StrEnum):
     STRAY_REASONING = "stray_reasoning"
     REPEATED_ID = "repeated_id"
     MISSING_USER_TURN = "missing_user_turn"
+    BROKEN_CHARACTER = "broken_character"
+    ALTERNATION = "alternation"
 
 
 class Repair(Struct, frozen=True, gc=False):
@@ -49,6 +52,8 @@ class Item(Struct, frozen=True, gc=False):
     source: int
     # Whether it is the history's entry, byte for byte.
     intact: bool = False
+    # The items that were joined to make it, if it is not one alone.
+    pieces: tuple["Item", ...] = ()
 
 
 class Rules(Struct, frozen=True):
@@ -114,6 +119,7 @@ class _Step:
         self.repairs.append(Repair(kind, index, description))
 
     def clean(self, item: Item) -> Item | None:
+        item = self._with_whole_characters(item)
         blocks = item.entry.message.blocks
         if not blocks:
             self.note(RepairKind.EMPTY, item.source, "Removed an empty message.")
@@ -124,6 +130,7 @@ class _Step:
                 block.kind is Kind.TEXT
                 and self._dialect.refuses_blank_text
                 and _is_blank(block.text)
+                and not _is_spacer(blocks, index)
             ):
                 self.note(RepairKind.EMPTY, item.source, "Removed blank text.")
                 removed[index] = None
@@ -138,6 +145,17 @@ class _Step:
             self.note(RepairKind.EMPTY, item.source, "Removed an empty list of calls.")
             return self._edit(item, removed)
         return self._edit(item, removed) if removed else item
+
+    def _with_whole_characters(self, item: Item) -> Item:
+        raw = jsonio.well_formed_json(item.entry.raw)
+        if raw == item.entry.raw:
+            return item
+        mended = read_entry(self._dialect, raw)
+        # A field that no model reads is the host's own affair.
+        if mended.message == read_entry(self._dialect, item.entry.raw).message:
+            return item
+        self.note(RepairKind.BROKEN_CHARACTER, item.source, "Replaced half of a character.")
+        return Item(mended, item.source)
 
     def pair_up(self, items: list[Item], *, first: bool) -> list[Item]:
         model = [item for item in items if item.entry.message.from_model]
@@ -196,13 +214,16 @@ class _Step:
         return Item(entry, item.source) if entry else None
 
     def _renames(self, pairs: list[_Pair]) -> Iterator[tuple[int, str]]:
-        """A new id for each pair, by position, whose id is taken."""
+        """A new id for each pair, by position, whose id is taken or not allowed."""
         seen: set[str] = set()
         for position, (call, _) in enumerate(pairs if self._dialect.unique_call_ids else ()):
             call_id, source = call.block.call_id, call.item.source
             if call_id and (call_id in seen or self._used_before(call_id, source)):
                 self.note(RepairKind.REPEATED_ID, source, "Renamed a repeated call id.")
-                yield position, f"{call_id[:40]}_{source}_{position}"
+                yield position, _new_id(call_id, source, position)
+            elif (pattern := self._dialect.call_id_pattern) and not pattern.fullmatch(call_id):
+                self.note(RepairKind.REPEATED_ID, source, "Renamed a call id that is not allowed.")
+                yield position, _new_id(call_id, source, position)
             seen.add(call_id)
 
     def _without_stray_reasoning(self, model: list[Item]) -> list[Item]:
@@ -226,7 +247,7 @@ class _Step:
                 continue
             if call_id := renames.get(position):
                 new_ids[source].append((call.block, call_id))
-                part = dict(dialect.parts(answer.value)[0])
+                part = jsonio.copied(dialect.parts(answer.value)[0])
                 dialect.rename_call(part, call_id)
                 answer = _Draft(dialect.with_parts(answer.value, [part]), answer.source)
             answers[source].append(answer)
@@ -274,13 +295,15 @@ class _Step:
         return Item(make_entry(dialect, value), max(draft.source for draft in drafts))
 
     def _leftovers(self, rest: list[Item], orphans: list[_Part]) -> list[Item]:
-        """Results without a call, as text, and all that is not a result."""
+        """Results without a call, as user messages, and all that is not a result."""
         kept = []
         for orphan in orphans:
             source, block = orphan.item.source, orphan.block
             self.note(RepairKind.ORPHAN_RESULT, source, "Turned a result with no call into text.")
-            text = _as_text(block.name or block.call_id, block.text)
-            kept.append(Item(note_entry(self._dialect, text), source))
+            others = (each.text for each in block.attachments if not each.media)
+            text = _as_text(block.name or block.call_id, "\n".join([block.text, *others]))
+            shown = self._dialect.shown_to_user(self._value(orphan.item), block, text)
+            kept.append(Item(injected(make_entry(self._dialect, shown)), source))
         for item in rest:
             blocks = enumerate(item.entry.message.blocks)
             results = {index: None for index, block in blocks if block.kind is Kind.TOOL_RESULT}
@@ -291,6 +314,17 @@ class _Step:
 
 def _as_text(call: str, output: str) -> str:
     return f"[Output of an earlier tool call ({one_line(call, 64)}):]\n{fenced(output)}"
+
+
+def _new_id(call_id: str, source: int, position: int) -> str:
+    return f"{_NOT_IN_ID.sub('_', call_id[:40])}_{source}_{position}"
+
+
+def _is_spacer(blocks: tuple[Block, ...], index: int) -> bool:
+    """Claude itself writes a space between two thinking blocks, and wants it back."""
+    around = blocks[index - 1 : index + 2 : 2] if index else ()
+    signed = [block for block in around if block.kind is Kind.REASONING and block.signature]
+    return bool(blocks[index].text) and len(signed) == 2
 
 
 def _is_blank(text: str) -> bool:

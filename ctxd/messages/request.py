@@ -21,7 +21,8 @@ from ctxd.messages.dialects.base import SYSTEM_ROLE
 from ctxd.messages.entries import read_entry, without_annotations
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Entry, Role
-from ctxd.messages.recognition import recognise
+from ctxd.messages.recognition import WRAPPER_KEYS, recognise
+from ctxd.messages.shapes import check_frame, read_known_entry
 from ctxd.pacing import paced
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
@@ -36,10 +37,12 @@ class Request(Struct, frozen=True):
     fields: Fields
     # The history after the frame's leading system entries.
     history: list[bytes]
-    # False where the body gives its history as one string or one object.
+    # False where the body gives its history as one string or one object, or in a wrapper.
     is_list: bool = True
     # Whether the frame must be sent otherwise than the host wrote it.
     mended: bool = False
+    # The fields of a body that holds the request in one of them, which comes last.
+    wrapper: Fields = ()
 
     @property
     def dialect(self) -> Dialect:
@@ -52,16 +55,21 @@ class Request(Struct, frozen=True):
     def entries(self, start: int = 0) -> list[Entry]:
         first = len(self.frame.leading) + start
         raws = enumerate(paced(self.history[start:]), first)
-        return [read_entry(self.dialect, raw, position) for position, raw in raws]
+        return [read_known_entry(self.dialect, raw, position) for position, raw in raws]
 
-    def body(self, history: Iterable[bytes]) -> bytes:
+    def body(self, history: Iterable[bytes], *, with_leading: bool = True) -> bytes:
         """The request with another history."""
-        leading = self.frame.leading
+        leading = self.frame.leading if with_leading else ()
         if self.mended:
             leading = tuple(without_annotations(self.dialect, entry) for entry in leading)
-        entries = b",".join([*(entry.raw for entry in leading), *history])
+        entries = b",".join([*(jsonio.well_formed_json(entry.raw) for entry in leading), *history])
         values = dict(self.fields) | {self.dialect.history_key: b"[%b]" % entries}
-        return b"{%b}" % b",".join(b"%b:%b" % (jsonio.dumps(k), v) for k, v in values.items())
+        body = _object(values)
+        return _object(dict(self.wrapper) | {self.wrapper[-1][0]: body}) if self.wrapper else body
+
+
+def _object(values: dict[str, bytes]) -> bytes:
+    return b"{%b}" % b",".join(b"%b:%b" % (jsonio.dumps(key), raw) for key, raw in values.items())
 
 
 class Opening(NamedTuple):
@@ -80,7 +88,23 @@ def read_request(
     opening: Opening | None = None,
 ) -> Request:
     """Entries that are `appended` to a history hold none of the frame."""
-    fields, kept = _split_object(body), opening.entries if opening else ()
+    fields = _split_object(body)
+    if wrapped := next((key for key in WRAPPER_KEYS if fields.get(key, b"")[:1] == b"{"), None):
+        inner = _split_object(fields.pop(wrapped))
+        outer = (*fields.items(), (wrapped, b""))
+        request = _read_fields(inner, dialect, model, appended, opening)
+        return replace(request, is_list=False, wrapper=outer)
+    return _read_fields(fields, dialect, model, appended, opening)
+
+
+def _read_fields(
+    fields: dict[str, bytes],
+    dialect: Dialect | None,
+    model: str,
+    appended: bool,
+    opening: Opening | None,
+) -> Request:
+    kept = opening.entries if opening else ()
     dialect = dialect or recognise(fields, model, kept)
     key = dialect.history_key
     if key not in fields:
@@ -91,7 +115,9 @@ def read_request(
         raise cannot_continue()
     fields[key] = b"[]"
     history = [*kept, *entries]
-    return assemble(dialect, tuple(fields.items()), history, is_list=is_list, appended=appended)
+    request = assemble(dialect, tuple(fields.items()), history, is_list=is_list, appended=appended)
+    check_frame(request.frame)
+    return request
 
 
 def cannot_continue() -> FailedPrecondition:
@@ -153,9 +179,13 @@ def _framed(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Req
     sent = jsonio.copied(values)
     dialect.mend_frame(sent)
     changed = {key: jsonio.dumps(value) for key, value in sent.items() if value != values[key]}
+    raws = dict(fields) | changed
+    for key in raws.keys() & {*dialect.system_keys, *dialect.tool_keys}:
+        raws[key] = jsonio.well_formed_json(raws[key])
+    mended = tuple(raws.items())
     is_annotated = any(entry.marked and b'"ctxd"' in entry.raw for entry in entries)
-    fields = tuple((dict(fields) | changed).items())
-    return Request(frame, fields, [], mended=bool(changed) or is_annotated)
+    is_broken = any(jsonio.well_formed_json(raw) != raw for raw in leading)
+    return Request(frame, mended, [], mended=mended != fields or is_annotated or is_broken)
 
 
 def _split_object(body: bytes) -> dict[str, bytes]:

@@ -21,17 +21,6 @@ class Family(Struct, frozen=True):
     # A name without a version, such as "claude-opus-latest", counts as the newest.
     version: tuple[int, int] = (99, 0)
 
-    @property
-    def rejects_prefill(self) -> bool:
-        """Whether a history that ends with the model's own message is refused."""
-        return self.vendor is Vendor.ANTHROPIC and self.version >= (4, 6)
-
-    @property
-    def binds_thinking(self) -> bool:
-        """Whether thinking is signed against all that came before it."""
-        since = (5, 1) if self.line in ("fable", "mythos") else (5, 5)
-        return self.vendor is Vendor.ANTHROPIC and self.version >= since
-
 
 _VERSION = r"(?P<major>\d{1,2})(?!\d)(?:[.-](?P<minor>\d(?![\db])|1\d(?!\w|-\d\d\b)))?"
 _CLAUDE_LINE = r"(?P<line>opus|sonnet|haiku|fable|mythos)"

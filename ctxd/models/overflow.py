@@ -38,6 +38,8 @@ class ProviderError(Struct, frozen=True):
     limit_is_window: bool = False
     # Whether the provider stopped counting, so that the request may be far larger than it says.
     is_lower_bound: bool = False
+    # Whether a signature, or encrypted reasoning, is not valid where it stands.
+    refuses_reasoning: bool = False
 
     @property
     def overflow(self) -> bool:
@@ -150,6 +152,13 @@ _STATUS = re.compile(r"(?:^|code|status|error|http|failed)\W{0,4}([45]\d\d)\b", 
 _NAMES_WINDOW = re.compile(
     r"context(?! length exceeded)|window|n ctx|(?:model|seq(?:uence)?) len|\btotal\b|completion"
 )
+_REFUSES_REASONING = re.compile(
+    _near(
+        r"signature\W{1,3}in\W{1,3}(?:redacted )?thinking|thought signature|encrypted content",
+        r"invalid(?! request| argument)|not valid|corrupt|missing|not be (?:verified|decrypted)",
+    )
+    + r"|bound to a different conversation|thinking[^.]{0,90}cannot be modified"
+)
 _LOWER_BOUND = re.compile(r"at least \d\d|upper bound|contains more than")
 
 
@@ -158,6 +167,8 @@ def classify_error(text: str, status: int = 0) -> ProviderError:
     if not status and (quoted := _STATUS.search(text[:200])):
         status = int(quoted[1])
     words = plain_words(text)
+    if _REFUSES_REASONING.search(words):
+        return ProviderError(ErrorKind.OTHER, refuses_reasoning=True)
     kind = _kind(words, status)
     return _overflow(words) if kind is ErrorKind.OVERFLOW else ProviderError(kind)
 

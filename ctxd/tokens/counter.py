@@ -9,6 +9,7 @@ from msgspec import Struct
 from ctxd.messages.dialects.base import peek
 from ctxd.messages.frame import Frame, Tool
 from ctxd.messages.model import Block, Kind, Message, Role
+from ctxd.models.acceptance import Reasoning, acceptance_of
 from ctxd.models.family import family_of
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.framing.base import Rendered, Renderer
@@ -85,13 +86,14 @@ class Counter:
         self, model: str, tokenizer: Tokenizer, frame: Frame, framing: Framing | None = None
     ) -> None:
         """`framing` takes the place of the model's own, for fitting its constants."""
-        self.tokenizer = tokenizer
+        self.tokenizer, self.dialect = tokenizer, frame.dialect
         family = family_of(model)
         self._framing = framing or framing_for(model, family, frame.dialect)
         self._settings = frame.settings
         self._renderer = _RENDERERS[self._framing.syntax](self._framing, frame, self._settings)
         asked = self._settings.keeps_reasoning
         self._keeps_reasoning = self._framing.keeps_reasoning if asked is None else asked
+        self._keeps_reasoning |= acceptance_of(model).reasoning is Reasoning.REQUIRED
         known = family.version <= NEWEST_MEASURED[family.vendor]
         self._accuracy = max(tokenizer.accuracy, Accuracy.MODELLED if known else Accuracy.ESTIMATED)
         documented = known and self._framing.documented and frame.dialect.framing_is_documented
@@ -160,6 +162,8 @@ class Counter:
             detail = self._settings.detail
             tokens, measured = media_tokens(block.kind, block.media, self._framing, detail)
             return _Draft([], tokens, 0 if measured else tokens)
+        if block.held_tokens:
+            return _Draft([], block.held_tokens)
         if block.kind is Kind.OPAQUE:
             text, sealed = without_sealed(block.text, self._framing)
             loaded = sum(self._deferred.get(name, 0) for name in block.loads)

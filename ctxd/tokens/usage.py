@@ -1,8 +1,14 @@
 """Reads the size of a request out of a provider's usage report."""
 
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.messages.dialects.base import peek
+from ctxd.messages.frame import Frame
 from ctxd.messages.model import Json
 
 _MAX_TOKENS = 2**30
@@ -20,28 +26,56 @@ _COUNTS: dict[str, tuple[str, ...]] = {
 }
 # Three such fields still sum to a 32-bit count.
 _MAX_COUNT = 500_000_000
+# The types of the tools that a provider runs itself, and of their items in a response.
+_SERVED = re.compile("web_|code_|file_search|mcp|tool_search|image_generation|advisor")
+# A count this many times the prediction may be two passes; one this close to it agrees with it.
+_TWO_PASSES = 1.5
+_AGREES = 0.15
 
 
-def reported_tokens(usage: int | bytes) -> int:
+class Reported(Struct, frozen=True):
+    """What a provider said about a request."""
+
+    # All the input, cached or not.
+    tokens: int
+    # The same if the main count already holds the cached tokens, as it does on some servers.
+    without_cached: int = 0
+    # Whether the count is a sum over several passes, in which the provider ran its own tools.
+    is_sum: bool = False
+    output_tokens: int = 0
+    # If it came in a whole response of OpenAI's: the response's id, and what the model wrote.
+    reply_id: str = ""
+    reply: Sequence[Json] = ()
+
+    def nearest(self, predicted: int) -> int:
+        """Of its two readings, the one that agrees with a prediction."""
+        usual, other = (abs(each - predicted) for each in (self.tokens, self.without_cached))
+        return self.without_cached if other < min(usual, _AGREES * predicted) else self.tokens
+
+    def may_be_sum(self, predicted: int, frame: Frame) -> bool:
+        kinds = (peek(tool.definition, "type", str) for tool in frame.tools)
+        runs_tools = any(map(_SERVED.match, kinds)) or bool(frame.fields.get("mcp_servers"))
+        return self.is_sum or (runs_tools and self.nearest(predicted) > _TWO_PASSES * predicted)
+
+
+def read_usage(usage: int | bytes) -> Reported:
     """From a number, or from the JSON of a provider's reply."""
-    tokens = usage if isinstance(usage, int) else input_tokens_of(jsonio.loads(usage))
-    if not 0 < tokens <= _MAX_TOKENS:
+    reported = Reported(usage) if isinstance(usage, int) else usage_in(jsonio.loads(usage))
+    if not 0 < reported.tokens <= _MAX_TOKENS:
         problem = f"The input tokens must be from 1 to {_MAX_TOKENS:,}. Pass the provider's count."
         raise InvalidArgument("MALFORMED_USAGE", problem)
-    return tokens
+    return reported
 
 
-def input_tokens_of(usage: Json) -> int:
-    """All the input of a request, cached or not, from its usage object or its whole response."""
-    holders = [usage]
-    for holder in holders:
+def usage_in(reply: Json) -> Reported:
+    """From a usage object or a whole response."""
+    holders: list[tuple[Json, Json]] = [(reply, {})]
+    for holder, response in holders:
         if not isinstance(holder, dict):
             continue
-        holder = _first_pass(holder)
-        for key, cached in _COUNTS.items():
-            if holder.get(key) is not None:
-                return sum(_count(holder, name) for name in (key, *cached))
-        holders += [holder[key] for key in _HOLDERS if key in holder]
+        if key := next((key for key in _COUNTS if _first_pass(holder).get(key) is not None), None):
+            return _reported(holder, key, response)
+        holders += [(holder[key], holder) for key in _HOLDERS if key in holder]
     raise InvalidArgument(
         "UNKNOWN_USAGE",
         f"The usage has none of {', '.join(_COUNTS)}. "
@@ -49,10 +83,31 @@ def input_tokens_of(usage: Json) -> int:
     )
 
 
+def _reported(usage: Json, key: str, response: Json) -> Reported:
+    first = _first_pass(usage)
+    main, cached = _count(first, key), sum(_count(first, name) for name in _COUNTS[key])
+    written = min(max(0, peek(usage, "output_tokens", int)), _MAX_COUNT)
+    # Bedrock's total shows whether its main count holds the cached tokens.
+    if main >= cached and usage.get("totalTokens") == main + peek(usage, "outputTokens", int):
+        cached = 0
+    items = peek(response, "output", list)
+    ran_tools = any(peek(usage, "server_tool_use", dict).values()) or any(
+        _SERVED.match(peek(item, "type", str)) and item["type"].endswith("_call") for item in items
+    )
+    return Reported(
+        main + cached,
+        main if main >= cached else 0,
+        ran_tools and first is usage,
+        written,
+        peek(response, "id", str) if items else "",
+        items,
+    )
+
+
 def _first_pass(usage: Json) -> Json:
-    """Where Claude runs tools itself, it reads the request once a pass, and its total sums them."""
+    """Claude reads the request once a pass if it runs tools or compacts. The total sums them."""
     passes = peek(usage, "iterations", list)
-    return next((each for each in passes if peek(each, "type", str) == "message"), usage)
+    return next((p for p in passes if peek(p, "type", str) in ("message", "compaction")), usage)
 
 
 def _count(usage: Json, key: str) -> int:

@@ -41,6 +41,8 @@ class _DialectEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Dialect.Value
     """OpenAI Responses."""
     DIALECT_GEMINI: _Dialect.ValueType  # 4
     """Gemini generateContent."""
+    DIALECT_BEDROCK_CONVERSE: _Dialect.ValueType  # 5
+    """Amazon Bedrock Converse, with `modelId` in the body or named apart, and bytes in base64."""
 
 class Dialect(_Dialect, metaclass=_DialectEnumTypeWrapper):
     """The JSON format of a provider's request body."""
@@ -55,6 +57,8 @@ DIALECT_OPENAI_RESPONSES: Dialect.ValueType  # 3
 """OpenAI Responses."""
 DIALECT_GEMINI: Dialect.ValueType  # 4
 """Gemini generateContent."""
+DIALECT_BEDROCK_CONVERSE: Dialect.ValueType  # 5
+"""Amazon Bedrock Converse, with `modelId` in the body or named apart, and bytes in base64."""
 Global___Dialect: _TypeAlias = Dialect  # noqa: Y015
 
 class _Role:

@@ -110,9 +110,13 @@ class _RepairKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairKind
     REPAIR_KIND_STRAY_REASONING: _RepairKind.ValueType  # 5
     """Reasoning with no signature, or with nothing after it, was removed."""
     REPAIR_KIND_REPEATED_ID: _RepairKind.ValueType  # 6
-    """A repeated call id was renamed."""
+    """A call id was renamed, since it was repeated or has a form that the provider refuses."""
     REPAIR_KIND_MISSING_USER_TURN: _RepairKind.ValueType  # 7
     """A user message was added, since the history may not open or end with the model's."""
+    REPAIR_KIND_BROKEN_CHARACTER: _RepairKind.ValueType  # 8
+    """Half of a surrogate pair became U+FFFD."""
+    REPAIR_KIND_ALTERNATION: _RepairKind.ValueType  # 9
+    """Messages were joined, or one of the model's was put between them, since roles must alternate."""
 
 class RepairKind(_RepairKind, metaclass=_RepairKindEnumTypeWrapper):
     """What a provider would have refused."""
@@ -130,9 +134,13 @@ REPAIR_KIND_EMPTY: RepairKind.ValueType  # 4
 REPAIR_KIND_STRAY_REASONING: RepairKind.ValueType  # 5
 """Reasoning with no signature, or with nothing after it, was removed."""
 REPAIR_KIND_REPEATED_ID: RepairKind.ValueType  # 6
-"""A repeated call id was renamed."""
+"""A call id was renamed, since it was repeated or has a form that the provider refuses."""
 REPAIR_KIND_MISSING_USER_TURN: RepairKind.ValueType  # 7
 """A user message was added, since the history may not open or end with the model's."""
+REPAIR_KIND_BROKEN_CHARACTER: RepairKind.ValueType  # 8
+"""Half of a surrogate pair became U+FFFD."""
+REPAIR_KIND_ALTERNATION: RepairKind.ValueType  # 9
+"""Messages were joined, or one of the model's was put between them, since roles must alternate."""
 Global___RepairKind: _TypeAlias = RepairKind  # noqa: Y015
 
 @_typing.final

@@ -10,7 +10,14 @@ const MAX_BYTES = 64 * 2 ** 20;
 const MOST_TURNS = 150;
 const HISTORY_KEYS = ["messages", "input", "contents"];
 // By their numbers in the contract.
-const DIALECTS = [undefined, "anthropic", "openai-chat", "openai-responses", "gemini"] as const;
+const DIALECTS = [
+  undefined,
+  "anthropic",
+  "openai-chat",
+  "openai-responses",
+  "gemini",
+  "bedrock-converse",
+] as const;
 
 type Entry = { role?: string; type?: string; parts?: unknown; content?: string | Entry[] } | null;
 type Body = Record<string, unknown>;

@@ -1,6 +1,7 @@
 /** Puts a request on the wire, and makes the fitted one from the reply. */
 
 import { create, isMessage } from "@bufbuild/protobuf";
+import { restoreBlobs } from "./blobs.js";
 import type { Options } from "./channel.js";
 import { InvalidArgument } from "./errors.js";
 import * as pb from "./gen/ctxd/v1/message_pb.js";
@@ -12,6 +13,7 @@ const DIALECTS = {
   "openai-chat": pb.Dialect.OPENAI_CHAT,
   "openai-responses": pb.Dialect.OPENAI_RESPONSES,
   gemini: pb.Dialect.GEMINI,
+  "bedrock-converse": pb.Dialect.BEDROCK_CONVERSE,
 };
 
 export type Dialect = keyof typeof DIALECTS;
@@ -97,11 +99,18 @@ export function fitted<B extends Body>(
 }
 
 function fittedBody(sent: Body, { form }: pb.FittedRequest): unknown {
-  if (form.case === "body") return sent instanceof Uint8Array ? form.value : parseJson(form.value);
+  if (form.case === "body") {
+    if (sent instanceof Uint8Array) return form.value;
+    const body = parseJson(form.value);
+    restoreBlobs(body, sent);
+    return body;
+  }
   if (form.case !== "splice") return form.value;
   const { unchanged, historyKey, order, entries } = form.value;
   if (unchanged) return sent;
   const own = (sent as Record<string, unknown[]>)[historyKey]!;
-  const others = (parseJson(entries) as unknown[]).values();
+  const written = parseJson(entries) as unknown[];
+  restoreBlobs({ [historyKey]: written }, sent);
+  const others = written.values();
   return { ...sent, [historyKey]: order.map((at) => (at < 0 ? others.next().value : own[at])) };
 }

@@ -6,6 +6,7 @@ interface SdkError extends Error {
   response?: { status?: unknown; data?: unknown };
   error?: unknown;
   responseBody?: unknown;
+  $metadata?: { httpStatusCode?: unknown };
 }
 
 /** The text to classify, and the HTTP status: the given one, else the error's own. */
@@ -15,9 +16,10 @@ export function textAndStatus(error: unknown, status?: number): { text: string; 
   const { name, message, response } = thrown;
   // Some SDKs leave the response's body out of their messages.
   const body = thrown.error ?? thrown.responseBody ?? response?.data;
+  const own = [thrown.status, thrown.statusCode, response?.status, thrown.$metadata?.httpStatusCode];
   return {
     text: `${name}: ${message}\n${asText(body)}`,
-    status: [status, thrown.status, thrown.statusCode, response?.status].find(isStatus),
+    status: [status, ...own].find(isStatus),
   };
 }
 

@@ -1,5 +1,7 @@
 /** JSON as bytes. `JSON.stringify` escapes lone surrogates, so they survive. */
 
+import { base64Encode } from "@bufbuild/protobuf/wire";
+import { hasBytes } from "./blobs.js";
 import { InvalidArgument } from "./errors.js";
 
 const encoder = new TextEncoder();
@@ -14,7 +16,16 @@ export function parseJson(data: Uint8Array): unknown {
 }
 
 export function toJson(value: unknown): Uint8Array {
-  return refusingNonJson(() => encoder.encode(JSON.stringify(value)));
+  // A replacer is called for every value, so only a body with bytes in it pays for one.
+  return refusingNonJson(() =>
+    encoder.encode(JSON.stringify(value, hasBytes(value) ? withBase64 : undefined)),
+  );
+}
+
+/** It reads the holder, since a `Buffer` has been through its `toJSON` by now. */
+function withBase64(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const given = this[key];
+  return given instanceof Uint8Array ? base64Encode(given) : value;
 }
 
 export function isPlain(value: object): value is Record<string, unknown> {

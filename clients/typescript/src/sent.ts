@@ -38,6 +38,7 @@ export function compared(body: Fields, last: SentHistory | undefined) {
 }
 
 function copy(given: unknown): unknown {
+  if (given instanceof Uint8Array) return new Uint8Array(given);
   const value = plain(given);
   if (!isObject(value)) return value;
   if (Array.isArray(value)) return value.map(copy);
@@ -46,6 +47,7 @@ function copy(given: unknown): unknown {
 
 /** It minds the order of keys, which the model sees. */
 function same(given: unknown, copied: unknown): boolean {
+  if (given instanceof Uint8Array) return copied instanceof Uint8Array && sameBytes(given, copied);
   const value = plain(given);
   if (!isObject(value) || !isObject(copied)) return Object.is(value, copied);
   if (Array.isArray(value) || Array.isArray(copied)) {
@@ -57,6 +59,12 @@ function same(given: unknown, copied: unknown): boolean {
   let at = 0;
   for (const key in value) if (key !== keys[at++] || !same(value[key], copied[key])) return false;
   return at === keys.length;
+}
+
+function sameBytes(given: Uint8Array, copied: Uint8Array): boolean {
+  let at = 0;
+  while (at < given.length && given[at] === copied[at]) at++;
+  return at === given.length && at === copied.length;
 }
 
 /** An instance of a class stands for its JSON, which cannot be told from its fields. */

@@ -53,7 +53,7 @@ class Hider:
         words = tuple(each for each in ledger.words if each.index not in spared)
         if words_limit is not None:
             words = words_to_keep(words, history, words_limit)
-            spared -= set(ledger.instructions) - set(goal.pinned)
+            spared -= {i for i in ledger.instructions if not self._withdraws(i)} - set(goal.pinned)
         summary = goal.summary if goal.summary and goal.summary.before <= hidden else plan.summary
         shown_summary = summary if characters else None
         record = write_record(
@@ -91,8 +91,8 @@ class Hider:
         for index in self._goal.pinned:
             message = history.entries[index].message
             (steps if message.from_model or message.results else spared).add(index)
-        if self._viewer.frame.manual_thinking and history.turns:
-            opening = history.step_of(history.turns[-1]) + 1
+        if self._viewer.frame.manual_thinking and (opened := history.turn_opened) is not None:
+            opening = history.step_of(opened) + 1
             places = self._reader.places(opening) if opening <= history.newest_step else []
             steps.update(p.index for p in places[:1] if p.block.kind is Kind.REASONING)
         newest = history.left_open(history.newest_step)
@@ -112,15 +112,21 @@ class Hider:
         return kept
 
     def _instructions(self, ledger: Ledger, plan: Plan, tokens: int) -> tuple[int, ...]:
-        """The newest distinct system messages that fit."""
+        """The newest distinct system messages that fit, and all that withdraw a tool."""
         entries = self._history.entries
         distinct = {entries[index].identity: index for index in ledger.instructions}
         kept = []
         for index in sorted(distinct.values(), reverse=True):
-            if (cost := self._viewer.remnant(index, plan).tokens) <= tokens:
+            if all(block.clears for block in entries[index].message.blocks):
+                continue
+            cost = self._viewer.remnant(index, plan).tokens
+            if cost <= tokens or self._withdraws(index):
                 tokens -= cost
                 kept.append(index)
         return tuple(reversed(kept))
+
+    def _withdraws(self, index: int) -> bool:
+        return any(block.withdraws for block in self._history.entries[index].message.blocks)
 
     def _loaders(self, ledger: Ledger, plan: Plan, hidden: int) -> list[int]:
         """What loaded the tools that visible steps call, and other tools while room lasts."""

@@ -135,7 +135,7 @@ class StubChooser:
 
 def may_shorten(place: Place, goal: Goal) -> bool:
     block = place.block
-    protected = block.words or block.loads or place.index in goal.pinned
+    protected = block.words or block.loads or block.sealed or place.index in goal.pinned
     return not protected and not is_stub(block.text)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from ctxd.messages.dialects.base import (
     SYSTEM_ROLE,
     chosen_tool,
@@ -16,31 +18,45 @@ from ctxd.messages.dialects.base import (
     peek,
     read_choice,
     read_role,
+    reference,
     result_block,
     with_schema,
 )
 from ctxd.messages.dialects.dialect import Dialect
-from ctxd.messages.frame import Settings
+from ctxd.messages.frame import Held, Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _OWN_FIELDS = {"system", "anthropic_version", "stop_sequences"}
 # What an erased call or result keeps.
-_STRUCTURE = ("caller", "type", "id", "name", "status", "tool_use_id", "is_error", "server_name")
+_STRUCTURE = (
+    "caller",
+    "type",
+    "id",
+    "name",
+    "status",
+    "tool_use_id",
+    "is_error",
+    "server_name",
+    "toolset_name",
+)
 
 
 class Anthropic(Dialect):
     name = "anthropic"
     history_key = "messages"
     system_keys = ("system",)
-    entry_sign = rb'"type"\s*:\s*"(?:tool_use|tool_result|(?:redacted_)?thinking|image|document)"'
+    # Mistral's parts have the type "thinking" too, with a list in them or the field "closed".
+    entry_sign = (
+        rb'type"\s*:\s*"(?:(?:tool_use|tool_result|redacted_thinking|image|document)"'
+        rb'|thinking"(?!\s*,\s*"(?:closed"|thinking"\s*:\s*(?:\[|"(?:[^"\\]++|\\.)*+"\s*,\s*"closed"))))'
+    )
     results_share_entry = True
     results_lead = True
     refuses_blank_text = True
     strict_turns = True
     unique_call_ids = True
-    signs_reasoning = True
     waits_for_own_calls = True
 
     def owns_frame(self, fields: Mapping[str, bytes], opening: bytes) -> bool:
@@ -67,6 +83,16 @@ class Anthropic(Dialect):
     def continues(self, fields: Json) -> bool:
         return peek(fields.get("thread"), "type", str) == "continue"
 
+    def held(self, fields: Json) -> Held | None:
+        last = peek(fields.get("thread"), "previous_message_id", str)
+        return Held("thread", last, bool(last)) if self.continues(fields) else None
+
+    def may_hold(self, fields: Json) -> bool:
+        return bool(fields.get("thread"))
+
+    def unseen_reply(self, id: str, tokens: int) -> Json:
+        return {"role": "assistant", "content": [super().unseen_reply(id, tokens)]}
+
     def mend_frame(self, fields: Json) -> None:
         super().mend_frame(fields)
         if isinstance(system := fields.get("system"), list) and not self.is_typed:
@@ -86,6 +112,8 @@ class Anthropic(Dialect):
         ):
             # It must open the history, so it belongs to the task and not to a step of the model's.
             role = Role.TOOL
+        elif role is Role.SYSTEM and entry.get("clear_at") == "next_user_message":
+            blocks = tuple([replace(block, clears=block.kind is Kind.TEXT) for block in blocks])
         return Message(role, blocks)
 
     def replace(self, entry: Json, block: Block, text: str) -> None:
@@ -100,7 +128,13 @@ class Anthropic(Dialect):
 
     def result_entry(self, caller: Json, call: Block, text: str) -> Json:
         result = {"type": "tool_result", "tool_use_id": call.call_id, "content": text}
+        if toolset := locate(caller, call.path).get("toolset_name"):
+            result["toolset_name"] = toolset
         return {"role": "user", "content": [result | {"is_error": True}]}
+
+    def answer_with(self, entry: Json, result: Block, text: str) -> bool:
+        self.extend_content(locate(entry, result.path), "content", text)
+        return True
 
     def erased(self, entry: Json, message: Message, text: str) -> Json:
         parts = []
@@ -162,8 +196,14 @@ class Anthropic(Dialect):
                 return opaque(part, path, (field(part, "tool_name", str),))
             case "tool_addition":
                 return opaque(part, path, _added_tools([part]))
-            case "compaction" if _is_summary(part):
-                return opaque(part, path, _added_tools(peek(part, "tool_changes", list)))
+            case "item_reference":
+                return reference(part, path)
+            case "tool_removal":
+                return replace(opaque(part, path), withdraws=True)
+            # One without content is a compaction that failed, which the provider ignores.
+            case "compaction" if part.get("content") or part.get("signature"):
+                tools = _added_tools(peek(part, "tool_changes", list))
+                return replace(opaque(part, path, tools), compacts=True, sealed=True)
             case "server_tool_use" | "mcp_tool_use":
                 return opaque(part, path, opens=peek(part, "id", str))
         # Of the results of the provider's own tools, only that of a tool search has these.

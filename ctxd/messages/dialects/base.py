@@ -12,10 +12,18 @@ from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Role
 T = TypeVar("T")
 
 ANNOTATION = "ctxd"
+# What stands between two texts that are joined.
+PARAGRAPH = "\n\n"
 # Anthropic's, which typed messages use too, and OpenAI's.
 CACHE_MARKER = "cache_control"
 CACHE_MARKERS = (CACHE_MARKER, "prompt_cache_breakpoint")
-_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_SCHEMA_KEYS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parametersJsonSchema",
+    "parameters_json_schema",
+)
 _CHOICES = {"none": Choice.NONE, "any": Choice.ANY, "required": Choice.ANY}
 SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
@@ -177,3 +185,10 @@ def with_schema(*formats: Json) -> Json:
 
 def erased_arguments(old: object, text: str) -> object:
     return {"erased": text} if isinstance(old, dict) else to_text({"erased": text})
+
+
+def reference(part: Json, path: JsonPath) -> Block:
+    tokens = first_positive(part, "tokens") or 0
+    return Block(
+        Kind.OPAQUE, path, to_text(part), is_reference=True, held_tokens=min(tokens, 10**7)
+    )

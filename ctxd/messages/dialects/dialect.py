@@ -1,5 +1,6 @@
 """All that differs between request formats. A new one is a subclass and a line in the registry."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 from ctxd.messages.dialects.base import (
     ANNOTATION,
     CACHE_MARKERS,
+    PARAGRAPH,
     cache_markers,
     field,
     locate,
@@ -14,7 +16,7 @@ from ctxd.messages.dialects.base import (
     overwrite,
     read_tool,
 )
-from ctxd.messages.frame import Frame, Settings
+from ctxd.messages.frame import Frame, Held, Settings
 from ctxd.messages.jsonio import loads
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Role
 
@@ -22,13 +24,18 @@ from ctxd.messages.model import Block, Entry, Json, Kind, Message, Role
 class Dialect(ABC):
     name: ClassVar[str]
     history_key: ClassVar[str]
+    # Fields that may hold the whole request, as in a call to count its tokens.
+    wrapper_keys: ClassVar[tuple[str, ...]] = ()
     content_key: ClassVar[str] = "content"
+    # Whether content may be a string, which hosts respell as a list in order to mark it.
+    content_may_be_text: ClassVar[bool] = True
     # The keys under which an entry or a part holds further parts.
     part_keys: ClassVar[tuple[str, ...]] = ("content",)
     system_keys: ClassVar[tuple[str, ...]] = ()
+    tool_keys: ClassVar[tuple[str, ...]] = ("tools", "functions")
     # Fields that name history which the provider holds.
     held_history_keys: ClassVar[tuple[str, ...]] = ()
-    # A pattern that only this dialect's entries match. It opens with a quote and has no group.
+    # A pattern without groups that only this dialect's entries match, after a key's first quote.
     entry_sign: ClassVar[bytes] = b""
     # Bytes that every cache marker contains.
     marker_sign: ClassVar[bytes] = b"cache_"
@@ -43,16 +50,13 @@ class Dialect(ABC):
     strict_turns: ClassVar[bool] = False
     refuses_blank_text: ClassVar[bool] = False
     unique_call_ids: ClassVar[bool] = False
+    call_id_pattern: ClassVar[re.Pattern[str] | None] = None
     # Each call and each piece of reasoning is an entry of its own.
     itemised: ClassVar[bool] = False
     # The history holds protobuf messages, which the host converts before a provider sees them.
     is_typed: ClassVar[bool] = False
-    # Reasoning without a signature is refused, whichever model reads it.
-    signs_reasoning: ClassVar[bool] = False
     # No text may be added while one of the provider's own calls is running.
     waits_for_own_calls: ClassVar[bool] = False
-    # Every server of this dialect accepts earlier turns without their reasoning.
-    old_reasoning_is_optional: ClassVar[bool] = True
     # OpenAI has published what a message in this dialect costs.
     framing_is_documented: ClassVar[bool] = False
     # The entry that loads a deferred tool holds its definition, and not only its name.
@@ -105,6 +109,18 @@ class Dialect(ABC):
 
     def continues(self, fields: Json) -> bool:
         return any(map(fields.get, self.held_history_keys))
+
+    def held(self, fields: Json) -> Held | None:
+        """None also where the provider holds a fixed opening, and the request has all after it."""
+        return None
+
+    def may_hold(self, fields: Json) -> bool:
+        """Whether the provider keeps this request and its reply, for a later one to go on from."""
+        return False
+
+    def unseen_reply(self, id: str, tokens: int) -> Json:
+        """What stands in a stored history for a reply that only the provider has."""
+        return {"type": "item_reference", "id": id, "tokens": tokens}
 
     def mend_frame(self, fields: Json) -> None:
         """Take out of the system prompt what the provider would refuse."""
@@ -164,6 +180,30 @@ class Dialect(ABC):
     def with_parts(self, entry: Json, parts: list[Json]) -> Json:
         return entry | {self.content_key: parts}
 
+    def joined(self, first: Json, second: Json) -> Json:
+        """One message that says all of two in the same role."""
+        return self.with_parts(first, self.parts(first) + self.parts(second))
+
+    def answer_with(self, entry: Json, result: Block, text: str) -> bool:
+        """Add text to the end of a result, and say whether it has a place for that."""
+        return False
+
+    def extend_content(self, holder: Json, key: str, text: str) -> None:
+        """Add a paragraph, in a way that gives the same text for a string as for a list."""
+        content = holder.get(key) or ""
+        if isinstance(content, str):
+            holder[key] = f"{content}{PARAGRAPH}{text}" if content else text
+        elif isinstance(content[-1].get("text"), str):
+            content[-1]["text"] += PARAGRAPH + text
+        else:
+            content.append(self.text_part(text))
+
+    def shown_to_user(self, entry: Json, result: Block, text: str) -> Json:
+        """A user message with the text, and the media of a result."""
+        media = [locate(entry, each.path) for each in result.attachments if each.media]
+        message = self.user_entry(text)
+        return self.with_parts(message, self.parts(message) + media) if media else message
+
     def marked_text(self, text: str, parts: Iterable[Json]) -> str | list[Json]:
         """Content that says `text`, with the last cache marker of the parts that it replaces."""
         return [self.text_part(text) | markers] if (markers := cache_markers(parts)) else text
@@ -174,6 +214,10 @@ class Dialect(ABC):
                 entry.clear()
             elif entry:
                 del locate(entry, block.path[:-1])[block.path[-1]]
+
+    def skips_to_summary(self, follows_model: bool) -> bool:
+        """Whether the provider reads nothing before its own summary of the history."""
+        return True
 
     def has_empty_call_list(self, entry: Entry) -> bool:
         """Whether the entry has one, which `remove` takes out."""
@@ -199,6 +243,9 @@ class Dialect(ABC):
             del holder[key]
         return bool(marked)
 
+    def uncite(self, entry: Json, block: Block) -> None:
+        del locate(entry, block.path)["citations"]
+
     def disown(self, entry: Json) -> None:  # noqa: B027
         """Drop what ties the entry to reasoning that is no longer sent."""
 
@@ -212,6 +259,9 @@ class Dialect(ABC):
     def rename_call(self, part: Json, call_id: str) -> None:
         """Give a call or a result another id. Needed only where ids must be unique."""
         raise NotImplementedError
+
+    def model_entry(self, text: str) -> Json:
+        return self.user_entry(text) | {"role": "assistant"}
 
     def model_text(self, text: str) -> Json:
         """What can take the place of one of the model's blocks."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxd.messages.dialects.base import (
     either,
     field,
@@ -27,6 +29,7 @@ _CALL = ("functionCall", "function_call")
 _RESPONSE = ("functionResponse", "function_response")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _URI = ("fileUri", "file_uri", "uri")
+_OWN_TOOLS = ("toolCall", "tool_call", "toolResponse", "tool_response")
 _OPENAPI_SCHEMA = ("responseSchema", "response_schema")
 _JSON_SCHEMA = ("responseJsonSchema", "response_json_schema")
 # Gemini 3 wants a signature on the calls of the turn in progress, and documents this placeholder.
@@ -37,8 +40,11 @@ class Gemini(Dialect):
     name = "gemini"
     history_key = "contents"
     content_key = "parts"
+    wrapper_keys = ("generateContentRequest", "generate_content_request")
+    content_may_be_text = False
     part_keys = ("parts",)
     system_keys = ("systemInstruction", "system_instruction")
+    tool_keys = ("tools", "config")
     held_history_keys = ("cachedContent", "cached_content")
     calls_share_entry = True
     results_share_entry = True
@@ -97,7 +103,11 @@ class Gemini(Dialect):
         if isinstance(entry.get("parts"), dict):
             return Message(role, (_block(entry["parts"], ("parts",)),))
         parts = objects(entry, "parts")
-        return Message(role, tuple([_block(part, ("parts", i)) for i, part in enumerate(parts)]))
+        blocks = [_block(part, ("parts", index)) for index, part in enumerate(parts)]
+        # A turn in which Google ran a tool of its own needs every signature back.
+        if role is Role.ASSISTANT and any(_key(part, _OWN_TOOLS) for part in parts):
+            blocks = [replace(block, sealed=True) for block in blocks]
+        return Message(role, tuple(blocks))
 
     def replace(self, entry: Json, block: Block, text: str) -> None:
         part = locate(entry, block.path)
@@ -132,6 +142,14 @@ class Gemini(Dialect):
 
     def user_entry(self, text: str) -> Json:
         return {"role": "user", "parts": [self.text_part(text)]}
+
+    def model_entry(self, text: str) -> Json:
+        return {"role": "model", "parts": [self.text_part(text)]}
+
+    def shown_to_user(self, entry: Json, result: Block, text: str) -> Json:
+        part = locate(entry, result.path)
+        media = objects(part[_key(part, _RESPONSE)], "parts")
+        return {"role": "user", "parts": [self.text_part(text), *media]}
 
     def text_part(self, text: str) -> Json:
         return {"text": text}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from ctxd.messages.dialects.base import (
+    PARAGRAPH,
     chosen_tool,
     either,
     erased_arguments,
@@ -49,9 +50,9 @@ class OpenAIChat(Dialect):
     # Some compatible servers take the prompt as a field.
     system_keys = ("system", "instructions")
     entry_sign = (
-        rb'"(?:tool_calls|tool_call_id|image_url|images|reasoning_content|function_call)"\s*:'
+        rb"(?:tool_calls|tool_call_id|image_url|images|function_call|closed"
+        rb'|reasoning_content|reasoning_details|thinking_blocks)"\s*:|thinking"\s*:\s*\['
     )
-    old_reasoning_is_optional = False
     framing_is_documented = True
 
     def owns_frame(self, fields: Mapping[str, bytes], opening: bytes) -> bool:
@@ -127,6 +128,26 @@ class OpenAIChat(Dialect):
             return {"role": "tool", "tool_name": call.name, "content": text}
         return {"role": "tool", "tool_call_id": call.call_id, "content": text}
 
+    def joined(self, first: Json, second: Json) -> Json:
+        entry = second | {key: value for key, value in first.items() if value}
+        if images := field(first, "images", list) + field(second, "images", list):
+            # Ollama takes only a string.
+            entry["images"] = images
+            if text := field(second, "content", str):
+                entry["content"] = f"{first.get('content') or ''}{PARAGRAPH}{text}".lstrip()
+        elif second.get("content"):
+            entry["content"] = self.parts(first) + self.parts(second)
+        return entry
+
+    def answer_with(self, entry: Json, result: Block, text: str) -> bool:
+        self.extend_content(entry, "content", text)
+        return True
+
+    def shown_to_user(self, entry: Json, result: Block, text: str) -> Json:
+        if entry.get("images"):
+            return self.user_entry(text) | only(entry, "images")
+        return super().shown_to_user(entry, result, text)
+
     def erased(self, entry: Json, message: Message, text: str) -> Json:
         def function(old: Json) -> Json:
             return only(old, "name") | {"arguments": erased_arguments(old.get("arguments"), text)}
@@ -184,6 +205,13 @@ def _part(part: Json, path: JsonPath) -> Block:
             image = field(part, "image_url", dict, required=True)
             media = media_at(field(image, "url", str), field(image, "detail", str))
             return media_block(path, media, image=True)
+        case "thinking":
+            # Mistral's holds text parts, and a gateway's holds Claude's signature.
+            thought = part.get("thinking")
+            if isinstance(thought, list):
+                thought = "".join(peek(each, "text", str) for each in thought)
+            signature = field(part, "signature", str)
+            return Block(Kind.REASONING, path, to_text(thought or ""), signature=signature)
         case "input_audio":
             audio = field(part, "input_audio", dict)
             media = Media(f"audio/{field(audio, 'format', str)}", field(audio, "data", str))

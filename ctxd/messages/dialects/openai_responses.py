@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxd.messages.dialects.base import (
     chosen_tool,
     erased_arguments,
@@ -17,11 +19,12 @@ from ctxd.messages.dialects.base import (
     peek,
     read_choice,
     read_role,
+    reference,
     result_block,
     with_schema,
 )
 from ctxd.messages.dialects.dialect import Dialect
-from ctxd.messages.frame import Settings
+from ctxd.messages.frame import Held, Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Message, Role
 
@@ -35,10 +38,10 @@ _KEEPS_REASONING = {"all_turns": True, "current_turn": False}
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 # Items that the host writes, and that do not pair with a call. Any other is taken for the model's.
 _HOST_ITEMS = {
-    "compaction": Role.USER,
     "additional_tools": Role.SYSTEM,
     "compaction_trigger": Role.SYSTEM,
     # These stay in their step: two updates may not be neighbours, and an answer needs its request.
+    "compaction": Role.TOOL,
     "configuration_update": Role.TOOL,
     "mcp_approval_response": Role.TOOL,
     "function_call_output": Role.TOOL,
@@ -78,6 +81,16 @@ class OpenAIResponses(Dialect):
             keeps_reasoning=_KEEPS_REASONING.get(peek(fields.get("reasoning"), "context", str)),
             chosen=chosen_tool(fields.get("tool_choice")),
         )
+
+    def held(self, fields: Json) -> Held | None:
+        is_managed = fields.get("truncation") == "auto" or bool(fields.get("context_management"))
+        if last := peek(fields, "previous_response_id", str):
+            return Held("previous_response_id", last, True, can_drop=True, is_managed=is_managed)
+        named = peek(fields, "conversation", str) or peek(fields.get("conversation"), "id", str)
+        return Held("conversation", named, False, is_managed=is_managed) if named else None
+
+    def may_hold(self, fields: Json) -> bool:
+        return fields.get("store") is not False
 
     def offered(self, functions: list[Json]) -> list[Json]:
         # Strict mode, the default here, would make every parameter required.
@@ -133,11 +146,28 @@ class OpenAIResponses(Dialect):
         # A built-in tool's items have shapes of their own, which must stay.
         return {key: it if key in _STRUCTURE else _blanked(it, text) for key, it in entry.items()}
 
+    def answer_with(self, entry: Json, result: Block, text: str) -> bool:
+        has_place = entry["type"] in _FREE_OUTPUTS and not isinstance(entry.get("output"), dict)
+        if has_place:
+            self.extend_content(entry, "output", text)
+        return has_place
+
+    def shown_to_user(self, entry: Json, result: Block, text: str) -> Json:
+        message = super().shown_to_user(entry, result, text)
+        for part in self.parts(message):
+            if part["type"] == "computer_screenshot":
+                part |= {"type": "input_image", "detail": part.get("detail") or "auto"}
+        return message
+
     def text_part(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
 
     def model_text(self, text: str) -> Json:
         return {"role": "assistant", "content": text}
+
+    def skips_to_summary(self, follows_model: bool) -> bool:
+        # The compaction endpoint returns the user's messages before its item, and they are read.
+        return follows_model
 
     def can_disown(self, entry: Json) -> bool:
         return _type(entry) in _SELF_CONTAINED
@@ -163,11 +193,13 @@ def _item(entry: Json, kind: str) -> Block:
         case "" if call_id or "id" not in entry:
             raise malformed('an item needs a "type" or a "role"')
         case "" | "item_reference":
-            return Block(Kind.OPAQUE, (), to_text(entry), is_reference=True)
+            return reference(entry, ())
         case "program":
             return opaque(entry, (), opens=call_id)
         case "program_output":
             return opaque(entry, (), answers=call_id)
+        case "compaction":
+            return replace(opaque(entry, ()), compacts=True, sealed=True)
         case "configuration_update":
             return opaque(entry, (), _changed_settings(entry))
         case "local_shell_call_output":

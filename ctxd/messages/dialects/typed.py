@@ -15,8 +15,8 @@ _ROLES = {role.value: role for role in Role}
 class Typed(Anthropic):
     name = "typed"
     is_typed = True
+    content_may_be_text = False
     results_share_entry = False
-    signs_reasoning = False
     waits_for_own_calls = False
 
     def read(self, entry: Json) -> Message:
