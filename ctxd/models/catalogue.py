@@ -76,7 +76,7 @@ class Catalogue(Struct, frozen=True):
             row = self.models.get(each)
             if row and is_same_product(each, model):
                 is_makers = row.is_vendors and (not host or host in _GATEWAYS)
-                if is_makers or (host and host in (row.provider, spelling_of(each).host)):
+                if is_makers or (host and (host == row.provider or host == spelling_of(each).host)):
                     return row.rates
         return ()
 

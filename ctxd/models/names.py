@@ -99,7 +99,7 @@ def spelling_of(model: str) -> Spelling:
 
 def is_same_product(first: str, second: str) -> bool:
     """Whether two names differ only in what does not change a price, such as a date or effort."""
-    return _product(first) == _product(second)
+    return first == second or _product(first) == _product(second)
 
 
 def is_local_ollama(model: str, host: str) -> bool:
