@@ -52,7 +52,8 @@ class Target:
         self.model = model_name(options.model, frame)
         self.accepted = acceptance_of(self.model, frame.dialect)
         self.counter = counter_for(configuration, self.model, frame)
-        self.budget = self.budget_under(options.window or frame.window)
+        served = frame.window and configuration.served_window(self.model, frame.window)
+        self.budget = self.budget_under(options.window or served)
         settings = configuration.settings.fitting
         self.policy = Policy(
             frozenset(settings.exempt_tools + options.exempt_tools),

@@ -118,7 +118,12 @@ def test_a_local_ollamas_window_is_a_guess(ctx, model, window, is_guess):
     assert (limits.window, limits.is_guess) == (window, is_guess)
 
 
-def test_ollama_gives_no_more_than_the_trained_length():
+def test_ollama_gives_no_more_than_the_trained_length(ctx):
+    def window(model):
+        body = {"model": model, "messages": [{"role": "user", "content": "Hi"}]}
+        return ctx.fit(body | {"options": {"num_ctx": 65_536}}).report.budget.window
+
+    assert [window(model) for model in ("gemma2", "llama3.1", "mine")] == [8192, 65_536, 65_536]
     wide = {"providers": {"ollama": {"window": 65_536}}}
     assert configured(**wide).profile("gemma2:9b").limits.window == 8192
     stretched = configured(**wide, models={"gemma2": {"window": 16_384}})
