@@ -39,9 +39,11 @@ class TokenCalls:
 
 class DaemonCalls:
     @unary
-    def status(self) -> Call[daemon_pb2.GetStatusResponse]:
-        """The daemon's version and limits."""
-        return call(daemon_pb2.GetStatusRequest(), daemon_pb2.GetStatusResponse)
+    def status(self, *, check_code: bool = False) -> Call[daemon_pb2.GetStatusResponse]:
+        """The daemon's version and limits. With `check_code`, also whether it `is_outdated`."""
+        return call(
+            daemon_pb2.GetStatusRequest(check_code=check_code), daemon_pb2.GetStatusResponse
+        )
 
     @unary
     def stop(self) -> Call[None]:

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from ctxd.build import reader_fingerprint
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Properties
+from ctxd.conversations.stored_plans import encoded
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.outline import Outline
 from ctxd.messages.entries import lasting
 from ctxd.messages.layout import layout_of
 from ctxd.store import conversations as stored
-from ctxd.store import nodes, statistics
+from ctxd.store import nodes, plans, statistics
 
 # A cut writes the outline again if that spares a load this many more entries.
 _OUTLINE_STRIDE = 32
@@ -25,9 +26,9 @@ def commit(transition: Transition) -> Snapshot:
     """Store the next revision in one transaction, and return its snapshot."""
     before, after, cut = transition.before, transition.after, transition.cut
     state, header, now = transition.state, transition.plan_header, before.clock()
-    encoded = (msgpack.encode(state), msgpack.encode(transition.detail), transition.request_id)
+    values = (msgpack.encode(state), msgpack.encode(transition.detail), transition.request_id)
     revision = stored.Revision(
-        transition.revision, transition.event, now, *encoded, _departure(transition)
+        transition.revision, transition.event, now, *values, _departure(transition)
     )
     new, properties = transition.nodes or _new_nodes(transition), _changed(before, after)
     outline = _new_outline(transition)
@@ -38,8 +39,14 @@ def commit(transition: Transition) -> Snapshot:
             nodes.add(to, before.tenant, key, new)
         if properties:
             stored.write_properties(to, key, properties)
+        chain = before.plan_chain
+        if transition.event is Event.REDACTION:
+            # Either may hold what was erased.
+            plans.remove_all(to, key)
+            stored.remove_outline(to, key)
+            chain = None
         if after.plan is not before.plan:
-            stored.add_plan(to, key, header, msgpack.encode(after.plan))
+            chain = plans.add(to, key, header, encoded(after.plan), chain)
         if outline:
             stored.write_outline(to, key, reader_fingerprint(), msgpack.encode(outline))
         if cut:
@@ -52,6 +59,7 @@ def commit(transition: Transition) -> Snapshot:
         revision=revision.revision,
         state=state,
         plan_header=header,
+        plan_chain=chain,
         outline=outline or after.outline,
     )
 

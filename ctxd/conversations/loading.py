@@ -8,12 +8,12 @@ from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
 from ctxd.build import reader_fingerprint
-from ctxd.conversations.snapshot import FIRST_PLAN, LastTurn, Snapshot
+from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Event, Properties, State, Turn
+from ctxd.conversations.stored_plans import read_plan
 from ctxd.errors import DataLoss, NotFound
 from ctxd.fitting.history import History
 from ctxd.fitting.outline import Outline
-from ctxd.fitting.plan import Plan
 from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT, Dialect
 from ctxd.messages.entries import read_entry
 from ctxd.messages.layout import as_stored
@@ -64,13 +64,6 @@ def branch(connection: "Connection", snapshot: Snapshot, head: bytes, length: in
     return _joined(snapshot, start, found, length)
 
 
-def stored_plan(connection: "Connection", key: int, id: int) -> tuple[Plan, stored.PlanHeader]:
-    if not id:
-        return Plan(), FIRST_PLAN
-    header, data = stored.read_plan(connection, key, id)
-    return msgpack.decode(data, type=Plan), header
-
-
 def stored_turn(snapshot: Snapshot, turn_id: int) -> Turn:
     if turn_id == snapshot.state.turn and snapshot.last:
         return snapshot.last.turn
@@ -97,8 +90,8 @@ def _load(connection: "Connection", known: Snapshot, key: int) -> Snapshot:
         new = _from_outline(connection, new.with_history(History(dialect)))
     new = new.with_history(branch(connection, new, state.head, state.length))
     if state.plan != known.state.plan:
-        plan, header = stored_plan(connection, key, state.plan)
-        new = replace(new, plan=plan, plan_header=header)
+        plan, header, chain = read_plan(connection, key, state.plan, properties.pins)
+        new = replace(new, plan=plan, plan_header=header, plan_chain=chain)
     if state.turn != known.state.turn and (turn := _turn(connection, key, state.turn)):
         last = replace(known.last or LastTurn(turn), turn=turn, plan=None, view=None)
         new = replace(new, last=last)

@@ -11,9 +11,8 @@ from operator import ne
 from msgspec import Struct, msgpack
 
 from ctxd.conversations.loading import branch
-from ctxd.conversations.pins import PIN_HEADING
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import State, Turn
+from ctxd.conversations.state import PIN_HEADING, State, Turn
 from ctxd.fitting.references import RECORD_OPENING, record_reference
 from ctxd.fitting.view import View
 from ctxd.messages.alternation import before_joined

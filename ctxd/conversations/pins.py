@@ -17,7 +17,6 @@ from ctxd.messages.model import Message
 from ctxd.messages.quoting import fenced
 
 MAX_PINS = 1000
-PIN_HEADING = "[Pinned. This holds for the whole conversation.]\n"
 
 
 def pin_text(snapshot: Snapshot, text: str) -> tuple[Transition | None, str]:
@@ -95,11 +94,7 @@ def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
     if wanted == shown == noted:
         return plan
     kept = tuple(note for note in plan.notes if not note.pin or note.pin in wanted)
-    new = (
-        Note(end_of(history), PIN_HEADING.encode() + pin.text, pin.id)
-        for pin in pins
-        if pin.id not in shown
-    )
+    new = (Note(end_of(history), pin.note, pin.id) for pin in pins if pin.id not in shown)
     return replace(plan, notes=(*kept, *new))
 
 

@@ -3,19 +3,20 @@
 from msgspec.structs import replace
 
 from ctxd.conversations.goals import present_outcome
-from ctxd.conversations.loading import stored_plan
 from ctxd.conversations.matching import Match
-from ctxd.conversations.snapshot import FIRST_PLAN, Snapshot
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
+from ctxd.conversations.stored_plans import read_plan
 from ctxd.conversations.transition import Transition
 from ctxd.errors import FailedPrecondition
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import after_change
 from ctxd.messages.model import Entry
 from ctxd.store import conversations as stored
+from ctxd.store.plans import FIRST_PLAN, PlanHeader, headers
 
 
-def plan_for_branch(snapshot: Snapshot, unchanged: int) -> tuple[Plan, stored.PlanHeader | None]:
+def plan_for_branch(snapshot: Snapshot, unchanged: int) -> tuple[Plan, PlanHeader | None]:
     """The plan for a history whose first entries are unchanged.
 
     Unless it is the snapshot's own plan, it comes with the header of the one that it resumes.
@@ -25,9 +26,11 @@ def plan_for_branch(snapshot: Snapshot, unchanged: int) -> tuple[Plan, stored.Pl
         kept = plan.within(unchanged)
         return kept, None if kept is plan else snapshot.plan_header
     with snapshot.database.reading() as connection:
-        for header in stored.plan_headers(connection, snapshot.key):
+        for header in headers(connection, snapshot.key):
             if header.reach and history.has(header.reach - 1, header.anchor):
-                earlier, _ = stored_plan(connection, snapshot.key, header.id)
+                earlier, *_ = read_plan(
+                    connection, snapshot.key, header.id, snapshot.properties.pins
+                )
                 if history.starts_step(earlier.hidden):
                     return earlier, header
     return plan.restored().within(unchanged), FIRST_PLAN
@@ -65,7 +68,7 @@ def undo(snapshot: Snapshot, request_id: str) -> tuple[Transition | None, tuple[
             return None, (snapshot.revision, present_outcome(snapshot).tokens)
         if parent is None:
             raise FailedPrecondition("NOTHING_TO_UNDO", "There is no cut or condensation to undo.")
-        plan, header = stored_plan(connection, snapshot.key, parent)
+        plan, header, _ = read_plan(connection, snapshot.key, parent, snapshot.properties.pins)
     on_branch = not header.reach or history.has(header.reach - 1, header.anchor)
     if not (on_branch and history.starts_step(plan.hidden)):
         plan, header = Plan(), FIRST_PLAN

@@ -19,7 +19,7 @@ from ctxd.conversations.transition import Transition
 from ctxd.errors import AlreadyExists, CtxdError, NotFound
 from ctxd.settings.configuration import Configurations
 from ctxd.store import conversations as stored
-from ctxd.store import nodes
+from ctxd.store import nodes, plans
 from ctxd.store.database import Database
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _Name = tuple[str, str]
 # Sessions stay in memory up to about this many bytes; the newest one stays whatever its size.
 _CACHE_BYTES = 128 * 2**20
 _ATTEMPTS = 20
-_FORKED = (stored.revisions, stored.properties, stored.plans, stored.outlines, nodes.nodes)
+_FORKED = (stored.revisions, stored.properties, plans.plans, stored.outlines, nodes.nodes)
 
 
 class Listing(Struct, frozen=True):

@@ -25,13 +25,10 @@ from ctxd.messages.frame import Frame
 from ctxd.messages.model import Kind
 from ctxd.messages.request import Opening, Request, assemble, cannot_continue
 from ctxd.settings.configuration import Configuration
-from ctxd.store.conversations import PlanHeader
 from ctxd.store.database import Database
+from ctxd.store.plans import FIRST_PLAN, Chain, PlanHeader
 
 T = TypeVar("T")
-
-# The header of a plan that has nothing before it to undo to.
-FIRST_PLAN = PlanHeader(0, parent=None, reach=0, anchor=b"")
 
 
 class LastTurn(Struct, frozen=True):
@@ -63,6 +60,7 @@ class Snapshot(Struct, frozen=True):
     history: History = History(OPENAI_CHAT)
     plan: Plan = Plan()
     plan_header: PlanHeader = FIRST_PLAN
+    plan_chain: Chain | None = None
     outline: Outline | None = None
     last: LastTurn | None = None
     memos: dict[type, Any] = {}

@@ -12,6 +12,8 @@ from ctxd.fitting.outcome import Meter
 from ctxd.messages.request import Fields
 from ctxd.tokens.calibration import Calibration
 
+PIN_HEADING = "[Pinned. This holds for the whole conversation.]\n"
+
 
 class Event(StrEnum):
     """What made a revision."""
@@ -84,6 +86,10 @@ class Pin(Struct, frozen=True):
     # For a pinned message: its identity, and where it was.
     identity: bytes = b""
     index: int = 0
+
+    @property
+    def note(self) -> bytes:
+        return PIN_HEADING.encode() + self.text
 
 
 class Learned(Struct, frozen=True):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, State
-from ctxd.store.conversations import PlanHeader
 from ctxd.store.nodes import Node
+from ctxd.store.plans import PlanHeader
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

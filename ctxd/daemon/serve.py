@@ -7,7 +7,9 @@ server would silently take over a live socket.
 import asyncio
 import gc
 import logging
+import math
 import os
+import pkgutil
 import secrets
 import signal
 import sys
@@ -17,8 +19,10 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+import ctxd
 from ctxd import __version__
 from ctxd.access import TokenFile, owner
+from ctxd.build import reader_fingerprint
 from ctxd.daemon import logs
 from ctxd.daemon.exporters import observer_for
 from ctxd.daemon.listener import Listener
@@ -26,6 +30,7 @@ from ctxd.errors import AlreadyExists, FailedPrecondition
 from ctxd.home import Endpoint, Home
 from ctxd.rpc.admission import MAX_CALLS
 from ctxd.rpc.core import Core
+from ctxd.rpc.retirement import retire_if_replaced
 from ctxd.rpc.router import Router
 from ctxd.rpc.server import grpc_server
 from ctxd.rpc.web.listener import WebListener
@@ -33,6 +38,7 @@ from ctxd.rpc.web.listener import WebListener
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 20
+_UPGRADE_CHECK_SECONDS = 10
 # A small call needs the GIL several times; at the default 5 ms, a busy thread would stall it.
 _SWITCH_INTERVAL = 0.0005
 # The full collections of the default threshold walk every cached message, in the middle of a turn.
@@ -43,7 +49,7 @@ class Options(NamedTuple):
     idle_timeout: float = 0
     # Local callers use a TCP port with a token, as on Windows, in place of a socket.
     loopback: bool = False
-    # A client is waiting, so the database is left until a call needs it.
+    # A client is waiting, so the database and most code are left until a call needs them.
     on_demand: bool = False
     database_url: str = ""
     listener: Listener | None = None
@@ -91,10 +97,11 @@ def _acquire(lock: FileLock, home: Home) -> None:
 
 
 async def _run(home: Home, options: Options) -> None:
-    core = Core(home, options.idle_timeout, options.database_url)
+    core = Core(home, options.idle_timeout, options.database_url, on_demand=options.on_demand)
     core.loop.set_exception_handler(logs.log_loop_error)
     if not options.on_demand:
         core.engine.database.probe()
+        _import_everything()
     observer = observer_for(core)
     router = Router(core, observer, options.max_calls)
     # After an upgrade in place, a late import may fail, and the daemon must still be stoppable.
@@ -132,10 +139,22 @@ async def _run(home: Home, options: Options) -> None:
         log.info("ctxd has stopped")
 
 
+def _import_everything() -> None:
+    """Nobody restarts this daemon after an upgrade in place, so it must not import code later."""
+    for module in pkgutil.walk_packages(ctxd.__path__, "ctxd."):
+        if not module.name.startswith(("ctxd.cli", "ctxd.__main__", "ctxd.store.migrations")):
+            # Some need an extra that may not be installed.
+            with suppress(ModuleNotFoundError):
+                import_module(module.name)
+    reader_fingerprint()
+
+
 async def _until_stopped_or_idle(core: Core) -> None:
     while not core.stopping.is_set():
-        remaining = core.idle_timeout - core.activity.idle_seconds() if core.idle_timeout else None
-        if remaining is not None and remaining <= 0:
+        left = core.idle_timeout - core.activity.idle_seconds() if core.idle_timeout else math.inf
+        if left <= 0:
             core.stopping.set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(core.stopping.wait(), remaining)
+            await asyncio.wait_for(core.stopping.wait(), min(left, _UPGRADE_CHECK_SECONDS))
+        if core.activity.idle_seconds() and not core.stopping.is_set():
+            await core.run(retire_if_replaced, core)

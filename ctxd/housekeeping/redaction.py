@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ctxd.conversations.loading import entry_of
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.pins import message_index
-from ctxd.conversations.snapshot import FIRST_PLAN, Snapshot
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Pin, Reply
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.plan import Plan
@@ -28,8 +28,8 @@ from ctxd.messages.model import Entry, Kind
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.library import Library, messages_of, not_found, reference_in
 from ctxd.store import artifacts, relatives, trees
-from ctxd.store.conversations import remove_outline
 from ctxd.store.nodes import read as read_nodes
+from ctxd.store.plans import FIRST_PLAN
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -144,8 +144,6 @@ def _erase(
             erased = read_entry(DIALECTS[dialect], redactions[entry.identity])
             trees.overwrite(connection, snapshot.tenant, key, node, erased)
         artifacts.remove(connection, key, secret.artifacts)
-        trees.remove_plans_before(connection, key, snapshot.revision + 1)
-        remove_outline(connection, key)
         for owner in owners:
             owner.redact(connection, key)
 

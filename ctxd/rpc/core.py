@@ -34,8 +34,12 @@ class Core:
     # Set once there is a router for it to serve.
     web: BrowserListener
 
-    def __init__(self, home: Home, idle_timeout: float, database_url: str = "") -> None:
+    def __init__(
+        self, home: Home, idle_timeout: float, database_url: str = "", *, on_demand: bool = False
+    ) -> None:
         self.home = home
+        # Whether clients started it, and so will start another.
+        self.on_demand = on_demand
         self.engine = Engine(Configurations(home), database_url or home.database, time.time)
         self.engine.followers.append(lambda *turn: self.summaries.after_turn(*turn))
         self.listen_address = ""

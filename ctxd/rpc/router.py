@@ -26,6 +26,7 @@ from ctxd.rpc import wire
 from ctxd.rpc.admission import MAX_CALLS, Admission
 from ctxd.rpc.core import Core
 from ctxd.rpc.observer import Headers, Observer
+from ctxd.rpc.retirement import retire_if_moved, retire_if_replaced
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,10 @@ class Router:
                 self._admission.leave(method, caller, size)
             code = "OK"
         except Exception as error:
-            own = error if isinstance(error, CtxdError) else _unexpected(method, error)
+            if isinstance(error, CtxdError):
+                own = retire_if_moved(self.core, error) or error
+            else:
+                own = retire_if_replaced(self.core) or _unexpected(method, error)
             code, reason = own.code, own.reason
             # The error and its frames form a cycle, which would keep the request in memory.
             error.__traceback__ = error.__context__ = None
@@ -129,6 +133,9 @@ class Router:
 
     def _handler(self, method: MethodDescriptor) -> Callable[..., Any]:
         service = method.containing_service
+        # A call's first use imports code, which must be of the version that is running.
+        if service.name != "DaemonService" and (retired := retire_if_replaced(self.core)):
+            raise retired
         with self._building[service]:
             if service not in self._servicers:
                 name = PurePath(service.file.name).stem

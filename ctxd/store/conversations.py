@@ -65,18 +65,6 @@ properties = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-plans = Table(
-    "plans",
-    metadata,
-    conversation_column(),
-    # The revision that made it, and that of the plan before its cut.
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("parent", Integer),
-    # It applies to any branch whose entry number `reach` is the node `anchor`.
-    Column("reach", Integer, nullable=False),
-    Column("anchor", LargeBinary, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-)
 # A cache of what a load needs to know about hidden steps. `reader` tells which code made it.
 outlines = Table(
     "outlines",
@@ -95,14 +83,6 @@ class Revision(NamedTuple):
     detail: bytes = b""
     request_id: str = ""
     view_departs: int | None = None
-
-
-class PlanHeader(NamedTuple):
-    id: int
-    # None where there is no cut to undo; zero where undoing leaves no plan.
-    parent: int | None
-    reach: int
-    anchor: bytes
 
 
 class Listed(NamedTuple):
@@ -127,9 +107,6 @@ _REVISIONS_AFTER = (
     .limit(bindparam("limit"))
 )
 _PROPERTIES = select(properties.c.name, properties.c.data).filter_by(conversation=bindparam("key"))
-_PLAN = select(*plans.c[PlanHeader._fields], plans.c.data).filter_by(
-    conversation=bindparam("key"), id=bindparam("id")
-)
 _OUTLINE = select(outlines.c.data).filter_by(
     conversation=bindparam("key"), reader=bindparam("reader")
 )
@@ -212,21 +189,6 @@ def write_properties(connection: Connection, key: int, values: Mapping[str, byte
         {"conversation": key, "name": name, "data": pack(data)} for name, data in values.items()
     ]
     connection.execute(statement, rows)
-
-
-def add_plan(connection: Connection, key: int, header: PlanHeader, data: bytes) -> None:
-    insert_rows(connection, plans, [(key, *header, pack(data))])
-
-
-def plan_headers(connection: Connection, key: int) -> list[PlanHeader]:
-    """The newest first."""
-    query = select(*plans.c[PlanHeader._fields]).filter_by(conversation=key)
-    return [PlanHeader(*row) for row in connection.execute(query.order_by(plans.c.id.desc()))]
-
-
-def read_plan(connection: Connection, key: int, id: int) -> tuple[PlanHeader, bytes]:
-    *header, data = connection.execute(_PLAN, {"key": key, "id": id}).one()
-    return PlanHeader(*header), unpack(data)
 
 
 def read_outline(connection: Connection, key: int, reader: bytes) -> bytes | None:

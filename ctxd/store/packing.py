@@ -16,9 +16,19 @@ class _Codec(threading.local):
 _CODEC = _Codec()
 
 
-def pack(data: bytes) -> bytes:
-    return _CODEC.compressor.compress(data)
+def pack(data: bytes, like: bytes = b"") -> bytes:
+    """With `like`, only what differs from those bytes is kept, and unpacking needs them too."""
+    if not like:
+        return _CODEC.compressor.compress(data)
+    compressor = zstandard.ZstdCompressor(dict_data=_dictionary(like), write_checksum=True)
+    return compressor.compress(data)
 
 
-def unpack(data: bytes) -> bytes:
-    return _CODEC.decompressor.decompress(data)
+def unpack(data: bytes, like: bytes = b"") -> bytes:
+    if not like:
+        return _CODEC.decompressor.decompress(data)
+    return zstandard.ZstdDecompressor(_dictionary(like)).decompress(data)
+
+
+def _dictionary(data: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(data, zstandard.DICT_TYPE_RAWCONTENT)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from msgspec import msgpack
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select, update
 
 from ctxd.messages.layout import layout_of
 from ctxd.messages.model import Entry
-from ctxd.store.conversations import copy_rows, plans
+from ctxd.store.conversations import copy_rows
 from ctxd.store.database import batches, insert_rows
 from ctxd.store.nodes import content_id, contents, nodes, remove_unused
 from ctxd.store.packing import pack
@@ -33,7 +33,3 @@ def overwrite(connection: Connection, tenant: str, key: int, id: bytes, entry: E
     values = {"content": new, "layout": msgpack.encode(layout_of(entry))}
     connection.execute(update(nodes).filter_by(conversation=key, id=id).values(values))
     remove_unused(connection, old)
-
-
-def remove_plans_before(connection: Connection, key: int, id: int) -> None:
-    connection.execute(delete(plans).filter_by(conversation=key).where(plans.c.id < id))

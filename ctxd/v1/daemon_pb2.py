@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63txd/v1/daemon.proto\x12\x07\x63txd.v1\"\x12\n\x10GetStatusRequest\"\xb7\x01\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\x05\x12\x16\n\x0euptime_seconds\x18\x03 \x01(\x01\x12\x1c\n\x14idle_timeout_seconds\x18\x04 \x01(\x01\x12\x10\n\x08services\x18\x05 \x03(\t\x12$\n\x06limits\x18\x06 \x01(\x0b\x32\x14.ctxd.v1.InputLimits\x12\x16\n\x0elisten_address\x18\x07 \x01(\t\"m\n\x0bInputLimits\x12\x19\n\x11max_request_bytes\x18\x01 \x01(\x05\x12\x16\n\x0emax_json_depth\x18\x02 \x01(\x05\x12\x14\n\x0cmax_messages\x18\x03 \x01(\x05\x12\x15\n\rmax_id_length\x18\x04 \x01(\x05\"\r\n\x0bStopRequest\"\x0e\n\x0cStopResponse\"\x16\n\x14\x43heckDatabaseRequest\"5\n\x15\x43heckDatabaseResponse\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06\x66\x61ults\x18\x02 \x03(\t\"\x1d\n\rBackUpRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x1e\n\x0e\x42\x61\x63kUpResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x05\"\x1e\n\x0eRestoreRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x1f\n\x0fRestoreResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x05\"\x14\n\x12ListTenantsRequest\"<\n\x13ListTenantsResponse\x12%\n\x07tenants\x18\x01 \x03(\x0b\x32\x14.ctxd.v1.TenantUsage\"G\n\x0bTenantUsage\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rconversations\x18\x02 \x01(\x05\x12\x11\n\tstored_mb\x18\x03 \x01(\x01\"$\n\x12\x45raseTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\",\n\x13\x45raseTenantResponse\x12\x15\n\rconversations\x18\x01 \x01(\x05\x32\xe5\x03\n\rDaemonService\x12\x42\n\tGetStatus\x12\x19.ctxd.v1.GetStatusRequest\x1a\x1a.ctxd.v1.GetStatusResponse\x12\x33\n\x04Stop\x12\x14.ctxd.v1.StopRequest\x1a\x15.ctxd.v1.StopResponse\x12N\n\rCheckDatabase\x12\x1d.ctxd.v1.CheckDatabaseRequest\x1a\x1e.ctxd.v1.CheckDatabaseResponse\x12\x39\n\x06\x42\x61\x63kUp\x12\x16.ctxd.v1.BackUpRequest\x1a\x17.ctxd.v1.BackUpResponse\x12<\n\x07Restore\x12\x17.ctxd.v1.RestoreRequest\x1a\x18.ctxd.v1.RestoreResponse\x12H\n\x0bListTenants\x12\x1b.ctxd.v1.ListTenantsRequest\x1a\x1c.ctxd.v1.ListTenantsResponse\x12H\n\x0b\x45raseTenant\x12\x1b.ctxd.v1.EraseTenantRequest\x1a\x1c.ctxd.v1.EraseTenantResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63txd/v1/daemon.proto\x12\x07\x63txd.v1\"&\n\x10GetStatusRequest\x12\x12\n\ncheck_code\x18\x01 \x01(\x08\"\xcc\x01\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\x05\x12\x16\n\x0euptime_seconds\x18\x03 \x01(\x01\x12\x1c\n\x14idle_timeout_seconds\x18\x04 \x01(\x01\x12\x10\n\x08services\x18\x05 \x03(\t\x12$\n\x06limits\x18\x06 \x01(\x0b\x32\x14.ctxd.v1.InputLimits\x12\x16\n\x0elisten_address\x18\x07 \x01(\t\x12\x13\n\x0bis_outdated\x18\x08 \x01(\x08\"m\n\x0bInputLimits\x12\x19\n\x11max_request_bytes\x18\x01 \x01(\x05\x12\x16\n\x0emax_json_depth\x18\x02 \x01(\x05\x12\x14\n\x0cmax_messages\x18\x03 \x01(\x05\x12\x15\n\rmax_id_length\x18\x04 \x01(\x05\"\r\n\x0bStopRequest\"\x0e\n\x0cStopResponse\"\x16\n\x14\x43heckDatabaseRequest\"5\n\x15\x43heckDatabaseResponse\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06\x66\x61ults\x18\x02 \x03(\t\"\x1d\n\rBackUpRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x1e\n\x0e\x42\x61\x63kUpResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x05\"\x1e\n\x0eRestoreRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"\x1f\n\x0fRestoreResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x05\"\x14\n\x12ListTenantsRequest\"<\n\x13ListTenantsResponse\x12%\n\x07tenants\x18\x01 \x03(\x0b\x32\x14.ctxd.v1.TenantUsage\"G\n\x0bTenantUsage\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rconversations\x18\x02 \x01(\x05\x12\x11\n\tstored_mb\x18\x03 \x01(\x01\"$\n\x12\x45raseTenantRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\",\n\x13\x45raseTenantResponse\x12\x15\n\rconversations\x18\x01 \x01(\x05\x32\xe5\x03\n\rDaemonService\x12\x42\n\tGetStatus\x12\x19.ctxd.v1.GetStatusRequest\x1a\x1a.ctxd.v1.GetStatusResponse\x12\x33\n\x04Stop\x12\x14.ctxd.v1.StopRequest\x1a\x15.ctxd.v1.StopResponse\x12N\n\rCheckDatabase\x12\x1d.ctxd.v1.CheckDatabaseRequest\x1a\x1e.ctxd.v1.CheckDatabaseResponse\x12\x39\n\x06\x42\x61\x63kUp\x12\x16.ctxd.v1.BackUpRequest\x1a\x17.ctxd.v1.BackUpResponse\x12<\n\x07Restore\x12\x17.ctxd.v1.RestoreRequest\x1a\x18.ctxd.v1.RestoreResponse\x12H\n\x0bListTenants\x12\x1b.ctxd.v1.ListTenantsRequest\x1a\x1c.ctxd.v1.ListTenantsResponse\x12H\n\x0b\x45raseTenant\x12\x1b.ctxd.v1.EraseTenantRequest\x1a\x1c.ctxd.v1.EraseTenantResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,37 +32,37 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.daemon_pb2', _globa
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETSTATUSREQUEST']._serialized_start=33
-  _globals['_GETSTATUSREQUEST']._serialized_end=51
-  _globals['_GETSTATUSRESPONSE']._serialized_start=54
-  _globals['_GETSTATUSRESPONSE']._serialized_end=237
-  _globals['_INPUTLIMITS']._serialized_start=239
-  _globals['_INPUTLIMITS']._serialized_end=348
-  _globals['_STOPREQUEST']._serialized_start=350
-  _globals['_STOPREQUEST']._serialized_end=363
-  _globals['_STOPRESPONSE']._serialized_start=365
-  _globals['_STOPRESPONSE']._serialized_end=379
-  _globals['_CHECKDATABASEREQUEST']._serialized_start=381
-  _globals['_CHECKDATABASEREQUEST']._serialized_end=403
-  _globals['_CHECKDATABASERESPONSE']._serialized_start=405
-  _globals['_CHECKDATABASERESPONSE']._serialized_end=458
-  _globals['_BACKUPREQUEST']._serialized_start=460
-  _globals['_BACKUPREQUEST']._serialized_end=489
-  _globals['_BACKUPRESPONSE']._serialized_start=491
-  _globals['_BACKUPRESPONSE']._serialized_end=521
-  _globals['_RESTOREREQUEST']._serialized_start=523
-  _globals['_RESTOREREQUEST']._serialized_end=553
-  _globals['_RESTORERESPONSE']._serialized_start=555
-  _globals['_RESTORERESPONSE']._serialized_end=586
-  _globals['_LISTTENANTSREQUEST']._serialized_start=588
-  _globals['_LISTTENANTSREQUEST']._serialized_end=608
-  _globals['_LISTTENANTSRESPONSE']._serialized_start=610
-  _globals['_LISTTENANTSRESPONSE']._serialized_end=670
-  _globals['_TENANTUSAGE']._serialized_start=672
-  _globals['_TENANTUSAGE']._serialized_end=743
-  _globals['_ERASETENANTREQUEST']._serialized_start=745
-  _globals['_ERASETENANTREQUEST']._serialized_end=781
-  _globals['_ERASETENANTRESPONSE']._serialized_start=783
-  _globals['_ERASETENANTRESPONSE']._serialized_end=827
-  _globals['_DAEMONSERVICE']._serialized_start=830
-  _globals['_DAEMONSERVICE']._serialized_end=1315
+  _globals['_GETSTATUSREQUEST']._serialized_end=71
+  _globals['_GETSTATUSRESPONSE']._serialized_start=74
+  _globals['_GETSTATUSRESPONSE']._serialized_end=278
+  _globals['_INPUTLIMITS']._serialized_start=280
+  _globals['_INPUTLIMITS']._serialized_end=389
+  _globals['_STOPREQUEST']._serialized_start=391
+  _globals['_STOPREQUEST']._serialized_end=404
+  _globals['_STOPRESPONSE']._serialized_start=406
+  _globals['_STOPRESPONSE']._serialized_end=420
+  _globals['_CHECKDATABASEREQUEST']._serialized_start=422
+  _globals['_CHECKDATABASEREQUEST']._serialized_end=444
+  _globals['_CHECKDATABASERESPONSE']._serialized_start=446
+  _globals['_CHECKDATABASERESPONSE']._serialized_end=499
+  _globals['_BACKUPREQUEST']._serialized_start=501
+  _globals['_BACKUPREQUEST']._serialized_end=530
+  _globals['_BACKUPRESPONSE']._serialized_start=532
+  _globals['_BACKUPRESPONSE']._serialized_end=562
+  _globals['_RESTOREREQUEST']._serialized_start=564
+  _globals['_RESTOREREQUEST']._serialized_end=594
+  _globals['_RESTORERESPONSE']._serialized_start=596
+  _globals['_RESTORERESPONSE']._serialized_end=627
+  _globals['_LISTTENANTSREQUEST']._serialized_start=629
+  _globals['_LISTTENANTSREQUEST']._serialized_end=649
+  _globals['_LISTTENANTSRESPONSE']._serialized_start=651
+  _globals['_LISTTENANTSRESPONSE']._serialized_end=711
+  _globals['_TENANTUSAGE']._serialized_start=713
+  _globals['_TENANTUSAGE']._serialized_end=784
+  _globals['_ERASETENANTREQUEST']._serialized_start=786
+  _globals['_ERASETENANTREQUEST']._serialized_end=822
+  _globals['_ERASETENANTRESPONSE']._serialized_start=824
+  _globals['_ERASETENANTRESPONSE']._serialized_end=868
+  _globals['_DAEMONSERVICE']._serialized_start=871
+  _globals['_DAEMONSERVICE']._serialized_end=1356
 # @@protoc_insertion_point(module_scope)

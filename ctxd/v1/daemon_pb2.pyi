@@ -24,12 +24,17 @@ class GetStatusRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    CHECK_CODE_FIELD_NUMBER: _builtins.int
+    check_code: _builtins.bool
+    """Whether to look at the daemon's files, for `is_outdated`. Default: false."""
     def __init__(
         self,
+        *,
+        check_code: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_code", b"check_code"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -48,6 +53,7 @@ class GetStatusResponse(_message.Message):
     SERVICES_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     LISTEN_ADDRESS_FIELD_NUMBER: _builtins.int
+    IS_OUTDATED_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The version of ctxd, such as "0.1.0"."""
     pid: _builtins.int
@@ -58,6 +64,8 @@ class GetStatusResponse(_message.Message):
     """Seconds without a call after which it exits. Zero: never."""
     listen_address: _builtins.str
     """HOST:PORT of the listener for network callers. Empty if there is none, and for such callers."""
+    is_outdated: _builtins.bool
+    """Whether ctxd has been upgraded under a daemon that `ctxd serve` started. Restart it."""
     @_builtins.property
     def services(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The full names of its services."""
@@ -76,10 +84,11 @@ class GetStatusResponse(_message.Message):
         services: _abc.Iterable[_builtins.str] | None = ...,
         limits: Global___InputLimits | None = ...,
         listen_address: _builtins.str = ...,
+        is_outdated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle_timeout_seconds", b"idle_timeout_seconds", "limits", b"limits", "listen_address", b"listen_address", "pid", b"pid", "services", b"services", "uptime_seconds", b"uptime_seconds", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle_timeout_seconds", b"idle_timeout_seconds", "is_outdated", b"is_outdated", "limits", b"limits", "listen_address", b"listen_address", "pid", b"pid", "services", b"services", "uptime_seconds", b"uptime_seconds", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,10 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
-from ctxd.store import nodes
+from ctxd.store import nodes, plans
 from ctxd.store.conversations import find
+from ctxd.store.packing import pack
 from scripts.make_schema_fixture import CLAUDE, body
 from tests.daemons import refused, wait_until
 
@@ -90,3 +91,20 @@ def test_a_turn_after_loading_reads_no_hidden_message(new_daemon):
         assert fork.prepare(body(200), budget=6000).body == sent.body
         with refused("HISTORY_DAMAGED"):
             fork.history()
+
+
+def test_plans_are_stored_as_changes_and_each_can_be_undone_to(daemon, ctx, chat):
+    sent = []
+    for steps in range(20, 200, 4):
+        if (fitted := chat.prepare(body(steps), budget=3000)).report.changes:
+            sent.append((steps, fitted.report.hidden_messages))
+    with daemon.database() as database, database.reading() as connection:
+        key = find(connection, "default", chat.id)
+        stored = connection.scalars(select(plans.plans.c.data).filter_by(conversation=key)).all()
+        ids = [header.id for header in plans.headers(connection, key)]
+        whole = [pack(plans.read(connection, key, id)[1].data) for id in ids]
+    assert len(sent) > 10 and sum(map(len, stored)) < 0.6 * sum(map(len, whole))
+    loaded = chat.fork(f"{chat.id}-loaded")
+    for _, hidden in reversed(sent):
+        assert loaded.describe().report.hidden_messages == hidden
+        loaded.undo()

@@ -10,7 +10,7 @@ from ctxd import __version__
 from ctxd.access import TokenFile
 from ctxd.caller import DEFAULT_TENANT
 from ctxd.cli.running import running_daemon
-from ctxd.errors import CtxdError, PermissionDenied
+from ctxd.errors import CtxdError, PermissionDenied, Unavailable
 from ctxd.home import Home
 from ctxd.settings import file
 from ctxd.settings.configuration import Configurations
@@ -93,7 +93,9 @@ def _daemon(home: Home) -> str:
     if not (admin := running_daemon()):
         return "not running"
     with admin:
-        status = admin.status()
+        status = admin.status(check_code=True)
+    if status.is_outdated:
+        raise _Fault("ctxd has been upgraded since it started. Restart it.")
     if status.version != __version__:
         raise _Fault(f"It is ctxd {status.version}, and this is {__version__}. Restart it.")
     return f"ctxd {status.version}, up {status.uptime_seconds:,.0f} s"
@@ -105,6 +107,12 @@ def _database(home: Home) -> str:
         with admin:
             try:
                 reply = admin.check_database()
+            except Unavailable as error:
+                if error.reason != "NOT_RUNNING":
+                    raise
+                raise _Fault(
+                    "It was moved or deleted under the daemon, which has stopped."
+                ) from None
             except PermissionDenied:
                 return "not checked: run this on the daemon's machine"
         kind, faults = reply.kind, list(reply.faults)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ctxd import __version__, limits
+from ctxd.build import is_replaced
 from ctxd.caller import Caller
 from ctxd.errors import InvalidArgument
 from ctxd.rpc.arguments import checked_id
@@ -17,7 +18,9 @@ class DaemonService:
         self._core = core
         self._services = sorted(service.full_name for service in service_descriptors())
 
-    async def get_status(self, _: pb.GetStatusRequest, caller: Caller) -> pb.GetStatusResponse:
+    async def get_status(
+        self, request: pb.GetStatusRequest, caller: Caller
+    ) -> pb.GetStatusResponse:
         return pb.GetStatusResponse(
             version=__version__,
             pid=os.getpid() if caller.local else 0,
@@ -25,6 +28,7 @@ class DaemonService:
             idle_timeout_seconds=self._core.idle_timeout,
             listen_address=self._core.listen_address if caller.local else "",
             services=self._services,
+            is_outdated=request.check_code and await self._core.run(self._is_outdated, caller),
             limits=pb.InputLimits(
                 max_request_bytes=limits.MAX_REQUEST_BYTES,
                 max_json_depth=limits.MAX_JSON_DEPTH,
@@ -32,6 +36,10 @@ class DaemonService:
                 max_id_length=limits.MAX_ID_LENGTH,
             ),
         )
+
+    def _is_outdated(self, caller: Caller) -> bool:
+        """One that was started on demand gives way by itself."""
+        return caller.local and not self._core.on_demand and is_replaced(self._core.started)
 
     async def stop(self, _: pb.StopRequest, caller: Caller) -> pb.StopResponse:
         caller.require_local("stop the daemon")

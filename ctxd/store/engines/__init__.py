@@ -34,5 +34,8 @@ class Backend(Protocol):
 
 
 def corrupt() -> CtxdError:
-    problem = "The database is damaged, and was left as it is. Move it away, and restore a backup."
+    problem = (
+        "The database is damaged, and was left as it is. Run `ctxd stop`, move its files away, and"
+        " restore a backup."
+    )
     return DataLoss("DATABASE_CORRUPT", problem)

@@ -1,5 +1,6 @@
 """SQLite: one file in WAL mode, and one connection that writes."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -52,6 +53,9 @@ class Sqlite:
             connect_args={"isolation_level": None},
         )
         event.listen(self._engine, "connect", _configure)
+        self._path = path
+        # The device and inode of the file that is open.
+        self._file: tuple[int, int] | None = None
         self._write_lock = threading.Lock()
         self._closing = threading.Event()
         self._checkpoints = ThreadPoolExecutor(1, "ctxd-checkpoint")
@@ -62,7 +66,10 @@ class Sqlite:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        self._check_in_place()
         with self._engine.connect() as connection:
+            if not self._file:
+                self._file = self._identify()
             _driver(connection).execute("BEGIN")
             yield connection
 
@@ -71,6 +78,7 @@ class Sqlite:
         with self._write_lock, self._writer.begin():
             _driver(self._writer).execute("BEGIN IMMEDIATE")
             yield self._writer
+            self._check_in_place()
 
     def translate(self, error: BaseException) -> CtxdError | None:
         name: str = getattr(error, "sqlite_errorname", "")
@@ -114,8 +122,25 @@ class Sqlite:
         self._checkpoints.shutdown()
         with self._write_lock:
             if "_writer" in vars(self):
+                # SQLite leaves the log of a file that has moved, and the writes in it, behind.
+                if self._identify() != self._file:
+                    with suppress(sqlite3.Error):
+                        _driver(self._writer).execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 self._writer.close()
             self._engine.dispose()
+
+    def _identify(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self._path)  # noqa: PTH116
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on writing to a file that the next daemon does not open."""
+        if self._file and self._identify() != self._file:
+            problem = "The database has been moved or deleted. Put it back, or restart ctxd."
+            raise FailedPrecondition("DATABASE_MOVED", problem)
 
     def _retry_checkpoint(self) -> None:
         while not self._closing.wait(_POLL_SECONDS):

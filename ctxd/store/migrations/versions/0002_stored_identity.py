@@ -32,6 +32,7 @@ def upgrade() -> None:
         sa.Column("reader", sa.LargeBinary(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
+    op.add_column("plans", sa.Column("base", sa.Integer()))
     _rewrite_nodes()
 
 
