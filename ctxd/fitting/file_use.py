@@ -8,12 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from ctxd.fitting.shell import Simple, pipelines
 from ctxd.messages.model import Json
 
 
 class Access(StrEnum):
     READ = "read"
-    # The whole file is replaced.
+    # The whole file is replaced by text that stands in the call.
     WRITE = "write"
     EDIT = "edit"
 
@@ -24,26 +25,41 @@ class FileUse(Struct, frozen=True):
     # The lines that a read asked for, from 1 and inclusive. No `last` means to the end.
     first: int = 1
     last: int | None = None
+    # Whether this edit deletes the file, or moves it away.
+    removed: bool = False
 
 
 # Names of tools, and of the subcommands of editor tools, in lower case without separators.
 _KNOWN = {
-    Access.READ: "read readfile view viewfile openfile cat readtextfile getfilecontents",
-    Access.WRITE: "write writefile writetofile create createfile savefile",
-    Access.EDIT: "edit editfile multiedit replace strreplace insert replaceinfile applydiff"
-    " searchreplace searchandreplace insertcontent notebookedit replacestringinfile",
+    Access.READ: "read readfile readfiles view viewfile open openfile cat readtextfile fileread"
+    " getfilecontents readmanyfiles readmultiplefiles",
+    Access.WRITE: "write writefile writetofile create createfile savefile filewrite",
+    Access.EDIT: "edit editfile multiedit replace strreplace insert replaceinfile applydiff editor"
+    " searchreplace searchandreplace insertcontent notebookedit replacestringinfile fileedit"
+    " inserteditintofile multireplacestringinfile appendfile appendtofile patchfile undoedit",
 }
-_PATH_KEYS = ("file_path", "filePath", "path", "target_file", "absolute_path", "filename", "file")
-_PATCHED = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+?)\s*$", re.MULTILINE)
-_FILE = r"""(?P<quote>['"]?)(?P<path>[^\s'"|;&<>*$`-][^\s'"|;&<>*$`]*)(?P=quote)"""
-_LINES = r"""sed -n ['"]?(?P<first>\d{1,9}),(?P<last>\d{1,9})p['"]?"""
-_CHANGE_FOLDER = re.compile(r"cd ([^\s'\"$;&]+) && ")
-_SHELL = [
-    (Access.READ, re.compile(rf"(?:cat(?: -n)?|nl -ba) {_FILE}(?: \| {_LINES})?\Z")),
-    (Access.READ, re.compile(rf"{_LINES} {_FILE}\Z")),
-    (Access.WRITE, re.compile(rf"cat (?:<< ?\S+ )?> ?{_FILE}\s")),
-    (Access.EDIT, re.compile(rf"sed -i [^\n]* {_FILE}\Z")),
-]
+_ACCESS = {name: access for access, names in _KNOWN.items() for name in names.split()}
+_REMOVING = frozenset(("deletefile", "removefile", "filedelete"))
+_PATH_KEYS = (
+    *("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path"),
+    *("filename", "file"),
+)
+_LIST_KEYS = ("files", "paths", "file_paths", "file", "args", "edits", "replacements")
+_MOST_FILES = 100
+_PATCHED = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)", re.MULTILINE)
+_DIFFED = re.compile(r"^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*\n@@", re.MULTILINE)
+_APPLIES_DIFF = re.compile(r"git apply (?!--check|--stat)|patch ")
+_LINE_RANGE = re.compile(r"(\d{1,9})(?:[,-](\d{1,9}|\$))?p?")
+_PLAIN_PATH = re.compile(r"(?!/dev/|-)[^*?$`{}\n]+")
+_SHOWING = frozenset(("cat", "nl", "bat", "less", "more", "Get-Content"))
+# These add nothing to a command that only reads or writes files.
+_IDLE = frozenset(("cd", "mkdir", "chmod", "true"))
+
+
+class Touched(Struct, frozen=True):
+    files: list[FileUse]
+    # Whether the call does nothing else, as opposed to `sed -i … && make`.
+    only: bool = True
 
 
 class FileTools:
@@ -56,37 +72,57 @@ class FileTools:
         self._declared |= dict.fromkeys(write, Access.WRITE)
         self._declared |= dict.fromkeys(edit, Access.EDIT)
 
-    def uses(self, tool: str, arguments: Json, command: str = "") -> list[FileUse]:
-        path = next((arguments[k] for k in _PATH_KEYS if isinstance(arguments.get(k), str)), "")
-        access = self._declared.get(tool)
-        if access and not path:
-            path = next((value for value in arguments.values() if isinstance(value, str)), "")
-        access = access or _known(tool) or _known(arguments.get("command"))
-        if access and path:
-            return [FileUse(access, posixpath.normpath(path), *_lines(arguments))]
-        texts = [value for value in (*arguments.values(), command) if isinstance(value, str)]
-        patches = [text for text in texts if "*** Begin Patch" in text]
-        if patches:
-            return list(_patched(patches[0]))
-        return list(_shell_uses(command, arguments.get("workdir")))
+    def touched(self, tool: str, arguments: Json, command: str = "") -> Touched:
+        declared, name = self._declared.get(tool), _plain_name(tool)
+        access = declared or _ACCESS.get(_plain_name(arguments.get("command"))) or _ACCESS.get(name)
+        if name in _REMOVING:
+            named = _named(Access.EDIT, arguments)
+            return Touched([FileUse(Access.EDIT, use.path, removed=True) for use in named])
+        if access and (uses := list(dict.fromkeys(_named(access, arguments)))):
+            return Touched(uses)
+        texts = [value for value in (command, *arguments.values()) if isinstance(value, str)]
+        # A call in text, such as `Action: read_file`, may have one argument without a name.
+        is_unnamed = access and "file" in name and list(arguments) == ["input"]
+        first = next(filter(None, texts), "")
+        if access and (declared or is_unnamed) and first and "\n" not in first:
+            return Touched([FileUse(access, posixpath.normpath(first), *_lines(arguments))])
+        folder = next((v for v in map(arguments.get, ("workdir", "cwd")) if isinstance(v, str)), "")
+        if command and not command.startswith("*** Begin Patch"):
+            return _Script(command, folder).touched()
+        patches = texts if re.search("patch|diff|edit", name) or declared else []
+        patches = patches or [text for text in texts if text.startswith("*** Begin Patch")]
+        return Touched([use for text in patches for use in _patched(text, "")])
 
 
-_ACCESS = {name: access for access, names in _KNOWN.items() for name in names.split()}
-
-
-def _known(name: object) -> Access | None:
+def _plain_name(name: object) -> str:
     if not isinstance(name, str) or len(name) > 100:
-        return None
-    return _ACCESS.get(re.sub(r"[_-]", "", name.rpartition("__")[2].lower()))
+        return ""
+    return re.sub(r"[_-]", "", re.split(r"__|\.", name)[-1].lower())
+
+
+def _named(access: Access, arguments: Json, depth: int = 0) -> Iterator[FileUse]:
+    """The files that a call's arguments name, at the top or in a list."""
+    path = next((arguments[k] for k in _PATH_KEYS if isinstance(arguments.get(k), str)), "")
+    if path:
+        yield FileUse(access, posixpath.normpath(path), *_lines(arguments))
+        return
+    for listed in filter(None, map(arguments.get, _LIST_KEYS if depth < 3 else ())):
+        for each in listed[:_MOST_FILES] if isinstance(listed, list) else [listed]:
+            if isinstance(each, dict):
+                yield from _named(access, each, depth + 1)
+            elif isinstance(each, str) and isinstance(listed, list) and _PLAIN_PATH.fullmatch(each):
+                yield FileUse(access, posixpath.normpath(each))
 
 
 def _lines(arguments: Json) -> tuple[int, int | None]:
     def number(*keys: str) -> int | None:
         return next((arguments[key] for key in keys if _is_line(arguments.get(key))), None)
 
-    match arguments.get("view_range"):
+    match arguments.get("view_range") or arguments.get("line_range"):
         case [start, end] if _is_line(start):
             return start, end if _is_line(end) else None
+        case str(text) if lines := _line_range(text):
+            return lines
     first = number("offset", "start_line", "startLine") or 1
     count = number("limit")
     return first, first + count - 1 if count else number("end_line", "endLine")
@@ -96,19 +132,128 @@ def _is_line(value: Any) -> bool:
     return type(value) is int and 0 < value < 2**31
 
 
-def _patched(patch: str) -> Iterator[FileUse]:
+def _line_range(text: str) -> tuple[int, int | None] | None:
+    lines = _LINE_RANGE.fullmatch(text)
+    return lines and (int(lines[1]), None if lines[2] == "$" else int(lines[2] or lines[1]))
+
+
+def _patched(patch: str, folder: str) -> list[FileUse]:
+    """For `apply_patch` envelopes and unified diffs."""
+    uses: list[FileUse] = []
     for verb, path in _PATCHED.findall(patch):
-        yield FileUse(Access.WRITE if verb == "Add" else Access.EDIT, posixpath.normpath(path))
+        if verb == "Move to" and uses:
+            uses[-1] = FileUse(Access.EDIT, uses[-1].path, removed=True)
+        access = Access.WRITE if verb == "Add File" else Access.EDIT
+        uses.append(FileUse(access, _within(folder, path.strip()), removed=verb == "Delete File"))
+    for old, new in () if uses else _DIFFED.findall(patch):
+        removed = new.strip() == "/dev/null"
+        access = Access.WRITE if old.strip() == "/dev/null" else Access.EDIT
+        path = _within(folder, (old if removed else new).strip())
+        uses.append(FileUse(access, path, removed=removed))
+    return uses
 
 
-def _shell_uses(command: str, workdir: object) -> Iterator[FileUse]:
-    """Only a command that does nothing else counts, so that its output is the file."""
-    command, folder = command.strip()[:2000], workdir if isinstance(workdir, str) else ""
-    if changed := _CHANGE_FOLDER.match(command):
-        command, folder = command[changed.end() :], posixpath.join(folder, changed[1])
-    for access, pattern in _SHELL:
-        if match := pattern.match(command):
-            found = match.groupdict()
-            path = posixpath.normpath(posixpath.join(folder, found["path"]))
-            last = int(found["last"]) if found.get("last") else None
-            yield FileUse(access, path, int(found.get("first") or 1), last)
+def _within(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+class _Script:
+    """What a shell command does to the files that it names outright."""
+
+    def __init__(self, command: str, folder: str) -> None:
+        self._command, self._folder = command, folder
+        self._uses: list[FileUse] = []
+
+    def touched(self) -> Touched:
+        only = [self._add(pipeline) for pipeline in pipelines(self._command)]
+        return Touched(list(dict.fromkeys(self._uses))[:_MOST_FILES], all(only))
+
+    def _add(self, pipeline: list[Simple]) -> bool:
+        """Whether it does nothing but touch files."""
+        program, *arguments = pipeline[0].words or [""]
+        if program == "cd" and arguments:
+            self._folder = posixpath.join(self._folder, arguments[0])
+        has_heredoc = any(operator == "<<" for operator, _ in pipeline[0].redirects)
+        is_literal = program in ("echo", "printf") or (has_heredoc and program in ("cat", "tee"))
+        before = len(self._uses)
+        is_redirected = [self._add_targets(each, is_literal) for each in pipeline][-1]
+        changes = [self._add_changes(each.words) for each in pipeline]
+        if is_literal:
+            return len(self._uses) > before
+        if not is_redirected and self._add_reads(pipeline):
+            return True
+        return program in _IDLE or all(changes)
+
+    def _add_targets(self, simple: Simple, is_literal: bool) -> bool:
+        """Whether its standard output goes to a file."""
+        targets = [pair for pair in simple.redirects if pair[0].endswith(">")]
+        if simple.words[:1] == ["tee"]:
+            operator = ">>" if "-a" in simple.words else ">"
+            targets += [(operator, word) for word in simple.words[1:]]
+        for operator, path in targets:
+            self._note(Access.WRITE if is_literal and operator == ">" else Access.EDIT, [path])
+        return any(not operator.startswith("2") for operator, _ in targets)
+
+    def _add_changes(self, words: list[str]) -> bool:
+        if words[:2] in (["git", "rm"], ["git", "mv"]) and "--cached" not in words:
+            words = words[1:]
+        program, *arguments = words or [""]
+        operands = [word for word in arguments if not word.startswith("-")]
+        in_place = any(re.match(r"-[a-zA-Z0]{0,3}i|--in-place", word) for word in arguments)
+        if program in ("sed", "perl") and in_place:
+            scripts = max(1, sum(bool(re.fullmatch(r"-\w*e", word)) for word in arguments))
+            self._note(Access.EDIT, list(filter(None, operands))[scripts:])
+        elif program in ("rm", "touch"):
+            self._note(Access.EDIT, operands, removed=program == "rm")
+        elif program in ("mv", "cp") and len(operands) > 1:
+            *sources, target = operands
+            self._note(Access.EDIT, sources if program == "mv" else [], removed=True)
+            is_folder = len(sources) > 1 or target.endswith(("/", "."))
+            inside = [posixpath.join(target, posixpath.basename(each)) for each in sources]
+            self._note(Access.EDIT, inside if is_folder else [target])
+        elif program in ("apply_patch", "applypatch") or _APPLIES_DIFF.match(" ".join(words) + " "):
+            self._uses += _patched(self._command, self._folder)
+        else:
+            return False
+        return True
+
+    def _add_reads(self, pipeline: list[Simple]) -> bool:
+        """Only if the output is the file, or a run of its lines."""
+        first, last, paths = 1, None, []
+        for position, simple in enumerate(pipeline):
+            shown = _shown(simple.words)
+            if not shown or bool(shown[2]) == bool(position):
+                return False
+            ends = [end for end in (last, shown[1] and first + shown[1] - 1) if end]
+            first, last = first + shown[0] - 1, min(ends, default=None)
+            paths += shown[2]
+        self._note(Access.READ, paths, first, last)
+        return all(map(_PLAIN_PATH.fullmatch, paths))
+
+    def _note(
+        self,
+        access: Access,
+        paths: list[str],
+        first: int = 1,
+        last: int | None = None,
+        *,
+        removed: bool = False,
+    ) -> None:
+        plain = (_within(self._folder, path) for path in paths if _PLAIN_PATH.fullmatch(path))
+        self._uses += [FileUse(access, path, first, last, removed) for path in plain]
+
+
+def _shown(words: list[str]) -> tuple[int, int | None, list[str]] | None:
+    """The lines that a program passes on, and the files from which it takes them."""
+    program, *arguments = words or [""]
+    operands = [word for word in arguments if not word.startswith("-")]
+    if program in _SHOWING:
+        return 1, None, operands
+    if program == "sed" and "-n" in arguments and operands and operands[0].endswith("p"):
+        lines = _line_range(operands[0])
+        return lines and (*lines, operands[1:])
+    count = re.match(r"(?:-n ?|-)(\+?)(\d{1,9})(?: |$)", " ".join(arguments))
+    paths = operands[1:] if arguments[:1] == ["-n"] else operands
+    if program == "head" and (count or arguments == operands):
+        return 1, int(count[2]) if count else 10, paths
+    return (int(count[2]), None, paths) if program == "tail" and count and count[1] else None

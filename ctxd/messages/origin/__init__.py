@@ -1,0 +1,1 @@
+"""Tells the user's words from what hosts, tools and other agents put in the user role."""

@@ -1,0 +1,40 @@
+"""Tells whether a tool asks the user, so that its result is what they said."""
+
+import re
+from typing import Any
+
+from ctxd.messages.model import Json
+from ctxd.messages.origin.hosts import Host
+
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PEOPLE = frozenset(("user", "human", "operator", "customer", "person", "owner"))
+_ASKING = frozenset(
+    "ask consult prompt talk wait await question questions input confirm confirmation approval"
+    " choice reply answer decision".split()
+)
+_ONLY_ASKING = frozenset(("clarify", "clarification", "clarifying", "elicit", "elicitation"))
+_FILLERS = frozenset("request get for a multiple followup follow up tool".split())
+_QUESTION_KEYS = ("question", "questions", "prompt", "message", "query", "text", "input")
+_CHOICE_KEYS = frozenset(("options", "choices", "suggestions", "follow_up"))
+_OTHER_KEYS = frozenset(("header", "title", "context", "default", "reason", "type"))
+
+
+def asks_user(tool: str, arguments: Json, host: Host) -> bool:
+    name = re.split(r"__|[./]", tool[-200:])[-1]
+    if host.question_tool.fullmatch(name) or host.question_tool.fullmatch(tool):
+        return True
+    words = {word.lower() for word in _NAME_WORD.findall(name)}
+    if words & _ONLY_ASKING or (words & _PEOPLE and words & _ASKING):
+        return True
+    if not arguments.keys() <= {*_QUESTION_KEYS, *_CHOICE_KEYS, *_OTHER_KEYS}:
+        return False
+    # `ask_docs` asks something else, and so does an `ask_question` that takes a repository.
+    offers_choices = "question" in arguments and bool(arguments.keys() & _CHOICE_KEYS)
+    return offers_choices or (bool(words & _ASKING) and words <= _ASKING | _FILLERS)
+
+
+def question_in(arguments: Json) -> str:
+    asked: Any = next(filter(None, map(arguments.get, _QUESTION_KEYS)), "")
+    each = asked if isinstance(asked, list) else [asked]
+    texts = (one.get("question") if isinstance(one, dict) else one for one in each)
+    return " ".join(text for text in texts if isinstance(text, str))
