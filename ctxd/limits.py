@@ -6,6 +6,9 @@ MAX_JSON_DEPTH = 200
 MAX_VALUES = 2_000_000
 MAX_MESSAGES = 100_000
 MAX_ID_LENGTH = 256
+# Of the texts in one list of a host's conventions.
+MAX_CONVENTIONS = 100
+MAX_CONVENTION_LENGTH = 500
 
 # The transport allows more than the daemon does, so that a request just past the limit gets ctxd's
 # own error, and a reply has room for the body and its report.

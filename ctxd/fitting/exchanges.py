@@ -61,7 +61,7 @@ def places(history: History, step: int) -> Iterator[Place]:
 
 def exchanges(history: History, step: int, tools: FileTools) -> list[Exchange]:
     every = list(places(history, step))
-    reader = _Reader(tools, history.habits.host_at(history.span(step).stop - 1))
+    reader = _Reader(tools, history.habits.host)
     calls = [place for place in every if place.block.kind is Kind.TOOL_CALL]
     results = [place for place in every if place.block.kind is Kind.TOOL_RESULT]
     answers = match_results([call.block for call in calls], [result.block for result in results])
@@ -160,10 +160,10 @@ class _Reader:
     def _edits(self, edits: list[TextCall], output: Place | None) -> Iterator[Exchange]:
         """A complaint names the files in which an edit did not apply."""
         complaint = output.block.text if output else ""
-        paths = list(dict.fromkeys(call.arguments["path"] for call in edits))
-        blamed = [path for path in paths if path in complaint] or paths
-        for path in paths:
-            yield self.exchange("edit", {"path": path}, None, output if path in blamed else None)
+        is_vague = not any(call.arguments["path"] in complaint for call in edits)
+        for call in edits:
+            is_blamed = is_vague or call.arguments["path"] in complaint
+            yield self.exchange(call.tool, call.arguments, None, output if is_blamed else None)
 
     def _results_in(self, output: str) -> int:
         lines = [line.strip()[: manner.SHORT] for line in output.split("\n", 5000)[:5000]]

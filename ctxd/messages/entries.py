@@ -14,7 +14,7 @@ from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.base import ANNOTATION, field, locate, malformed
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Origin, Role
-from ctxd.messages.origin import infer_origin, is_reminder, relayed_words
+from ctxd.messages.origin.words import is_reminder, origin_of, passed_on, relayed_words
 
 _HOST_ORIGINS = (Origin.USER, Origin.INJECTED, Origin.TOOL)
 
@@ -145,19 +145,21 @@ def _attributed(message: Message, annotated: Json | None) -> Message:
 
 
 def _with_origin(block: Block, message: Message, annotation: Json) -> Block:
-    ephemeral = bool(annotation.get("ephemeral"))
+    """From the block alone. A history settles it by what came before, unless it is stated."""
+    ephemeral, stated = bool(annotation.get("ephemeral")), annotation.get("origin")
     if block.kind is Kind.TOOL_RESULT:
         origin, words = Origin.TOOL, relayed_words(block.text)
     elif message.role is not Role.USER:
-        origin, words = Origin.INJECTED, ""
+        origin, words = Origin.INJECTED, passed_on(block.text)
     elif block.kind is Kind.TEXT:
-        origin, words = infer_origin(block.text)
-        ephemeral = bool(annotation.get("ephemeral", is_reminder(block.text)))
+        origin, words = origin_of(block.text)
+        is_note = stated != Origin.USER and not words and is_reminder(block.text)
+        ephemeral = bool(annotation.get("ephemeral", is_note))
     else:
         origin, words = Origin.USER, ""
-    if stated := annotation.get("origin") or (ephemeral and Origin.INJECTED):
+    if stated := stated or (ephemeral and Origin.INJECTED):
         if stated not in _HOST_ORIGINS:
             raise malformed(f'"ctxd.origin" must be one of {", ".join(_HOST_ORIGINS)}')
         origin = Origin(stated)
         words = block.text.strip() if origin is Origin.USER and not block.media else ""
-    return replace(block, origin=origin, words=words, ephemeral=ephemeral)
+    return replace(block, origin=origin, words=words, ephemeral=ephemeral, stated=bool(stated))

@@ -19,6 +19,8 @@ _STEP = 1 << 18
 _SURROGATES = re.compile(
     rb"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..|\xed[\xa0-\xbf].)", re.DOTALL
 )
+# Models put line breaks into strings.
+_LENIENT = json.JSONDecoder(strict=False)
 
 
 def loads(data: bytes | str) -> Any:
@@ -32,6 +34,23 @@ def loads(data: bytes | str) -> Any:
         raise too_deep() from None
     except ValueError as error:
         raise InvalidArgument("MALFORMED_JSON", f"Not valid JSON: {error}.") from None
+
+
+def parsed(text: str) -> Any:
+    """The value of text that may or may not be JSON, or None."""
+    try:
+        return loads(text)
+    except InvalidArgument:
+        return None
+
+
+def parsed_from(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins at `start` and where it ends, or None and `start`."""
+    try:
+        value, length = _LENIENT.raw_decode(text[start : start + _STEP])
+    except (ValueError, RecursionError):
+        return None, start
+    return value, start + length
 
 
 def refuse_constant(name: str) -> None:

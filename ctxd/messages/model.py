@@ -89,6 +89,8 @@ class Block(Struct, frozen=True, gc=False):
     withdraws: bool = False
     # Whether the provider needs it back unchanged, with its signature, in every later turn.
     sealed: bool = False
+    # Whether the host has stated its origin, which is otherwise inferred.
+    stated: bool = False
 
     @property
     def closes(self) -> str:

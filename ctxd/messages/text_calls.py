@@ -58,6 +58,9 @@ _JSON_START = re.compile(r"\s*+(?:```\w*\s*+)?(?=[\[{])")
 _PYTHON_NAME = re.compile(r"'name': '([\w.-]+)'")
 _NAME_KEYS = ("name", "tool", "tool_name", "action", "function", "command")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "action_input", "tool_input", "input")
+_NESTING = ("file", "files", *_ARGUMENT_KEYS)
+# Parameters that hold a file's text, in which white space counts.
+_VERBATIM = re.compile(r"content|text|str|diff|search|replace|old|new")
 _SHELL = re.compile(r"(?:\w*_)?(?:bash|sh|shell|zsh|console|powershell|cmd|terminal)(?:_\w*)?")
 _RUNNABLE = frozenset(("python", "py", "ipython", "tool_code", "sql", "javascript", "js"))
 # Elements that hold the model's own prose, and those that hold calls.
@@ -94,8 +97,8 @@ def _fence(text: str, start: re.Match[str]) -> _Found:
     body, end = _until(text, start.end() - 1, f"\n{start['fence']}")
     language, body = start["language"].strip().lower(), body.strip()
     if re.search(r"^<{5,9} SEARCH", body, re.MULTILINE):
-        named_inside = [] if body.startswith("<") else _edit_of(body.partition("\n")[0])
-        return named_inside or _edit_of(_line_before(text, start.start())), end
+        named_inside = [] if body.startswith("<") else _edit_of(*body.split("\n", 1))
+        return named_inside or _edit_of(_line_before(text, start.start()), body), end
     if _SHELL.fullmatch(language) or not language:
         form = Form.CALL if "_" in language else Form.FENCE
         return _json_calls(_leading_json(body)[0], Form.FENCE) or [
@@ -177,7 +180,8 @@ def _bare_json(text: str, start: re.Match[str]) -> _Found:
 
 
 def _bare_edit(text: str, start: re.Match[str]) -> _Found:
-    return _edit_of(_line_before(text, start.start())), _until(text, start.end(), " REPLACE")[1]
+    _, end = _until(text, start.end(), "> REPLACE")
+    return _edit_of(_line_before(text, start.start()), text[start.start() : end]), end
 
 
 _READERS: dict[str, Callable[[str, re.Match[str]], _Found]] = {
@@ -201,10 +205,10 @@ def _line_before(text: str, at: int) -> str:
     return text[max(0, at - 500) : at].rstrip().rpartition("\n")[2]
 
 
-def _edit_of(line: str) -> list[TextCall]:
+def _edit_of(line: str, diff: str) -> list[TextCall]:
     path = line.strip("`*#: \r")
     is_path = re.fullmatch(r"[\w./\\@+~-]+", path)
-    return [TextCall("edit", {"path": path}, Form.EDIT)] if is_path else []
+    return [TextCall("edit", {"path": path, "diff": diff}, Form.EDIT)] if is_path else []
 
 
 def _parameters(body: str, depth: int = 0) -> Json:
@@ -213,12 +217,14 @@ def _parameters(body: str, depth: int = 0) -> Json:
     at = 0
     while tag := _PARAMETER.match(body, at):
         text, at = _until(body, tag.end(), f"</{tag['named'] or tag['tag']}>")
-        name, text = tag["name"] or tag["tag"], text.strip()
-        value: Any = text
-        if depth < 3 and name in ("args", "file", "files", *_ARGUMENT_KEYS):
-            value = _parameters(text, depth + 1) or text
-        if value is text and text[:1] in "[{0123456789" and name != "content":
-            value = jsonio.parsed(text) or text
+        name = tag["name"] or tag["tag"]
+        value: Any = text.strip()
+        if _VERBATIM.search(name):
+            value = text.removeprefix("\n").removesuffix("\n")
+        elif depth < 3 and name in _NESTING and (inner := _parameters(text, depth + 1)):
+            value = inner
+        elif value.startswith(("[", "{")) or (value.isdigit() and "path" not in name):
+            value = jsonio.parsed(value) or value
         found.setdefault(name, []).append(value)
     return {name: values[0] if len(values) == 1 else values for name, values in found.items()}
 

@@ -7,10 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from ctxd.errors import InvalidArgument
-from ctxd.fitting.exchanges import Exchange, arguments_of
+from ctxd.fitting.exchanges import Exchange
 from ctxd.messages import jsonio
 from ctxd.messages.model import Block, Kind
 from ctxd.messages.quoting import one_line
+from ctxd.messages.text_calls import arguments_of
 
 PREVIEW_CHARACTERS = 800
 READ_TOOL = "context_read"

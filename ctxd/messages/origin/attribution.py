@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from ctxd.messages.model import Block, Entry, Kind, Message, Origin, Role
 from ctxd.messages.origin import manner
 from ctxd.messages.origin.habits import Habits, habit_of
-from ctxd.messages.origin.hosts import ANY_HOST
 from ctxd.messages.origin.questions import asks_user
 from ctxd.messages.origin.verdicts import reports_failure
 from ctxd.messages.origin.words import (
@@ -62,7 +61,7 @@ class _Step:
     def __init__(self, habits: Habits, *, is_task: bool) -> None:
         self.habits = habits
         self._is_task = is_task
-        self._host, self._index, self._learns = ANY_HOST, 0, False
+        self._host, self._index, self._learns = habits.host, 0, False
         self._native: dict[str, Block] = {}
         self._model_texts: list[str] = []
         self._in_text: list[TextCall] | None = None
@@ -72,7 +71,7 @@ class _Step:
 
     def add(self, entry: Entry, index: int, *, learns: bool) -> Entry:
         message = entry.message
-        self._host, self._index, self._learns = self.habits.host_at(index), index, learns
+        self._index, self._learns = index, learns
         if message.from_model:
             self._add_model(message)
             return entry

@@ -12,19 +12,21 @@ from msgspec.structs import replace
 
 from ctxd.messages import jsonio
 from ctxd.messages.origin.conventions import Conventions
-from ctxd.messages.origin.hosts import ANY_HOST, Host, host_with
+from ctxd.messages.origin.hosts import Host, host_with
 
 _MOST_TEXTS = 500
 _MOST_SIGHTINGS = 2
-_MOST_DECLARATIONS = 16
-_NONE = Conventions()
 
 
 class Habits(Struct, frozen=True, omit_defaults=True):
+    # What the host declares.
+    conventions: Conventions = Conventions()
     # The first entries that showed each habit. A text is known by its hash.
     seen: dict[bytes, tuple[int, ...]] = {}
-    # What the host declared, and the first entry to which that applies.
-    declared: tuple[tuple[int, Conventions], ...] = ()
+
+    @property
+    def host(self) -> Host:
+        return host_with(self.conventions)
 
     def times(self, habit: bytes, before: int) -> int:
         """How often it was seen: never, once, or twice and more."""
@@ -37,23 +39,10 @@ class Habits(Struct, frozen=True, omit_defaults=True):
             return self
         return replace(self, seen=self.seen | {habit: (*earlier, index)})
 
-    def host_at(self, index: int) -> Host:
-        latest = (conventions for first, conventions in reversed(self.declared) if first <= index)
-        return host_with(conventions) if (conventions := next(latest, None)) else ANY_HOST
-
-    def declaring(self, conventions: Conventions, first: int) -> "Habits":
-        if conventions == (self.declared[-1][1] if self.declared else _NONE):
-            return self
-        earlier = [each for each in self.declared if each[0] < first][: _MOST_DECLARATIONS - 1]
-        return replace(self, declared=(*earlier, (first, conventions)))
-
     def until(self, length: int) -> "Habits":
         """As they were when the history had so many entries."""
         seen = {habit: at[: bisect_left(at, length)] for habit, at in self.seen.items()}
-        return Habits(
-            {habit: at for habit, at in seen.items() if at},
-            tuple(each for each in self.declared if each[0] <= length),
-        )
+        return Habits(self.conventions, {habit: at for habit, at in seen.items() if at})
 
 
 def habit_of(kind: str, text: str) -> bytes:

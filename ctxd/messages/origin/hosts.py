@@ -244,4 +244,4 @@ def host_with(declared: Conventions) -> Host:
     return Host(declared)
 
 
-ANY_HOST = Host(Conventions())
+ANY_HOST = host_with(Conventions())

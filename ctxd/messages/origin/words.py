@@ -78,6 +78,15 @@ def is_reminder(text: str) -> bool:
     return bool(_REMINDER.match(text)) and not typed_words(text, ANY_HOST)
 
 
+def passed_on(note: str) -> str:
+    """The user's words in a system message, which some hosts use for a message typed in mid-turn."""
+    if len(note) > _LONGEST_PARSED:
+        return ""
+    tag, inside = sole_element(note.strip()) or ("", note.strip())
+    is_relay = _REMINDER.match(note) or inside.startswith("The user sent ")
+    return _together(*_in_notes([(tag, inside)], ANY_HOST)) if is_relay else ""
+
+
 def is_host_output(text: str) -> bool:
     """Whether it is the output of a command that the user ran in the host."""
     return bool(_OUTPUT_TAG.match(text)) and text.endswith(("-stdout>", "-stderr>"))
