@@ -1,12 +1,15 @@
 """How a host marks who said what, and the patterns that match those marks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import astuple
 
+from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_CONVENTION_LENGTH, MAX_CONVENTIONS
 
 WORDS = "{words}"
@@ -16,7 +19,7 @@ _Wrapper = Annotated[str, Meta(pattern=r"(?s)^\s*[^\s*].*\{words\}", max_length=
 _Texts = Annotated[tuple[_Text, ...], Meta(max_length=MAX_CONVENTIONS)]
 
 
-class Conventions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
     """In each text, `*` stands for any part of a line, and a space for any white space or none."""
 
     # Tools whose result is the user's answer.
@@ -37,9 +40,22 @@ class Conventions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     agent_names: _Texts = ()
 
 
-def joined(several: Iterable[Conventions]) -> Conventions:
+def checked(lists: Mapping[str, Sequence[str]]) -> Conventions:
+    try:
+        return convert(lists, Conventions)
+    except ValidationError as error:
+        place = str(error).rpartition("`$")[2].strip("`")
+        problem = (
+            f"conventions{place} is not valid. A list takes {MAX_CONVENTIONS} texts of up to"
+            f' {MAX_CONVENTION_LENGTH} characters, none blank; a wrapper has an opening and "{WORDS}".'
+        )
+        raise InvalidArgument("INVALID_CONVENTIONS", problem) from None
+
+
+@lru_cache(maxsize=64)
+def joined(*several: Conventions) -> Conventions:
     columns = zip(*map(astuple, several), strict=True)
-    return Conventions(*(tuple(dict.fromkeys(sum(column, ()))) for column in columns))
+    return Conventions(*(tuple(dict.fromkeys(chain(*column))) for column in columns))
 
 
 def pattern_of(text: str) -> str:

@@ -234,7 +234,7 @@ class Host(Marks):
     """The known conventions together with those that a host declares."""
 
     def __init__(self, declared: Conventions) -> None:
-        super().__init__(joined([declared, *HOSTS.values()]))
+        super().__init__(joined(declared, *HOSTS.values()))
         # What a host says of itself needs no second sign.
         self.declared = Marks(declared)
 
