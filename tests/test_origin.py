@@ -175,6 +175,14 @@ def test_people_repeat_themselves_too():
     assert words_in([m for text in said for m in (*bash(), user(text))]) == said
 
 
+@pytest.mark.parametrize(
+    "said", ["<depot_report>\n<bins>4</bins>\n</depot_report>", "```python\nx = 1\n```", FENCE]
+)
+def test_a_chat_about_code_stays_a_chat(said):
+    replies = ["shorter", "und jetzt auf Deutsch", f"das kommt dabei heraus\n{LONG_LOG}"] * 2
+    assert words_in([m for text in replies for m in turn(said, text)]) == replies
+
+
 def test_names_are_read_by_how_the_tasks_author_is_named():
     replies = [*turn("Hm.", "From Ada.", name="Ada"), *turn("Hm.", LONG_LOG, name="Bo")]
     assert words_in(replies, user("Go.", name="human")) == []

@@ -18,7 +18,7 @@ _MOST_TRIES = 300
 class Form(Enum):
     # Syntax that is only written for a program.
     CALL = auto()
-    # A block of code, which the host may run or a person may only read.
+    # A block of code or data, which the host may run or a person may only read.
     FENCE = auto()
     # An edit that the host applies without a word, unless it fails.
     EDIT = auto()
@@ -67,7 +67,11 @@ _RUNNABLE = frozenset(("python", "py", "ipython", "tool_code", "sql", "javascrip
 _PROSE_TAGS = frozenset(("think", "thinking", "thought", "reasoning", "scratchpad", "analysis"))
 _CALL_TAG = re.compile(r"(?:tool|function)[-_]?(?:call|use)?s?|action|use_tool")
 _RUNNING_TAG = re.compile(r"(?:execute|run)(?:[-_]\w+)?|bash|shell|cmd|command|terminal|python")
-_ONE_WORD_TOOLS = frozenset("read write edit view create search grep glob ls fetch browse".split())
+# A tool's name has a verb. Without one, an element is likelier to be data that was asked for.
+_VERBS = frozenset(
+    "read write edit view create search grep glob ls fetch browse browser list get run execute apply"
+    " replace insert delete find open ask attempt respond use access update call query".split()
+)
 
 
 def arguments_of(call: Block) -> Json:
@@ -122,9 +126,11 @@ def _function(text: str, start: re.Match[str]) -> _Found:
 
 def _element(text: str, start: re.Match[str]) -> _Found:
     tag, attributes = start["tag"], dict(_ATTRIBUTE.findall(start["attributes"]))
-    is_compound = "_" in tag or tag in _ONE_WORD_TOOLS
+    has_verb = not _VERBS.isdisjoint(tag.lower().replace("-", "_").split("_"))
+    is_compound = has_verb or "_" in tag
+    form = Form.CALL if has_verb or _RUNNING_TAG.fullmatch(tag) else Form.FENCE
     if start[0].endswith("/>"):
-        return [TextCall(tag, attributes)] * bool(is_compound and attributes), start.end()
+        return [TextCall(tag, attributes, form)] * bool(is_compound and attributes), start.end()
     body, end = _until(text, start.end(), f"</{tag}>")
     closed = end > start.end() + len(body)
     if tag in _PROSE_TAGS:
@@ -137,12 +143,12 @@ def _element(text: str, start: re.Match[str]) -> _Found:
         return ([TextCall(tag, {"input": body.strip()})], end) if is_plain else ([], start.end())
     parameters = _parameters(body)
     if parameters and (is_compound or _RUNNING_TAG.fullmatch(tag)):
-        return [TextCall(tag, attributes | parameters)], end
+        return [TextCall(tag, attributes | parameters, form)], end
     if closed and _RUNNING_TAG.fullmatch(tag):
         key = "code" if re.search("python|browse|code", tag) else "command"
         return [TextCall(tag, {key: body.strip()})], end
     if closed and is_compound and attributes:
-        return [TextCall(tag, attributes | {"content": body})], end
+        return [TextCall(tag, attributes | {"content": body}, form)], end
     if closed and (is_compound or tag == "code") and not text[end : end + 100].strip():
         return [TextCall(tag, {"input": body.strip()}, Form.FENCE)], end
     return [], start.end()

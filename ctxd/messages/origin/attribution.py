@@ -216,22 +216,22 @@ class _Step:
         """A model also shows code to people, so the answer must look like a program's."""
         speaks, label = manner.addresses_someone(text), manner.label_of(text)
         habit = habit_of("label", label)
-        is_usual = bool(label) and self._times(habit) > 0
+        times = self._times(habit) if label else 0
         if self._is_output_opening(text) or manner.names_output(text):
-            is_output = is_usual or not speaks
-        elif speaks or not call.is_last or call.form is Form.EDIT:
+            if is_output := times > 0 or not speaks:
+                self._note(habit)
+            return is_output
+        if speaks or not call.is_last or call.form is Form.EDIT:
             return False
-        elif label and not manner.is_prose(text):
+        if manner.is_prose(text):
+            return times > 1
+        if label:
             self._note(habit)
-            return is_usual or len(text) > manner.SHORT
-        elif manner.is_prose(text):
-            return self._times(habit) > 1
-        else:
-            self._note(_BARE)
-            return self._times(_BARE) > 1 or len(text) > manner.SHORT
-        if is_output:
-            self._note(habit)
-        return is_output
+            return times > 1 or (len(text) > manner.SHORT and not label[0].isalpha())
+        if call.tool or (manner.has_prose_end(text) and self._times(_BARE) < 2):
+            return False
+        self._note(_BARE)
+        return self._times(_BARE) > 1 or len(text) > manner.SHORT
 
     def _follows_prose(self, text: str) -> bool:
         """No call was read, but its syntax may be unknown. A user may open like a tool, though."""

@@ -46,6 +46,7 @@ HOSTS = {
             "The user sent a new message while you were working: {words} This is how Claude Code",
             "The user sent a new message while you were working: {words} IMPORTANT: After complet",
             "User has answered your question*: {words} . You can now continue with the user's",
+            "Your questions have been answered: {words} . You can now continue with",
             "<command-args>{words}</command-args>",
         ),
         failure_openings=("<tool_use_error>",),
@@ -134,7 +135,7 @@ HOSTS = {
         output_openings=("Call id: * Observation:", "Call id:*", "[OUTPUT OF STEP *]"),
     ),
     "SWE-agent and mini-swe-agent": Conventions(
-        output_openings=("OBSERVATION:", "<returncode>", "The last command <command>"),
+        output_openings=("OBSERVATION:", "<returncode>", "The last command <command>", "Your command ran successfully and did not produce any output"),
         injected_openings=("Please always provide EXACTLY ONE action",),
         failure_openings=(
             "No replacement was performed",

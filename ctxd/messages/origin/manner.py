@@ -1,6 +1,7 @@
 """Whether a text reads as a person's or as a program's. These are the last signs to be weighed."""
 
 import re
+from collections.abc import Iterator
 
 # People's messages are seldom longer without a paste in them.
 SHORT = 2000
@@ -15,7 +16,7 @@ _ADDRESSING = re.compile(
 )
 _LABEL = re.compile(
     r"<[A-Za-z][\w-]{0,40}(?=[ >])|\[[A-Za-z_]{2,30}|\{\s*\"\w{1,30}\"|```\w{0,20}|[-=#*>$]{1,8} \w{2,20}"
-    r"|[^\W\d][^\n:]{1,80}:(?=\s)"
+    r"|[^\W\d][^\n:]{1,80}:(?!\S)"
 )
 _NAMES_OUTPUT = re.compile(
     r"(?i)result|output|observ|std(?:out|err)|exit|return|respon|tool|command|execut"
@@ -33,8 +34,15 @@ def is_prose(text: str) -> bool:
 
 def addresses_someone(text: str) -> bool:
     """Whether it opens or ends as a request, as a message with a paste in it does."""
-    ends = {text[:SHORT].partition("\n")[0], text[-SHORT:].rpartition("\n")[2]}
-    return any(_ADDRESSING.search(line) and is_prose(line) for line in ends)
+    return any(_ADDRESSING.search(line) for line in _prose_ends(text))
+
+
+def has_prose_end(text: str) -> bool:
+    return any(len(line.split()) > 1 or not line.isascii() for line in _prose_ends(text))
+
+
+def _prose_ends(text: str) -> Iterator[str]:
+    return filter(is_prose, (text[:SHORT].partition("\n")[0], text[-SHORT:].rpartition("\n")[2]))
 
 
 def label_of(text: str) -> str:

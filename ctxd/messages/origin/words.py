@@ -128,8 +128,9 @@ def is_decision(output: str) -> bool:
 
 def is_bare_header(text: str, host: Host) -> bool:
     """Whether the text only announces the output that the next block holds."""
-    header = host.output.match(text)
-    return header.end() == len(text) if header else text.endswith(":") and "\n" not in text
+    if header := host.output.match(text):
+        return header.end() == len(text) and not text[-1].isalnum()
+    return text.endswith(":") and "\n" not in text
 
 
 def without_header(output: str, host: Host) -> str:
