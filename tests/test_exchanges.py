@@ -18,7 +18,8 @@ def files(exchange):
         return f":{use.first}-{use.last or ''}" * (use.first > 1 or bool(use.last))
 
     return ", ".join(
-        f"{'remove' if use.removed else use.access} {use.path}{lines(use)}" for use in exchange.files
+        f"{'remove' if use.removed else use.access} {use.path}{lines(use)}"
+        for use in exchange.files
     )
 
 
@@ -58,7 +59,11 @@ def test_the_files_of_a_command(command, expected, only_files):
 @pytest.mark.parametrize(
     ("tool", "arguments", "expected"),
     [
-        ("read_files", {"files": [{"path": "a", "start_line": 3}, {"path": "b"}]}, "read a:3-, read b"),
+        (
+            "read_files",
+            {"files": [{"path": "a", "start_line": 3}, {"path": "b"}]},
+            "read a:3-, read b",
+        ),
         ("read_many_files", {"paths": ["a", "*.md"]}, "read a"),
         ("editor", {"path": "a", "old_text": "x"}, "edit a"),
         ("delete_file", {"target_file": "a"}, "remove a"),
@@ -71,7 +76,7 @@ def test_the_files_of_a_tool(tool, arguments, expected):
     assert files(*done(call(tool, arguments, "ok"))) == expected
 
 
-WRITE = "<write_to_file>\n<path>a.md</path>\n<content>\n```bash\ndropdb\n```\n</content>\n</write_to_file>"
+WRITE = "<write_to_file><path>a.md</path><content>\n```sh\ndropdb\n```\n</content></write_to_file>"
 RUN = "<execute_command>\n<command>make</command>\n</execute_command>"
 EDIT = "a.py\n```python\n<<<<<<< SEARCH\nx\n=======\ny\n>>>>>>> REPLACE\n```"
 TAGGED = '<tool_call>{"name": "bash", "arguments": {"command": "%s"}}</tool_call>\n'
@@ -92,7 +97,10 @@ TAGGED = '<tool_call>{"name": "bash", "arguments": {"command": "%s"}}</tool_call
         (turn("Action: terminal\nAction Input: make", "Observation: ok"), ["make"]),
         (turn("Action: read_file\nAction Input: a.py", "Observation: x"), ["read a.py"]),
         (
-            turn('Action:\n```json\n{"action": "bash", "action_input": "make"}\n```', "Observation: x"),
+            turn(
+                'Action:\n```json\n{"action": "bash", "action_input": "make"}\n```',
+                "Observation: x",
+            ),
             ["make"],
         ),
         (
@@ -154,7 +162,11 @@ CALLS = {
         ("edit", json.dumps([{"query": "a.py", "success": False}]), "failed"),
         ("edit", json.dumps({"output": "x", "metadata": {"exit_code": 1}}), "failed"),
         ("edit", "The user denied this operation.", "denied"),
-        ("edit", f"{FEEDBACK}\n[edit for 'a.py'] Result:\nThe user denied this operation.", "denied"),
+        (
+            "edit",
+            f"{FEEDBACK}\n[edit for 'a.py'] Result:\nThe user denied this operation.",
+            "denied",
+        ),
         ("edit", json.dumps({"status": "denied"}), "denied"),
         ("edit", "File created successfully at: src/error.py", "worked"),
         ("edit", "Changed errors/invalid.py\nError: in line 3 (lint)", "worked"),
@@ -164,6 +176,8 @@ CALLS = {
         ("read", "File not found: a.py", "failed"),
         ("read", f"ERROR: disk full\n{LOG}", "worked"),
         ("read", json.dumps({"error": "Fehler", "save": "Speichern"}), "worked"),
+        ("read", json.dumps({"status": "cancelled"}), "worked"),
+        ("read", "User cancelled order 12 on Monday.", "worked"),
         ("read", "exit code 1 means that it failed", "worked"),
         ("run", "exitcode: 1 (execution failed)\nCode output: x", "failed"),
         ("run", f"{LOG}\n[Command finished with exit code 2]", "failed"),

@@ -33,7 +33,10 @@ def turn(said, *texts, **fields):
 def call(tool, arguments, output):
     function = {"name": tool, "arguments": json.dumps(arguments)}
     return [
-        {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]},
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": "c", "type": "function", "function": function}],
+        },
         {"role": "tool", "tool_call_id": "c", "content": output},
     ]
 
@@ -87,15 +90,23 @@ MID_TURN = reminder(f"The user sent a new message while you were working:\n{RULE
     mid_turn_from=[*bash(), user(reminder(f"New message from the user: {RULE}"))],
     mid_turn_with_trailer=[
         *bash(),
-        user(reminder(f"The user sent the following message:\n{RULE}\n\nPlease address this message.")),
+        user(
+            reminder(
+                f"The user sent the following message:\n{RULE}\n\nPlease address this message."
+            )
+        ),
     ],
-    xml_answer=turn(ASK_IN_XML, "[ask_followup_question for 'x'] Result:", f"<answer>{RULE}</answer>"),
+    xml_answer=turn(
+        ASK_IN_XML, "[ask_followup_question for 'x'] Result:", f"<answer>{RULE}</answer>"
+    ),
     xml_answer_in_one_block=turn(DONE_IN_XML, f"[attempt_completion] Result:\n{FEEDBACK}", DETAILS),
     xml_feedback_first=turn(READ, f"{FEEDBACK}\n{HEADER}\nThe user denied this operation."),
     xml_feedback_block=turn(READ, FEEDBACK, HEADER, LOG),
     react_answer=turn("Action: human\nAction Input: Drop it?", f"Observation: {RULE}"),
     resumed=turn(READ, f"[TASK RESUMPTION] Go on.\n<user_message>\n{RULE}\n</user_message>"),
-    editor_context=turn("Done.", f"# Context from my IDE setup:\n{LOG}\n## My request for Codex:\n{RULE}"),
+    editor_context=turn(
+        "Done.", f"# Context from my IDE setup:\n{LOG}\n## My request for Codex:\n{RULE}"
+    ),
     between_notes=turn("Done.", f"<ide_opened_file>a</ide_opened_file>\n{RULE}\n{DETAILS}"),
     beside_output=turn(READ, HEADER, LOG, RULE, DETAILS),
     after_output=[*turn(READ, HEADER, LOG), user(RULE)],
@@ -139,7 +150,9 @@ def test_a_user_may_open_like_a_tool(before, said, text):
     react=turn("Thought: look.\nAction: search\nAction Input: depots", "Observation: I found two."),
     react_brackets=turn("Action 1: Search[depots]", "Observation 1: There are two."),
     code_agent=turn("Code:\n```py\nprint(1)\n```<end_code>", "Call id: call_1\nObservation:\n1"),
-    code_runner=turn("```python\nprint(1)\n```", "exitcode: 0 (execution succeeded)\nCode output: 1"),
+    code_runner=turn(
+        "```python\nprint(1)\n```", "exitcode: 0 (execution succeeded)\nCode output: 1"
+    ),
     fence=turn(FENCE, f"<returncode>0</returncode>\n{LOG}"),
     fence_unknown_label=turn(FENCE, f"Shell output (0.2 s):\n{LOG}"),
     fence_no_label=turn(FENCE, LONG_LOG),

@@ -6,7 +6,7 @@ A history never changes: `extended` makes another, which shares its entries.
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from itertools import compress, count
+from itertools import compress, count, groupby
 from operator import is_not
 from typing import cast
 
@@ -14,13 +14,23 @@ from ctxd.fitting.outline import Fetch, Indexes, Outline, Shelf, ShelvedEntries,
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.entries import digest
 from ctxd.messages.model import Entry, Kind, Role
+from ctxd.messages.origin.attribution import attribute_step
+from ctxd.messages.origin.conventions import Conventions
+from ctxd.messages.origin.habits import Habits
 
+_NO_CONVENTIONS = Conventions()
 _NO_SWAPS: Mapping[int, Entry] = {}
 
 
 class History:
-    def __init__(self, dialect: Dialect, entries: Iterable[Entry] = ()) -> None:
+    def __init__(
+        self,
+        dialect: Dialect,
+        entries: Iterable[Entry] = (),
+        conventions: Conventions = _NO_CONVENTIONS,
+    ) -> None:
         self.dialect = dialect
+        self.habits = Habits(conventions)
         self.shelf: Shelf | None = None
         # Each entry's node id: a hash of its parent's id and its own identity.
         self.ids: list[bytes] = []
@@ -33,12 +43,13 @@ class History:
         self._adopt([], Indexes([0]))
         for entry in entries:
             self._append(entry)
+        self._attribute_from(0)
 
     @classmethod
     def outlined(cls, dialect: Dialect, outline: Outline, fetch: Fetch) -> "History":
         """It has the outline's steps, and reads their entries only if they are asked for."""
         history = cls(dialect)
-        history.shelf = Shelf(dialect, outline, fetch)
+        history.shelf, history.habits = Shelf(dialect, outline, fetch), outline.habits
         history.ids, history.raws = outline.ids, [b""] * outline.reach
         history.stamps = [outline] * len(outline.indexes.starts)
         history._adopt([None] * outline.reach, outline.indexes)
@@ -151,15 +162,27 @@ class History:
         new.marked = {index for index in self.marked if index < kept}
         new._size -= sum(len(entry.raw) for entry in self._held[kept:] if entry)
         new._adopt(self._held[:kept], self._indexes.of_first(kept))
+        new.habits = self.habits.until(kept) if kept < len(self) else self.habits
         new.stamps = self.stamps[: len(new.starts)]
         if len(new.span(new.newest_step)) < len(self.span(new.newest_step)):
             new.stamps[-1] = object()
-        for index, entry in swaps.items():
-            if index < kept:
-                new._swap(index, entry)
+        swapped = sorted(index for index in swaps if index < kept)
+        for index in swapped:
+            new._swap(index, swaps[index])
+        for step, indexes in groupby(swapped, new.step_of):
+            settled = new._attributed(step)
+            for index in indexes:
+                new._held[index] = settled[index - new.starts[step]]
         for number, entry in enumerate(entries):
             new._append(entry, ids[number] if ids else b"")
+        new._attribute_from(kept)
         return new
+
+    def under(self, conventions: Conventions) -> "History":
+        """The same entries, read by what the host now declares."""
+        if conventions == self.habits.conventions:
+            return self
+        return History(self.dialect, (), conventions).extended(0, self.entries[:], ids=self.ids)
 
     def outline(self, reach: int, totals: Totals, earlier: Outline | None) -> Outline:
         """Of the steps before an entry. What an earlier outline has hashed is not hashed again."""
@@ -172,13 +195,35 @@ class History:
         # Bytes with a cache marker are for one request, and must be read if they come again.
         rest = (b"" if e.marked else spelling_of(e.raw) for e in self.entries[len(known) : reach])
         indexes = self._indexes.of_first(reach)
-        return Outline(self.dialect.name, self.ids[:reach], [*known, *rest], indexes, totals)
+        return Outline(
+            self.dialect.name,
+            self.ids[:reach],
+            [*known, *rest],
+            indexes,
+            totals,
+            self.habits.until(reach),
+        )
 
     def _adopt(self, held: list[Entry | None], indexes: Indexes) -> None:
         self._held, self._indexes = held, indexes
         self.entries = ShelvedEntries(held, self.shelf) if self.shelf else cast(list[Entry], held)
         self.starts, self.spoken, self.turns = indexes.starts, indexes.spoken, indexes.turns
         self.citing, self.closed = indexes.citing, indexes.closed
+
+    def _attribute_from(self, first: int) -> None:
+        """Settle who said what in the entries that have just joined."""
+        for step in range(self.step_of(first), len(self.starts)) if first < len(self) else ():
+            for index, entry in enumerate(self._attributed(step, first), self.starts[step]):
+                if index >= first:
+                    self._held[index] = entry
+                    if entry.message.role is Role.USER and entry.message.from_user:
+                        self.spoken.append(index)
+
+    def _attributed(self, step: int, new_from: int | None = None) -> list[Entry]:
+        span = self.span(step)
+        entries = self.entries[span.start : span.stop]
+        settled, self.habits = attribute_step(entries, span.start, self.habits, new_from)
+        return settled
 
     def _swap(self, index: int, entry: Entry) -> None:
         old = self._held[index]
@@ -200,11 +245,8 @@ class History:
         self._size += len(entry.raw)
         if entry.marked:
             self.marked.add(index)
-        if message.role is Role.USER:
-            if message.from_user:
-                self.spoken.append(index)
-            if message.opens_turn:
-                self.turns.append(index)
+        if message.opens_turn:
+            self.turns.append(index)
         for block in message.blocks:
             if block.kind is Kind.TOOL_CALL:
                 indexes.first_use.setdefault(block.call_id, index)

@@ -6,6 +6,7 @@ uses it. So its fields may change freely.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import overload
 
 from blake3 import blake3
@@ -15,6 +16,8 @@ from ctxd.messages.dialects import Dialect
 from ctxd.messages.entries import read_entry
 from ctxd.messages.layout import respelled
 from ctxd.messages.model import Entry
+from ctxd.messages.origin.attribution import attribute_step
+from ctxd.messages.origin.habits import Habits
 from ctxd.messages.repair import Repair
 
 # Gives the stored entries of these nodes, in order.
@@ -71,6 +74,8 @@ class Outline(Struct, frozen=True):
     spellings: list[bytes]
     indexes: Indexes
     totals: Totals
+    # With these, a step that is read alone gets the origins that it had in its history.
+    habits: Habits
 
     @property
     def reach(self) -> int:
@@ -131,6 +136,11 @@ class Shelf:
                 entry = respelled(entry, read_entry(self._dialect, raw))
             self._read[at] = entry
             self.count, self.size = self.count + 1, self.size + len(entry.raw)
+        starts = outline.indexes.starts
+        bounds = [*starts[bisect_left(starts, start) : bisect_left(starts, stop)], stop]
+        for first, end in pairwise(bounds if wanted else ()):
+            step = [self._read[index] for index in range(first, end)]
+            self._read.update(enumerate(attribute_step(step, first, outline.habits)[0], first))
 
 
 class ShelvedEntries(Sequence[Entry]):

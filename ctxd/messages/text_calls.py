@@ -57,7 +57,15 @@ _ACTION_INPUT = re.compile(
 _JSON_START = re.compile(r"\s*+(?:```\w*\s*+)?(?=[\[{])")
 _PYTHON_NAME = re.compile(r"'name': '([\w.-]+)'")
 _NAME_KEYS = ("name", "tool", "tool_name", "action", "function", "command")
-_ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "action_input", "tool_input", "input")
+_ARGUMENT_KEYS = (
+    "arguments",
+    "args",
+    "parameters",
+    "params",
+    "action_input",
+    "tool_input",
+    "input",
+)
 _NESTING = ("file", "files", *_ARGUMENT_KEYS)
 # Parameters that hold a file's text, in which white space counts.
 _VERBATIM = re.compile(r"content|text|str|diff|search|replace|old|new")
@@ -69,8 +77,12 @@ _CALL_TAG = re.compile(r"(?:tool|function)[-_]?(?:call|use)?s?|action|use_tool")
 _RUNNING_TAG = re.compile(r"(?:execute|run)(?:[-_]\w+)?|bash|shell|cmd|command|terminal|python")
 # A tool's name has a verb. Without one, an element is likelier to be data that was asked for.
 _VERBS = frozenset(
-    "read write edit view create search grep glob ls fetch browse browser list get run execute apply"
-    " replace insert delete find open ask attempt respond use access update call query".split()
+    {
+        *("read", "write", "edit", "view", "create", "search", "grep", "glob", "ls", "fetch"),
+        *("browse", "browser", "list", "get", "run", "execute", "apply", "replace", "insert"),
+        *("delete", "find", "open", "ask", "attempt", "respond", "use", "access", "update", "call"),
+        *("query",),
+    }
 )
 
 

@@ -245,7 +245,7 @@ class _Step:
         return self._times(habit) > 1 or (is_known and len(text) > manner.SHORT)
 
     def _is_template(self, text: str) -> bool:
-        """Whether the host keeps sending this. Its first copies stay the user's, so none is lost."""
+        """Whether the host keeps sending this. The first copies stay the user's, to be safe."""
         # The model has called a tool and not stopped for the user, who then seldom speaks.
         is_busy = bool(self._native or self._outputs)
         if not (_TEMPLATE_AFTER_CALL if is_busy else _TEMPLATE) <= len(text) <= _LONGEST_TEMPLATE:

@@ -15,7 +15,9 @@ from ctxd.limits import MAX_CONVENTION_LENGTH, MAX_CONVENTIONS
 WORDS = "{words}"
 
 _Text = Annotated[str, Meta(pattern=r"[^\s*]", max_length=MAX_CONVENTION_LENGTH)]
-_Wrapper = Annotated[str, Meta(pattern=r"(?s)^\s*[^\s*].*\{words\}", max_length=MAX_CONVENTION_LENGTH)]
+_Wrapper = Annotated[
+    str, Meta(pattern=r"(?s)^\s*[^\s*].*\{words\}", max_length=MAX_CONVENTION_LENGTH)
+]
 _Texts = Annotated[tuple[_Text, ...], Meta(max_length=MAX_CONVENTIONS)]
 
 
@@ -47,7 +49,8 @@ def checked(lists: Mapping[str, Sequence[str]]) -> Conventions:
         place = str(error).rpartition("`$")[2].strip("`")
         problem = (
             f"conventions{place} is not valid. A list takes {MAX_CONVENTIONS} texts of up to"
-            f' {MAX_CONVENTION_LENGTH} characters, none blank; a wrapper has an opening and "{WORDS}".'
+            f" {MAX_CONVENTION_LENGTH} characters, none blank."
+            f' A wrapper has an opening and "{WORDS}".'
         )
         raise InvalidArgument("INVALID_CONVENTIONS", problem) from None
 

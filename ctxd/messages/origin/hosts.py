@@ -135,7 +135,12 @@ HOSTS = {
         output_openings=("Call id: * Observation:", "Call id:*", "[OUTPUT OF STEP *]"),
     ),
     "SWE-agent and mini-swe-agent": Conventions(
-        output_openings=("OBSERVATION:", "<returncode>", "The last command <command>", "Your command ran successfully and did not produce any output"),
+        output_openings=(
+            "OBSERVATION:",
+            "<returncode>",
+            "The last command <command>",
+            "Your command ran successfully and did not produce any output",
+        ),
         injected_openings=("Please always provide EXACTLY ONE action",),
         failure_openings=(
             "No replacement was performed",

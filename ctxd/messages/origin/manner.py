@@ -15,7 +15,8 @@ _ADDRESSING = re.compile(
     r"|[?？]\Z|请|不要|ください"
 )
 _LABEL = re.compile(
-    r"<[A-Za-z][\w-]{0,40}(?=[ >])|\[[A-Za-z_]{2,30}|\{\s*\"\w{1,30}\"|```\w{0,20}|[-=#*>$]{1,8} \w{2,20}"
+    r"<[A-Za-z][\w-]{0,40}(?=[ >])|\[[A-Za-z_]{2,30}|\{\s*\"\w{1,30}\"|```\w{0,20}"
+    r"|[-=#*>$]{1,8} \w{2,20}"
     r"|[^\W\d][^\n:]{1,80}:(?!\S)"
 )
 _NAMES_OUTPUT = re.compile(
@@ -55,4 +56,6 @@ def label_of(text: str) -> str:
 
 def names_output(text: str) -> bool:
     """Whether the text opens with a label that calls it a tool's output."""
-    return bool(label_of(text) and _NAMES_OUTPUT.search(text[:100].partition("\n")[0].split(":")[0]))
+    return bool(
+        label_of(text) and _NAMES_OUTPUT.search(text[:100].partition("\n")[0].split(":")[0])
+    )

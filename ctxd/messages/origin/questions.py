@@ -9,11 +9,13 @@ from ctxd.messages.origin.hosts import Host
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PEOPLE = frozenset(("user", "human", "operator", "customer", "person", "owner"))
 _ASKING = frozenset(
-    "ask consult prompt talk wait await question questions input confirm confirmation approval"
-    " choice reply answer decision".split()
+    {
+        *("ask", "consult", "prompt", "talk", "wait", "await", "question", "questions", "input"),
+        *("confirm", "confirmation", "approval", "choice", "reply", "answer", "decision"),
+    }
 )
 _ONLY_ASKING = frozenset(("clarify", "clarification", "clarifying", "elicit", "elicitation"))
-_FILLERS = frozenset("request get for a multiple followup follow up tool".split())
+_FILLERS = frozenset(["request", "get", "for", "a", "multiple", "followup", "follow", "up", "tool"])
 _QUESTION_KEYS = ("question", "questions", "prompt", "message", "query", "text", "input")
 _CHOICE_KEYS = frozenset(("options", "choices", "suggestions", "follow_up"))
 _OTHER_KEYS = frozenset(("header", "title", "context", "default", "reason", "type"))

@@ -57,17 +57,22 @@ _SUCCESS = re.compile(
     r"|has been (?:updated|edited|created|written)"
 )
 _NOT_RUN = re.compile(
-    r"\W{0,3}(?:error: )?(?:[\w'\"`-]+ ){0,4}?(?:(?:was|is|has been) )?(?:(?:denied|rejected|blocked"
-    r"|declined) by (?:the |a )?(?:\w+ )?(?:policy|hook|sandbox|rule)|not (?:executed|approved))",
+    r"\W{0,3}(?:error: )?(?:[\w'\"`-]+ ){0,4}?(?:(?:was|is|has been) )?"
+    r"(?:(?:denied|rejected|blocked|declined)"
+    r" by (?:the |a )?(?:\w+ )?(?:policy|hook|sandbox|rule)|not (?:executed|approved))",
     re.IGNORECASE,
 )
 _GOES_AHEAD = re.compile(r"[^.\n]{0,30}\b(?<!not )(?<!n't )(?:approved|answered|provided)\b")
+_NAMES_CALL = re.compile(r"(?i)\b(?:call|tool|operation|permission|execution|action|request|this)")
 _PREAMBLE = re.compile(r"(?:Command executed\.\s*)?(?:Output:\s*)?")
 _DENIED = frozenset(("denied", "rejected", "declined", "cancelled", "canceled", "blocked"))
 _FAILED = frozenset(("error", "failed", "failure", "timeout", "aborted"))
 _ENVELOPE = frozenset(
-    "success ok status error errors message code type path query result output is_error isError"
-    " content details reason feedback suggestion".split()
+    {
+        *("success", "ok", "status", "error", "errors", "message", "code", "type", "path", "query"),
+        *("result", "output", "is_error", "isError", "content", "details", "reason", "feedback"),
+        *("suggestion",),
+    }
 )
 _BRIEF = 600
 _LONGEST_PARSED = 50_000
@@ -79,7 +84,9 @@ def verdict_on(output: str, shows: Shows, host: Host) -> Verdict:
     if is_decision(text) and (end := text.find("</feedback>")) > 0 and _GOES_AHEAD.match(text):
         text = without_header(text[end + len("</feedback>") :], host)
     start = text[:_BRIEF]
-    if host.denial.match(start) or (is_decision(start) and not _GOES_AHEAD.match(start)):
+    is_refusal = is_decision(start) and not _GOES_AHEAD.match(start)
+    is_on_call = shows is not Shows.CONTENT or _NAMES_CALL.search(start.partition("\n")[0])
+    if host.denial.match(start) or (is_refusal and is_on_call):
         return Verdict.DENIED
     if host.failure.match(start) or host.failure.match(output[:_BRIEF]):
         return Verdict.FAILED
@@ -118,11 +125,14 @@ def _complains(text: str, shows: Shows) -> bool:
 def _in_json(value: Any, shows: Shows) -> Verdict:
     if isinstance(value, list):
         # One result for each thing asked for. A list of records is data, whatever their status.
-        failed = [isinstance(each, dict) and each.get("success") is False for each in value]
-        return _in_json(value[0], shows) if failed and all(failed) else Verdict.WORKED
+        failures = [isinstance(each, dict) and each.get("success") is False for each in value]
+        return _in_json(value[0], shows) if failures and all(failures) else Verdict.WORKED
     if shows is Shows.CONTENT and not value.keys() <= _ENVELOPE and "success" not in value:
         return Verdict.WORKED
     status = str(value.get("status", "")).lower()
+    # Elsewhere, "cancelled" or "failed" may be the state of an order or a job.
+    if shows is not Shows.RECEIPT and status not in ("denied", "error"):
+        status = ""
     if status in _DENIED or is_decision(str(value.get("error") or "")[:_BRIEF]):
         return Verdict.DENIED
     details = value["metadata"] if isinstance(value.get("metadata"), dict) else value

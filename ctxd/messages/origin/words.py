@@ -22,8 +22,8 @@ _USER_ELEMENT = re.compile(
 _PERSON = r"(?:user|human|operator)"
 # A host's note that passes on a message: "The user sent this while you were working:".
 _PASSES_ON = re.compile(
-    rf"[^\n.:]{{0,100}}?\b(?:{_PERSON} (?:[\w,]+ ){{0,4}}?(?:sent|sends|said|says|typed|wrote|writes"
-    r"|added|adds|asked|asks|replied|responded|interjected|interrupted|queued|messaged?|feedback"
+    rf"[^\n.:]{{0,100}}?\b(?:{_PERSON} (?:[\w,]+ ){{0,4}}?(?:sent|sends|said|says|typed|wrote"
+    r"|writes|added|adds|asked|asks|replied|responded|interjected|interrupted|queued|messaged?|feedback"
     rf"|input|instructions?)\b(?=[^\n.]{{0,120}}[:\"“\n])"
     rf"|(?:message|note|input|feedback|instructions?|update)s? (?:\w+ ){{0,3}}?(?:from|by) "
     rf"(?:the |your )?{_PERSON}\b(?!'))(?:[^\n:\"“]{{0,120}}:)?",
@@ -79,7 +79,7 @@ def is_reminder(text: str) -> bool:
 
 
 def passed_on(note: str) -> str:
-    """The user's words in a system message, which some hosts use for a message typed in mid-turn."""
+    """The user's words in a system message, where some hosts put what is typed in mid-turn."""
     if len(note) > _LONGEST_PARSED:
         return ""
     tag, inside = sole_element(note.strip()) or ("", note.strip())
