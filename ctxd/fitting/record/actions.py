@@ -95,7 +95,7 @@ class Actions:
             self._files[path] = FileNote(path, changed or bool(earlier and earlier.changed))
             if changed:
                 self._note_change(path, step)
-        if exchange.command and not exchange.files:
+        if exchange.command and not exchange.only_files:
             if not _only_looks(exchange.command):
                 self._add_command(exchange, step)
             elif _SEARCHES.search(exchange.command) and not failed:

@@ -101,7 +101,7 @@ class _Growing:
         )
 
     def _add_exchange(self, exchange: Exchange, step: int) -> None:
-        if not exchange.files:
+        if not exchange.only_files:
             if not exchange.failed and (items := todo.updated(self._todo, exchange)) is not None:
                 self._todo = items
                 return
