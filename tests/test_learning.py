@@ -123,3 +123,61 @@ def test_recorded_turns_are_predicted_within_one_percent(ctx, shared, judge):
             assert not chat.record_usage(turn["input_tokens"]).silently_truncated
     print(f"{close} of {total} turns")
     assert close >= 0.95 * total > 0
+
+
+def test_one_odd_overflow_shrinks_only_its_retry(chat):
+    script = Script("anthropic").steps(6)
+    failed = chat.prepare(script.body())
+    assert chat.report_error("Input is too long for requested model.", 400).retry
+    assert chat.prepare(script.body()).tokens < failed.tokens
+    assert chat.prepare(script.steps(1).body()).report.budget == failed.report.budget
+
+
+def test_an_inferred_limit_is_probed_less_and_less_often(ctx, chat):
+    script, failures = Script("openai-chat").steps(55), []
+    for step in range(200):
+        body = script.steps(1).body()
+        while chat.prepare(body).tokens > (18_000 if step < 90 else 128_000):
+            failures.append(step)
+            assert chat.report_error({"error": {"code": "context_length_exceeded"}}, 400).retry
+    assert 2 <= len(failures) <= 4 and failures[-1] >= 50
+    assert chat.prepare(body).report.budget.tokens > 18_000
+
+
+def test_a_learned_limit_is_visible_and_can_be_reset(daemon, chat):
+    body = Script("openai-chat").steps(55).body()
+    whole = chat.prepare(body)
+    chat.report_error("prompt is too long: 21000 tokens > 12000 maximum", 400)
+    assert chat.prepare(body).report.budget.is_learned and not whole.report.budget.is_learned
+    (learned,) = chat.describe().learned
+    assert (learned.model, learned.window or learned.max_input_tokens) == (body["model"], 12_000)
+    daemon.run("conversations", "reset-learning", chat.id)
+    assert chat.prepare(body).body == body and not chat.reset_learning()
+
+
+@pytest.mark.parametrize("wrong", [90_000, 120_000, 400_000])
+def test_one_wrong_count_causes_no_cut(ctx, chat, wrong):
+    script = Script("openai-chat").steps(100)
+    chat.prepare(script.body(), budget=90_000)
+    chat.record_usage(input_tokens=wrong)
+    for _ in range(3):
+        fitted = chat.prepare(script.steps(1).body(), budget=90_000)
+        assert fitted.body == script.body()
+        chat.record_usage(input_tokens=ctx.count(fitted.body).tokens)
+
+
+def test_a_large_excess_is_believed_when_it_comes_twice(ctx, chat):
+    script = Script("openai-chat").steps(30)
+    for _ in range(3):
+        fitted = chat.prepare(script.steps(1).body(), budget=50_000)
+        billed = ctx.count(fitted.body).tokens + 30_000
+        chat.record_usage(input_tokens=billed)
+    assert fitted.tokens == pytest.approx(billed, rel=0.02)
+
+
+def test_an_accepted_request_raises_a_guessed_window(chat):
+    body = Script("openai-chat", model="house-model").steps(400).body()
+    assert chat.prepare(body, dry_run=True).report.changes
+    chat.record_usage(input_tokens=chat.prepare(body, window=1_000_000).tokens)
+    fitted = chat.prepare(body)
+    assert fitted.body == body and fitted.report.budget.is_guess

@@ -168,8 +168,14 @@ class TurnCalls(OnConversation):
         return call(request, pb.UndoResponse)
 
     @unary
+    def reset_learning(self) -> Call[bool]:
+        """Forget the limits and counts that were learned. Returns whether there were any."""
+        request = pb.ResetLearningRequest(conversation_id=self.id)
+        return call(request, pb.ResetLearningResponse).then(lambda reply: reply.was_reset)
+
+    @unary
     def describe(self) -> Call[pb.GetConversationResponse]:
-        """The window as it is now, and the pins."""
+        """The window as it is now, the pins, and what was `learned`."""
         return call(pb.GetConversationRequest(conversation_id=self.id), pb.GetConversationResponse)
 
     @unary

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.conversations import learned_limits
 from ctxd.conversations.chains import with_reply
 from ctxd.conversations.loading import stored_turn
 from ctxd.conversations.snapshot import Snapshot
@@ -12,15 +13,15 @@ from ctxd.conversations.transition import Transition
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.reasoning import as_foreign
 from ctxd.models.budget import Budget
-from ctxd.models.family import Vendor, family_of
 from ctxd.models.overflow import ProviderError
 from ctxd.tokens.calibration import Calibration, Observation
 from ctxd.tokens.usage import Reported
 
 MAX_OVERFLOW_RETRIES = 3
-# What is left of a request that overflowed: at most, and when the error gives no figures.
-_MOST_LEFT = 0.95
-_LEFT_WITHOUT_FIGURES = 0.7
+# A count that is this much over the prediction, and fills this much of the budget, could cause a
+# cut. It is believed only when the next count agrees with it.
+_SURPRISE, _NEAR_A_CUT = 1.25, 0.6
+_AGREEMENT = 0.05
 
 
 class UsageReport(Struct, frozen=True):
@@ -39,24 +40,21 @@ class Recovery(Struct, frozen=True):
 
 
 def learned_for(snapshot: Snapshot, model: str, endpoint: str) -> Learned:
-    known = snapshot.properties.learned.get(learned_key(model, endpoint))
-    return known or Learned(Calibration.for_model(model))
+    if known := snapshot.properties.learned.get(learned_key(model, endpoint)):
+        return learned_limits.aged(known, snapshot.clock(), snapshot.history.newest_step)
+    return Learned(Calibration.for_model(model))
+
+
+def reset(snapshot: Snapshot) -> tuple[Transition | None, bool]:
+    if not snapshot.properties.learned:
+        return None, False
+    return Transition(Event.LEARNING_RESET, snapshot, snapshot.with_properties(learned={})), True
 
 
 def goal_for(target: Target, learned: Learned, *, retrying: bool) -> tuple[Budget, Goal]:
     """The budget under the limits that overflows have shown, and the goal that meets it."""
-    budget, calibration, ceiling = target.budget, learned.calibration, 0
-    # A host that names another window knows something that those overflows did not.
-    if learned.assumed_window == budget.window:
-        if 0 < learned.window < budget.window:
-            budget = target.budget_under(learned.window)
-        ceiling = learned.ceiling if retrying or learned.unexplained else 0
-        limits = (
-            budget.tokens,
-            int(_MOST_LEFT * learned.input_limit),
-            ceiling and calibration.predict(ceiling, extends=False, new_turn=False),
-        )
-        budget = replace(budget, tokens=min(filter(None, limits)))
+    calibration = learned.calibration
+    budget, ceiling = learned_limits.budget_for(target, learned, retrying=retrying)
     goal = target.goal(budget, stored=True)
     allowance = calibration.allowance(goal.budget)
     if ceiling and budget.enforced:
@@ -82,9 +80,13 @@ def record_usage(
     if turn_id <= learned.usage_turn:
         return None, usage
     if not (usage.silently_truncated or reported.may_be_sum(turn.tokens, snapshot.target().frame)):
-        learned = _calibrated(learned, turn, observed)
-    ceiling = learned.ceiling and max(learned.ceiling, turn.counted)
-    after = _with(snapshot, turn, replace(learned, usage_turn=turn_id, ceiling=ceiling))
+        is_believed = _is_plausible(learned, turn, tokens)
+        if is_believed or turn.is_guess:
+            learned = learned_limits.after_acceptance(learned, turn, tokens)
+        if is_believed:
+            learned = _calibrated(learned, turn, observed)
+        learned = replace(learned, doubted=None if is_believed else (turn.tokens, tokens))
+    after = _with(snapshot, turn, replace(learned, usage_turn=turn_id))
     after = with_reply(after, reported) if turn_id == snapshot.state.turn else after
     return Transition(Event.USAGE, snapshot, after, detail=usage), usage
 
@@ -98,7 +100,12 @@ def report_error(
         return _without_reasoning(snapshot, turn_id)
     learned = learned_for(snapshot, turn.model, turn.endpoint)
     if error.overflow and turn_id > learned.overflow_turn:
-        learned = replace(_limited(learned, turn, error), overflow_turn=turn_id)
+        now, step = snapshot.clock(), snapshot.history.newest_step
+        learned = learned_limits.after_overflow(learned, turn, error, now, step)
+        observed = _observation(learned, turn, learned_limits.size_in(error))
+        if error.limit and observed.reported and not learned.calibration.is_truncated(observed):
+            learned = _calibrated(learned, turn, observed)
+        learned = replace(learned, overflow_turn=turn_id)
         transition = Transition(Event.OVERFLOW, snapshot, _with(snapshot, turn, learned))
     left = MAX_OVERFLOW_RETRIES - (transition or snapshot).state.overflows
     output_fills_it = bool(error.limit and (error.output_tokens or 0) >= error.limit)
@@ -121,25 +128,15 @@ def _without_reasoning(snapshot: Snapshot, turn_id: int) -> tuple[Transition | N
     )
 
 
-def _limited(learned: Learned, turn: Turn, error: ProviderError) -> Learned:
-    if learned.assumed_window != turn.window:
-        learned = replace(learned, window=0, input_limit=0, ceiling=0, assumed_window=turn.window)
-    left = _LEFT_WITHOUT_FIGURES
-    sent = error.input_tokens or (None if error.output_tokens else error.requested)
-    # Claude compares the input alone, but its reply still has to fit in the same window.
-    if error.limit and (error.limit_is_window or family_of(turn.model).vendor is Vendor.ANTHROPIC):
-        learned = replace(learned, window=error.limit)
-    elif error.limit:
-        learned = replace(learned, input_limit=error.limit)
-    if error.limit and sent and not error.is_lower_bound:
-        observed = _observation(learned, turn, sent)
-        if not learned.calibration.is_truncated(observed):
-            learned = _calibrated(learned, turn, observed)
-        room = error.limit - (error.output_tokens or 0)
-        left = _MOST_LEFT * min(1, room / sent) if room > 0 else left
-    size = 0 if error.is_lower_bound else sent or 0
-    explained = error.limit and max(size, turn.tokens) + (error.output_tokens or 0) > error.limit
-    return replace(learned, ceiling=max(1, int(left * turn.counted)), unexplained=not explained)
+def _is_plausible(learned: Learned, turn: Turn, tokens: int) -> bool:
+    if tokens <= max(_SURPRISE * turn.tokens, _NEAR_A_CUT * turn.budget):
+        return True
+    if not learned.doubted or (tokens > turn.window and not turn.is_guess):
+        return False
+    # Text that ctxd cannot see adds the same to each count, and another tokenizer multiplies it.
+    predicted, counted = learned.doubted
+    expected = (turn.tokens + counted - predicted, turn.tokens * counted / max(1, predicted))
+    return min(expected) * (1 - _AGREEMENT) <= tokens <= max(expected) * (1 + _AGREEMENT)
 
 
 def _observation(learned: Learned, turn: Turn, reported: int) -> Observation:

@@ -23,6 +23,7 @@ class Event(StrEnum):
     USAGE = "usage"
     OVERFLOW = "overflow"
     REASONING_REFUSED = "reasoning_refused"
+    LEARNING_RESET = "learning_reset"
     PINS = "pins"
     UNDO = "undo"
     OFFLOAD = "offload"
@@ -59,6 +60,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     tokens_before: int = 0
     budget: int = 0
     window: int = 0
+    is_guess: bool = False
     tokens_saved: int = 0
     cut: bool = False
     meter: Meter = Meter()
@@ -109,6 +111,14 @@ class Learned(Struct, frozen=True):
     assumed_window: int = 0
     # Whether the figures do not account for the overflow, so that the ceiling outlasts the retry.
     unexplained: bool = False
+    # The time and the step from which the limits age, and the overflows that had no figures.
+    limited_at: float = 0
+    limited_step: int = 0
+    failures: int = 0
+    # The largest request that the provider took, in its own count.
+    accepted: int = 0
+    # The last prediction and count, if the count was too far above it to be believed alone.
+    doubted: tuple[int, int] | None = None
 
 
 class Link(Struct, frozen=True, array_like=True):

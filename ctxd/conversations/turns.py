@@ -220,6 +220,7 @@ def _turn(pending: PendingTurn, outcome: Outcome, epoch: int, saved: int) -> Tur
         tokens_before=outcome.tokens_before,
         budget=outcome.budget.tokens,
         window=pending.target.budget.window,
+        is_guess=pending.target.budget.is_guess,
         tokens_saved=saved,
         meter=outcome.meter,
         epoch=epoch,

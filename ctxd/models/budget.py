@@ -17,6 +17,8 @@ class Budget(Struct, frozen=True):
     is_guess: bool = False
     # False where the user has switched truncation off: requests are then repaired, never cut.
     enforced: bool = True
+    # Whether an overflow has lowered it.
+    is_learned: bool = False
 
 
 def model_budget(

@@ -111,7 +111,11 @@ def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
 
 def budget_message(budget: Budget) -> report_pb2.Budget:
     return report_pb2.Budget(
-        tokens=budget.tokens, window=budget.window, reserve=budget.reserve, is_guess=budget.is_guess
+        tokens=budget.tokens,
+        window=budget.window,
+        reserve=budget.reserve,
+        is_guess=budget.is_guess,
+        is_learned=budget.is_learned,
     )
 
 

@@ -580,6 +580,7 @@ class GetConversationResponse(_message.Message):
     PINS_FIELD_NUMBER: _builtins.int
     CAN_UNDO_FIELD_NUMBER: _builtins.int
     DIALECT_FIELD_NUMBER: _builtins.int
+    LEARNED_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """Its newest revision."""
     can_undo: _builtins.bool
@@ -594,6 +595,10 @@ class GetConversationResponse(_message.Message):
     def pins(self) -> _containers.RepeatedCompositeFieldContainer[Global___PinInfo]:
         """Its pins, oldest first."""
 
+    @_builtins.property
+    def learned(self) -> _containers.RepeatedCompositeFieldContainer[Global___LearnedInfo]:
+        """What it has learned about each model and endpoint."""
+
     def __init__(
         self,
         *,
@@ -602,14 +607,105 @@ class GetConversationResponse(_message.Message):
         pins: _abc.Iterable[Global___PinInfo] | None = ...,
         can_undo: _builtins.bool = ...,
         dialect: _message_pb2.Dialect.ValueType = ...,
+        learned: _abc.Iterable[Global___LearnedInfo] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["can_undo", b"can_undo", "dialect", b"dialect", "pins", b"pins", "report", b"report", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["can_undo", b"can_undo", "dialect", b"dialect", "learned", b"learned", "pins", b"pins", "report", b"report", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetConversationResponse: _TypeAlias = GetConversationResponse  # noqa: Y015
+
+@_typing.final
+class LearnedInfo(_message.Message):
+    """What usage and errors have shown about one model at one endpoint. Zero: nothing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ENDPOINT_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    MAX_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    INFERRED_LIMIT_FIELD_NUMBER: _builtins.int
+    ACCEPTED_TOKENS_FIELD_NUMBER: _builtins.int
+    OFFSET_TOKENS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model."""
+    endpoint: _builtins.str
+    """The endpoint that Prepare named, if any."""
+    window: _builtins.int
+    """The window that an overflow stated, in tokens."""
+    max_input_tokens: _builtins.int
+    """The input limit that an overflow stated, in tokens."""
+    inferred_limit: _builtins.int
+    """The limit that ctxd inferred from an overflow with no figures, in tokens."""
+    accepted_tokens: _builtins.int
+    """The largest request that the provider took, in tokens."""
+    offset_tokens: _builtins.int
+    """The provider's last count less ctxd's own, in tokens."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        endpoint: _builtins.str = ...,
+        window: _builtins.int = ...,
+        max_input_tokens: _builtins.int = ...,
+        inferred_limit: _builtins.int = ...,
+        accepted_tokens: _builtins.int = ...,
+        offset_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_tokens", b"accepted_tokens", "endpoint", b"endpoint", "inferred_limit", b"inferred_limit", "max_input_tokens", b"max_input_tokens", "model", b"model", "offset_tokens", b"offset_tokens", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LearnedInfo: _TypeAlias = LearnedInfo  # noqa: Y015
+
+@_typing.final
+class ResetLearningRequest(_message.Message):
+    """Asks to forget what was learned."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    """The conversation."""
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResetLearningRequest: _TypeAlias = ResetLearningRequest  # noqa: Y015
+
+@_typing.final
+class ResetLearningResponse(_message.Message):
+    """The result of forgetting."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAS_RESET_FIELD_NUMBER: _builtins.int
+    was_reset: _builtins.bool
+    """Whether it had learned anything."""
+    def __init__(
+        self,
+        *,
+        was_reset: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["was_reset", b"was_reset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResetLearningResponse: _TypeAlias = ResetLearningResponse  # noqa: Y015
 
 @_typing.final
 class PinInfo(_message.Message):

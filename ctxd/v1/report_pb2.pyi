@@ -153,6 +153,7 @@ class Budget(_message.Message):
     WINDOW_FIELD_NUMBER: _builtins.int
     RESERVE_FIELD_NUMBER: _builtins.int
     IS_GUESS_FIELD_NUMBER: _builtins.int
+    IS_LEARNED_FIELD_NUMBER: _builtins.int
     tokens: _builtins.int
     """The budget: min(input limit, 0.9 x window - reserve), or less under a size policy."""
     window: _builtins.int
@@ -160,7 +161,9 @@ class Budget(_message.Message):
     reserve: _builtins.int
     """The tokens held back for the reply."""
     is_guess: _builtins.bool
-    """Whether the model is unknown, so that the window is a guess."""
+    """Whether the window is a guess, as for a model that the catalogue does not list."""
+    is_learned: _builtins.bool
+    """Whether an overflow that was reported has lowered it. ResetLearning undoes that."""
     def __init__(
         self,
         *,
@@ -168,10 +171,11 @@ class Budget(_message.Message):
         window: _builtins.int = ...,
         reserve: _builtins.int = ...,
         is_guess: _builtins.bool = ...,
+        is_learned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_guess", b"is_guess", "reserve", b"reserve", "tokens", b"tokens", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_guess", b"is_guess", "is_learned", b"is_learned", "reserve", b"reserve", "tokens", b"tokens", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -82,6 +82,15 @@ def undo(conversation: str) -> None:
         click.echo(f"{ctx.conversation(conversation).undo().tokens:,} tokens")
 
 
+@command.command("reset-learning")
+@click.argument("conversation")
+def reset_learning(conversation: str) -> None:
+    """Forget the limits and counts that usage and errors have taught."""
+    with Client() as ctx:
+        was_reset = ctx.conversation(conversation).reset_learning()
+    click.echo("Forgot what it had learned." if was_reset else "It had learned nothing.")
+
+
 @command.command()
 @click.argument("conversation")
 def delete(conversation: str) -> None:

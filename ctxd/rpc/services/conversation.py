@@ -6,10 +6,12 @@ from itertools import islice
 from msgspec.structs import asdict
 
 from ctxd.caller import Caller
-from ctxd.conversations import goals, inspection, pins, plans
+from ctxd.conversations import goals, inspection, learning, pins, plans
 from ctxd.conversations.asks import Body, TurnRequest
+from ctxd.conversations.snapshot import Snapshot
 from ctxd.messages import jsonio
 from ctxd.messages.request import Request
+from ctxd.models.budget import MAX_TOKENS
 from ctxd.rpc import typed
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
@@ -99,6 +101,13 @@ class ConversationService:
         revision, tokens = self._conversations.apply(caller.tenant, id, undo)
         return pb.UndoResponse(tokens=tokens, revision=revision)
 
+    def reset_learning(
+        self, request: pb.ResetLearningRequest, caller: Caller
+    ) -> pb.ResetLearningResponse:
+        id = checked_id(request.conversation_id, "conversation_id")
+        was_reset = self._conversations.apply(caller.tenant, id, learning.reset)
+        return pb.ResetLearningResponse(was_reset=was_reset)
+
     def get_conversation(
         self, request: pb.GetConversationRequest, caller: Caller
     ) -> pb.GetConversationResponse:
@@ -109,6 +118,7 @@ class ConversationService:
             )
             for pin in snapshot.properties.pins:
                 reply.pins.add(id=pin.id, text=jsonio.well_formed(jsonio.from_utf8(pin.text)))
+            reply.learned.extend(_learned(snapshot, key) for key in snapshot.properties.learned)
             if snapshot.properties.setup:
                 reply.dialect = dialect_message(snapshot.history.dialect)
                 write_report(reply.report, goals.present_outcome(snapshot))
@@ -155,6 +165,20 @@ class ConversationService:
     ) -> pb.DeleteConversationResponse:
         id = checked_id(request.conversation_id, "conversation_id")
         return pb.DeleteConversationResponse(deleted=self._conversations.delete(caller.tenant, id))
+
+
+def _learned(snapshot: Snapshot, key: str) -> pb.LearnedInfo:
+    model, _, endpoint = key.partition("\n")
+    learned = learning.learned_for(snapshot, model, endpoint)
+    return pb.LearnedInfo(
+        model=model,
+        endpoint=endpoint,
+        window=min(learned.window, MAX_TOKENS),
+        max_input_tokens=min(learned.input_limit, MAX_TOKENS),
+        inferred_limit=learned.ceiling * learned.unexplained,
+        accepted_tokens=learned.accepted,
+        offset_tokens=min(learned.calibration.reported - learned.calibration.counted, MAX_TOKENS),
+    )
 
 
 def _content(sent: ModelRequest, *, appended: bool) -> Body | Request:
