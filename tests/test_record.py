@@ -241,7 +241,8 @@ def test_a_common_folder_is_stated_once_and_names_are_few_and_the_projects_own(c
     for number in range(30):
         code = (f"function priceOf{number}x{n}() {{ Math.max(v).toString() }}" for n in range(30))
         path = {"file_path": f"{root}m{number}.js"}
-        script.step("\n".join(code), tool="Read", arguments=path)
+        # Minified, or the copy of the files in play would show the names.
+        script.step(" ".join(code), tool="Read", arguments=path)
     record = record_of(chat, edit(script, "/etc/hosts"), steps=4)
     assert record.count(root) == 1 and f"…/ are under {root}" in record
     assert "- …/m29.js" in record and "- /etc/hosts" in record

@@ -11,7 +11,7 @@ from ctxd.condense.triggers import limits_for
 from ctxd.condense.values import Ask
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Target
-from ctxd.fitting.cut import RECENT_STEPS
+from ctxd.fitting.choice.worth import RECENT_STEPS
 from ctxd.fitting.outcome import Outcome
 from ctxd.settings.condense import BUILT_IN
 

@@ -20,7 +20,7 @@ from ctxd.condense.prompts import Brief
 from ctxd.condense.summarisers import Summariser
 from ctxd.condense.values import Layer, Piece, Progress, Prompt, RunState, Stage, SummariserUsage
 from ctxd.errors import CtxdError, FailedPrecondition, Unavailable
-from ctxd.fitting.stubs.text import preview
+from ctxd.fitting.previews import preview
 from ctxd.messages.jsonio import well_formed
 from ctxd.messages.model import Entry
 from ctxd.settings.condense import MIN_WINDOW

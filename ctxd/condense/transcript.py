@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from ctxd.fitting.history import History
-from ctxd.fitting.stubs.text import preview
+from ctxd.fitting.previews import preview
 from ctxd.messages.jsonio import well_formed
 from ctxd.messages.model import Block, Entry, Kind, Origin
 from ctxd.messages.quoting import fenced, one_line

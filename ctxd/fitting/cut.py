@@ -1,37 +1,38 @@
-"""One cut: takes losses, the cheapest first, until the view fits."""
+"""One cut: keeps the recent steps and what is worth its place, then gives up more until it fits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from statistics import median
 
 from msgspec.structs import replace
 
-from ctxd.fitting.exchanges import Place
+from ctxd.fitting.choice import worth
+from ctxd.fitting.choice.offers import Choice, Offers
+from ctxd.fitting.choice.selection import select
+from ctxd.fitting.choice.worth import RECENT_STEPS
+from ctxd.fitting.draft import CHARACTERS_PER_TOKEN, Draft
 from ctxd.fitting.goal import Goal
-from ctxd.fitting.plan import Edit, Edits, Loss, Plan
+from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.reasoning import without_any_reasoning, without_old_reasoning
 from ctxd.fitting.record.hidden_steps import Hider
 from ctxd.fitting.refusal import cannot_fit
-from ctxd.fitting.step_reader import StepReader
-from ctxd.fitting.stubs.choice import StubChooser, may_shorten
-from ctxd.fitting.stubs.text import shortened
+from ctxd.fitting.shortening import Reach, is_models_own, shorten, shorten_pastes
+from ctxd.fitting.stubs.choice import Stubs
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
-from ctxd.messages.model import Kind, Origin, Role
-from ctxd.tokens.counter import lapsed_doubt
 
-RECENT_STEPS = 5
 # Shares of the room, which is the allowance less all that can never be cut.
-# A cut goes down to the low-water mark, but keeps the recent steps whole up to the high one.
-_LOW_WATER = 0.5
-_HIGH_WATER = 0.75
-# What stays of the older steps, however large the recent ones are.
-_OLD_STEPS = 0.08
-_RECORD = 0.15
+# The recent steps stay whole up to the first share, and a cut fills at most the second.
+_RECENT, _HIGH_WATER = 0.75, 0.82
+# In a small window it leaves space for so many steps of the usual size, but may fill this share.
+_STEPS_TO_NEXT_CUT, _LOW_WATER = 8, 0.5
+# Under economy, the price of a token rises as it would in a room of this many.
+_ECONOMY_ROOM = 60_000
+_RECORD = 0.1
 _OVERSIZED = 0.25
-_CHARACTERS_PER_TOKEN = 3.5
 _MOST_RECORD_TOKENS = 8000
 # A record takes at most this share of the tokens that it stands for.
 _RECORD_OF_HIDDEN = 0.08
-_SMALLEST_RECORD = 50
+_SMALLEST_RECORD, _USEFUL_RECORD = 50, 400
 # For the user's words in hidden steps: shares of the budget, and of what protected text leaves.
 _WORDS = 1 / 3
 _WORDS_OF_FREE = 0.55
@@ -52,36 +53,42 @@ def loses_a_pin(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
 
 class Cut:
     def __init__(self, viewer: Viewer, plan: Plan, goal: Goal) -> None:
-        self._viewer, self._history, self._goal = viewer, viewer.history, goal
-        self._plan = plan
-        self._reader = StepReader(self._history, goal.policy.file_tools)
+        self._viewer, self._history = viewer, viewer.history
+        self._draft = draft = Draft(viewer, plan, goal)
         self._newest = self._history.newest_answered
-        self._tail = list(range(max(1, self._newest), self._history.newest_step + 1))
+        self._tail = range(max(1, self._newest), self._history.newest_step + 1)
+        if goal.policy.shorten_user_text:
+            shorten_pastes(draft)
         frame = viewer.counter.frame_cost
         pins = sum(viewer.note(note.text).tokens for note in plan.notes if note.pin)
-        self._fixed = frame.tokens + frame.doubt + pins + self._weight(0, plan)
+        fixed = frame.tokens + frame.doubt + pins + draft.weight(0)
         # Beside a huge system prompt, a third of the budget in quotes would force a cut every turn.
-        free = (goal.allowance - self._fixed) * (_WORDS_OF_FREE if goal.deep else 1)
-        self._hider = Hider(
-            viewer, self._reader, goal, int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
+        free = (goal.allowance - fixed) * (_WORDS_OF_FREE if goal.deep else 1)
+        words = int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
+        self._hider = Hider(viewer, draft.reader, goal, words)
+        self._room = max(0, goal.allowance - fixed - self._hider.standing_tokens(draft.plan))
+        self._scale = min(self._room, _ECONOMY_ROOM) if goal.economical else self._room
+        self._record_tokens = min(_MOST_RECORD_TOKENS, int(_RECORD * self._scale))
+        self._stubs = Stubs(
+            draft.reader, goal, int(_OVERSIZED * self._scale * CHARACTERS_PER_TOKEN)
         )
-        self._room = max(0, goal.allowance - self._fixed - self._hider.standing_tokens(plan))
-        self._record_tokens = min(_MOST_RECORD_TOKENS, int(_RECORD * self._room))
-        self._stub_chooser = StubChooser(self._reader, goal, _characters(_OVERSIZED * self._room))
 
-    def run(self) -> Plan:
-        forced = step_at(self._viewer, self._goal.hide_before)
-        if forced > 1 or loses_a_pin(self._viewer, self._plan, self._goal):
+    def run(self, *, by_choice: bool) -> Plan:
+        """`by_choice`: cut even if the request fits."""
+        draft = self._draft
+        self._restore_old_calls()
+        earlier, forced = draft.plan, step_at(self._viewer, draft.goal.hide_before)
+        if forced > 1 or loses_a_pin(self._viewer, draft.plan, draft.goal):
             self._hide(forced)
-        stages: tuple[Callable[[], None], ...] = (
-            self._drop_old_reasoning,
-            self._shorten_newest_step_if_it_cannot_fit,
-            self._thin_and_hide,
-        )
-        for stage in () if self._fits() else stages:
-            stage()
+        if by_choice or not draft.fits():
+            self._drop_old_reasoning()
+            self._shorten_newest_step_if_it_cannot_fit()
+            self._keep_the_worthiest()
+        elif draft.goal.deep and draft.plan.hidden > earlier.hidden:
+            self._keep_files_of_hidden_steps(earlier)
         for stage in (
             self._hide_while_over,
+            self._drop_files_and_guides,
             self._shorten_what_is_left,
             self._shrink_record,
             self._shorten_earlier_user_text,
@@ -90,199 +97,189 @@ class Cut:
             self._drop_all_reasoning,
             self._drop_user_words,
         ):
-            if self._fits():
-                return self._plan
+            if draft.fits():
+                return draft.plan
             stage()
-        if not self._fits():
-            raise cannot_fit(self._viewer.view(self._plan), self._goal)
-        return self._plan
+        if not draft.fits():
+            raise cannot_fit(self._viewer.view(draft.plan), draft.goal)
+        return draft.plan
+
+    def _restore_old_calls(self) -> None:
+        """A step that was shortened as the newest is now shown as the model wrote it, or hidden."""
+        plan, reader = self._draft.plan, self._draft.reader
+        steps = {self._history.step_of(index) for index in plan.edits}
+        places = (p for step in steps if step < self._newest for p in reader.places(step))
+        own = {(place.index, place.position) for place in places if is_models_own(place)}
+        edits = {
+            index: kept
+            for index, edits in plan.edits.items()
+            if (kept := {at: edit for at, edit in edits.items() if (index, at) not in own})
+        }
+        if own:
+            self._draft.plan = replace(plan, edits=edits, abridged=0)
 
     def _drop_old_reasoning(self) -> None:
         recent = self._history.starts[max(0, self._newest + 1 - RECENT_STEPS)]
-        self._plan = without_old_reasoning(self._viewer, self._plan, recent)
+        self._draft.plan = without_old_reasoning(self._viewer, self._draft.plan, recent)
 
     def _shorten_newest_step_if_it_cannot_fit(self) -> None:
+        draft, room = self._draft, self._room
+
         def weight() -> int:
-            return sum(self._weight(step, self._plan) for step in self._tail)
+            return sum(map(draft.weight, self._tail))
 
-        if weight() > self._room - _SMALLEST_RECORD:
-            limit = self._room // 2 if self._goal.deep else self._room - 2 * self._record_tokens
-            self._shorten(self._tail, lambda: weight() - limit)
+        limit = room // 2 if draft.goal.deep else room - 2 * self._record_tokens
+        for reach in (Reach.OUTPUTS, Reach.MODELS_OWN):
+            if weight() > room - _SMALLEST_RECORD:
+                shorten(draft, self._tail, lambda: weight() - limit, reach)
 
-    def _thin_and_hide(self) -> None:
-        """Stub from the newest step back until the room is used, and hide what is older.
-
-        If nothing has to be hidden, what is left of the room takes the newest stubs back.
-        """
-        plan, goal, room = self._plan, self._goal, self._room
-        first = plan.first_shown_step(self._history)
-        if self._newest < first:
+    def _keep_the_worthiest(self) -> None:
+        draft, goal, room = self._draft, self._draft.goal, self._room
+        if self._newest < draft.first_shown_step:
             return
-        recent = range(max(first, self._newest + 1 - RECENT_STEPS), self._history.newest_step + 1)
-        low, high = (_LOW_WATER * room, _HIGH_WATER * room) if goal.deep else (room, room)
-        older = (self._record_tokens + _OLD_STEPS * room) * (recent.start > 1)
-        weights = {step: self._weight(step, plan) for step in recent}
-        whole = recent
-        while (
-            whole.start < self._newest and sum(weights[step] for step in whole) > high - older / 2
-        ):
-            whole = whole[1:]
-        self._stub_chooser.keep(0)
-        for step in reversed(whole):
-            self._stub_chooser.keep(step)
-        used = sum(weights[step] for step in whole)
-        # Where the recent steps are large, the record gives way so that the cut stays deep.
-        self._record_tokens = int(min(self._record_tokens, max(high - used, older / 2)))
-        limit = max(low, min(max(high, used + older / 2), used + older, room))
-        limit -= self._record_tokens * bool(plan.hidden)
         summarised = step_at(self._viewer, goal.summary.before) if goal.summary else 0
-        thinned: dict[int, Edits] = {}
-        for step in reversed(range(first, whole.start)):
-            edits = self._stub_chooser.thin(step, plan.edits)
-            used += self._weight(step, plan, edits)
-            reserve = self._record_tokens * (not plan.hidden and step > first)
-            if step < summarised or used + reserve > (room if step in recent else limit):
-                self._apply(thinned.values())
-                self._hide(step + 1)
-                return
-            thinned[step] = edits
-        self._take_back(thinned, limit - used)
+        limit = self._high_water() if goal.deep else room
+        for_recent = limit / 2 if draft.is_small else _RECENT * room
+        whole, used = self._recent_steps(for_recent if goal.deep else room)
+        # Where the recent steps are large, the record gives way so that the cut stays deep.
+        self._record_tokens = int(
+            min(self._record_tokens, max(limit - used, self._record_tokens / 2))
+        )
+        first = min(max(draft.first_shown_step, summarised), whole)
+        offers = Offers(draft, self._stubs, range(first, whole), limit - used)
 
-    def _take_back(self, thinned: dict[int, Edits], slack: float) -> None:
-        """Undo stubs while there is room: the costliest losses first, and the newest of those."""
-        for loss in (Loss.STUBBED, Loss.SUPERSEDED):
-            for step, edits in thinned.items():
-                fewer = {
-                    index: kept
-                    for index, own in edits.items()
-                    if (kept := {at: edit for at, edit in own.items() if edit.loss is not loss})
-                }
-                slack += self._weight(step, self._plan, edits) - self._weight(
-                    step, self._plan, fewer
-                )
-                if slack < 0:
-                    self._apply(thinned.values())
-                    return
-                thinned[step] = fewer
-        self._apply(thinned.values())
+        def price(tokens: float) -> float:
+            # The recent steps crowd a window, but make nothing else dearer to send.
+            fill = (
+                (tokens - used) / max(1, self._scale)
+                if self._scale < room
+                else tokens / max(1, room)
+            )
+            return worth.price(fill) if goal.deep else 0
+
+        # A record is needed only once something is hidden.
+        for record in (self._record_size(whole) * (first > 1), self._record_size(whole)):
+            taken = select(offers.pieces, used + record, limit, price)
+            if record or offers.first(taken) == 1:
+                break
+        self._adopt(offers.choice(taken, limit - used - record - sum(taken.values())), whole)
+
+    def _keep_files_of_hidden_steps(self, earlier: Plan) -> None:
+        """After steps were hidden on request. It takes back at most half of what that freed."""
+        draft, view = self._draft, self._viewer.view
+        freed = view(earlier).tokens - view(draft.plan).tokens
+        used, first = self._room + draft.excess(), draft.first_shown_step
+        limit = min(used + freed / 2, self._high_water())
+        offers = Offers(draft, self._stubs, range(first, first), 0)
+        taken = select(offers.pieces, used, limit, lambda n: worth.price(n / max(1, self._room)))
+        self._adopt(offers.choice(taken, 0), first)
+
+    def _high_water(self) -> float:
+        if not self._draft.is_small:
+            return _HIGH_WATER * self._room
+        newest = self._history.newest_step
+        steps = range(max(1, newest - 4 * RECENT_STEPS), newest + 1)
+        usual = median([self._viewer.plain_tokens(range(s, s + 1)) for s in steps] or [0])
+        wanted = max(_LOW_WATER * self._room, self._room - _STEPS_TO_NEXT_CUT * usual)
+        return min(_RECENT * self._room, wanted)
+
+    def _recent_steps(self, limit: float) -> tuple[int, int]:
+        """The first of the steps that stay whole, and their weight."""
+        draft = self._draft
+        whole, used = self._tail.start, sum(map(draft.weight, self._tail))
+        while whole > max(draft.first_shown_step, self._newest + 1 - RECENT_STEPS):
+            if used + draft.weight(whole - 1) > limit - self._record_tokens / 2:
+                break
+            whole -= 1
+            used += draft.weight(whole)
+        return whole, used
+
+    def _adopt(self, choice: Choice, whole: int) -> None:
+        """`whole` is the step before which the files are as the choice has copied them."""
+        draft, starts = self._draft, self._history.starts
+        notes = tuple(note for note in draft.plan.notes if not note.is_copy)
+        draft.plan = replace(
+            draft.plan, notes=notes, guides=tuple(starts[s] for s in choice.guides)
+        )
+        draft.apply([choice.edits])
+        # With manual thinking, no text may come between a turn's thinking and its later steps.
+        splits_turn = choice.copies and self._viewer.frame.manual_thinking
+        self._hide(whole if splits_turn else choice.first, choice.copies)
+        landmarks = tuple(starts[s] for s in choice.landmarks if starts[s] < draft.plan.hidden)
+        draft.plan = replace(draft.plan, landmarks=landmarks)
+        if choice.copies:
+            copy = Note(starts[whole - 1], jsonio.utf8(choice.copies), is_copy=True)
+            draft.plan = replace(draft.plan, notes=(copy, *draft.plan.notes))
 
     def _hide_while_over(self) -> None:
-        while (step := self._plan.first_shown_step(self._history)) < self._newest:
-            excess = self._excess()
-            if excess <= 0:
-                return
+        draft = self._draft
+        while (step := draft.first_shown_step) < self._newest and (excess := draft.excess()) > 0:
             while excess > 0 and step < self._newest:
-                excess -= self._weight(step, self._plan)
+                excess -= draft.weight(step)
                 step += 1
             self._hide(step)
 
+    def _drop_files_and_guides(self) -> None:
+        plan = self._draft.plan
+        notes = tuple(note for note in plan.notes if not note.is_copy)
+        self._draft.plan = replace(plan, notes=notes, guides=())
+        if plan.guides:
+            self._hide(0)
+
     def _shorten_what_is_left(self) -> None:
-        kept = {self._history.step_of(i) for i in self._plan.spared + self._plan.spared_steps}
-        self._shorten(sorted(kept.union([0], self._tail)), self._excess)
+        plan = self._draft.plan
+        kept = map(self._history.step_of, plan.spared + plan.spared_steps)
+        steps = {0, *kept, *self._tail}
+        self._shorten(steps, Reach.OUTPUTS)
+        self._shorten(steps, Reach.MODELS_OWN)
 
     def _shrink_record(self) -> None:
-        if self._plan.hidden:
-            self._plan = self._hider.hide(self._plan, self._plan.first_shown_step(self._history), 0)
+        draft = self._draft
+        if draft.plan.hidden:
+            draft.plan = self._hider.hide(draft.plan, draft.first_shown_step, 0)
 
     def _shorten_earlier_user_text(self) -> None:
         """The newest step may hold several of the user's messages, and only the last must stay."""
-        newest = self._history.spoken[-1:]
-        self._shorten(self._tail, self._excess, lambda place: place.index not in newest)
+        self._shorten(self._tail, Reach.EARLIER_WORDS)
 
     def _shorten_user_text(self) -> None:
-        if self._goal.policy.shorten_user_text:
+        goal = self._draft.goal
+        if goal.policy.shorten_user_text:
             steps = {0, *self._tail, *map(self._history.step_of, self._history.spoken[-1:])}
-            slack = self._goal.allowance // 4 * self._goal.deep
-            self._shorten(sorted(steps), lambda: self._excess() + slack, lambda _: True)
+            self._shorten(steps, Reach.ALL, slack=goal.allowance // 4 * goal.deep)
 
     def _give_up_headroom(self) -> None:
-        self._goal = replace(self._goal, cautious=False)
+        self._draft.goal = replace(self._draft.goal, cautious=False)
 
     def _drop_all_reasoning(self) -> None:
-        self._plan = without_any_reasoning(self._viewer, self._plan)
+        self._draft.plan = without_any_reasoning(self._viewer, self._draft.plan)
 
     def _drop_user_words(self) -> None:
         """The words are in the stored history; a refusal would help nobody."""
-        step, limit = self._plan.first_shown_step(self._history), self._goal.budget
-        while self._plan.hidden and limit and not self._fits():
-            limit = min(limit, self._hider.standing_tokens(self._plan)) * 3 // 4
-            self._plan = self._hider.hide(self._plan, step, 0, words_limit=limit)
+        draft = self._draft
+        step, limit = draft.first_shown_step, draft.goal.budget
+        while draft.plan.hidden and limit and not draft.fits():
+            limit = min(limit, self._hider.standing_tokens(draft.plan)) * 3 // 4
+            draft.plan = self._hider.hide(draft.plan, step, 0, words_limit=limit)
 
-    def _hide(self, step: int) -> None:
-        step = max(step, self._plan.first_shown_step(self._history))
+    def _hide(self, step: int, copies: str = "") -> None:
+        draft = self._draft
+        step = max(step, draft.first_shown_step)
         if step > 1:
-            share = _RECORD_OF_HIDDEN * self._viewer.plain_tokens(range(1, step))
-            characters = _characters(min(self._record_tokens, max(share, 3 * _SMALLEST_RECORD)))
-            self._plan = self._hider.hide(self._plan, step, characters, self._stub_chooser.shown)
+            characters = int(self._record_size(step) * CHARACTERS_PER_TOKEN)
+            shown = copies + self._text_from(max(step, self._newest - 4 * RECENT_STEPS))
+            draft.plan = self._hider.hide(draft.plan, step, characters, shown)
 
-    def _shorten(
-        self,
-        steps: list[int],
-        excess: Callable[[], int],
-        unprotected: Callable[[Place], bool] = lambda _: False,
-    ) -> None:
-        """Cap the length of every block in the steps, at the largest cap that is enough."""
-        places = [p for step in steps for p in self._reader.places(step)]
-        places = [place for place in places if self._can_shorten(place, unprotected(place))]
-        start = self._plan
-        cap = min(max((len(p.block.text) for p in places), default=0), 8 * self._goal.allowance)
-        while places and (over := excess()) > 0:
-            tokens = max(1, sum(self._weight(step, self._plan) for step in steps))
-            cap = int(cap * min(0.85, max(0.1, 1 - over / tokens)))
-            cap = cap if cap > 100 else 0
-            self._plan = start
-            self._apply(self._capped(place, cap) for place in places)
-            if not cap:
-                return
+    def _text_from(self, step: int) -> str:
+        """All that the window shows from a step on."""
+        steps = range(step, self._history.newest_step + 1)
+        items = (i for s in steps for i in self._viewer.segment(s, self._draft.plan).items)
+        return "\n".join(block.text for item in items for block in item.entry.message.blocks)
 
-    def _can_shorten(self, place: Place, unprotected: bool) -> bool:
-        block = place.block
-        if block.kind is Kind.REASONING:
-            return False
-        if self._history.entries[place.index].message.role is Role.SYSTEM:
-            return False
-        if unprotected:
-            return place.index not in self._goal.pinned and not block.loads
-        if place.index in self._history.span(0) and block.kind is not Kind.TOOL_RESULT:
-            return False
-        return block.origin is not Origin.USER and may_shorten(place, self._goal)
+    def _record_size(self, step: int) -> int:
+        """The tokens for the lists in a record of the steps before this one."""
+        share = _RECORD_OF_HIDDEN * self._viewer.plain_tokens(range(1, step))
+        return int(min(self._record_tokens, max(share, _USEFUL_RECORD)))
 
-    def _capped(self, place: Place, cap: int) -> Edits:
-        block = place.block
-        has_media = (block.media or block.attachments) and cap < 2000
-        if len(block.text) <= cap + 150 and not has_media:
-            return {}
-        text = shortened(block, self._reader.reference(place), self._goal.links, cap)
-        return {place.index: {place.position: Edit(Loss.SHORTENED, jsonio.utf8(text))}}
-
-    def _apply(self, batches: Iterable[Edits]) -> None:
-        edits = dict(self._plan.edits)
-        for batch in batches:
-            edits |= _over(edits, batch)
-        self._plan = replace(self._plan, edits=edits)
-
-    def _weight(self, step: int, plan: Plan, more: Edits | None = None) -> int:
-        if more:
-            own = {i: plan.edits[i] for i in self._history.span(step) if i in plan.edits}
-            plan = replace(plan, edits=own | _over(own, more))
-        segment, turns = self._viewer.segment(step, plan), self._history.turns
-        is_past = bool(turns) and self._history.starts[step] <= turns[-1]
-        lapsed = is_past * segment.lapsing
-        headroom = segment.doubt - lapsed_doubt(lapsed) + is_past * segment.readable
-        return segment.tokens - lapsed + headroom * self._goal.cautious
-
-    def _excess(self) -> int:
-        return (
-            self._viewer.view(self._plan).size(cautious=self._goal.cautious) - self._goal.allowance
-        )
-
-    def _fits(self) -> bool:
-        return self._excess() <= 0
-
-
-def _over(standing: Edits, new: Edits) -> Edits:
-    return {index: standing.get(index, {}) | edits for index, edits in new.items()}
-
-
-def _characters(tokens: float) -> int:
-    return int(tokens * _CHARACTERS_PER_TOKEN)
+    def _shorten(self, steps: Iterable[int], reach: Reach, slack: int = 0) -> None:
+        shorten(self._draft, steps, lambda: self._draft.excess() + slack, reach)

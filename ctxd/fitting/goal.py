@@ -13,7 +13,7 @@ from ctxd.models.acceptance import Caps
 class Policy(Struct, frozen=True):
     exempt_tools: frozenset[str] = frozenset()
     file_tools: FileTools = FileTools()
-    shorten_user_text: bool = False
+    shorten_user_text: bool = True
 
 
 class Goal(Struct, frozen=True):
@@ -27,6 +27,8 @@ class Goal(Struct, frozen=True):
     cautious: bool = True
     # Whether to cut far below the budget, so that many turns pass before the next cut.
     deep: bool = True
+    # Whether to keep only what is worth its price in money, however much would fit.
+    economical: bool = False
     # Entries that stay word for word.
     pinned: Set[int] = frozenset()
     # The ids of calls whose reads no longer match the file.

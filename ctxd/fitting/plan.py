@@ -41,6 +41,8 @@ class Note(Struct, frozen=True):
     text: bytes
     # The pin that it shows. Other notes go when their step is hidden.
     pin: str = ""
+    # Whether it is the copy of the files in play, as they stood at the end of that entry's step.
+    is_copy: bool = False
 
 
 class Summary(Struct, frozen=True):
@@ -72,6 +74,14 @@ class Plan(Struct, frozen=True):
     requested: int = 0
     # Steps that start before this entry lose their citations, which count places in another view.
     citations_from: int = 0
+    # The starts of hidden steps: those that a cut looks at again to find the files in play, and
+    # those that are spared because they loaded a guide.
+    landmarks: tuple[int, ...] = ()
+    guides: tuple[int, ...] = ()
+    # An entry in which the model's own text is shortened. It stays so only in the newest step.
+    abridged: int = 0
+    # Whether economy made the cut, so that it is undone if economy is switched off.
+    economical: bool = False
 
     @property
     def loses_anything(self) -> bool:
@@ -103,7 +113,7 @@ class Plan(Struct, frozen=True):
         return Plan(
             reasoning_from=self.foreign,
             foreign=self.foreign,
-            notes=self.notes,
+            notes=tuple(note for note in self.notes if not note.is_copy),
             citations_from=self.citations_from,
         )
 
@@ -116,5 +126,6 @@ class Plan(Struct, frozen=True):
             edits={index: edits for index, edits in self.edits.items() if index < length},
             reasoning_from=min(self.reasoning_from, length),
             foreign=min(self.foreign, length),
+            abridged=self.abridged if self.abridged < length else 0,
             notes=tuple(note for note in self.notes if note.after < length),
         )

@@ -2,10 +2,10 @@
 
 The rules:
 - A plan that fits stays as it is, so that each request extends the last.
-- The cheapest loss comes first: oversized outputs, superseded reads, old outputs, whole steps.
-- The recent steps lose something only if the older ones are not enough, and the newest one only
-  if it cannot fit otherwise.
-- The task, pins and the user's newest message are never cut: `CannotFit` is raised instead.
+- A cut keeps the recent steps, and of all else what is worth its price: see `choice/worth.py`.
+- The newest step loses something only if it cannot fit otherwise.
+- Pins and what the user typed in the task and the newest message are never cut. If they alone are
+  too large, `CannotFit` is raised.
 """
 
 from msgspec.structs import replace
@@ -30,13 +30,14 @@ def holds(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
     return (
         fits(viewer, plan, goal)
         and not loses_a_pin(viewer, plan, goal)
+        and not 0 < step_at(viewer, plan.abridged) < viewer.history.newest_answered
         and not _can_restore(viewer, plan, goal)
         and step_at(viewer, goal.hide_before) <= plan.first_shown_step(viewer.history)
     )
 
 
-def replan(viewer: Viewer, earlier: Plan, goal: Goal) -> Plan:
-    """A new plan, for when the earlier one no longer `holds`."""
+def replan(viewer: Viewer, earlier: Plan, goal: Goal, *, by_choice: bool = False) -> Plan:
+    """A new plan, for when the earlier one no longer `holds`, or a cut is wanted `by_choice`."""
     plan = earlier
     if _can_restore(viewer, earlier, goal):
         plan = replace(earlier.restored(), requested=earlier.requested)
@@ -45,9 +46,12 @@ def replan(viewer: Viewer, earlier: Plan, goal: Goal) -> Plan:
     plan = replace(
         plan, edits={i: edits for i, edits in plan.edits.items() if i not in goal.pinned}
     )
-    plan = after_change(viewer, replace(plan, length=len(viewer.history), budget=goal.budget))
+    plan = after_change(
+        viewer,
+        replace(plan, length=len(viewer.history), budget=goal.budget, economical=goal.economical),
+    )
     goal = replace(goal, hide_before=max(goal.hide_before, start_within_cap(viewer, plan, goal)))
-    return without_surplus(viewer, Cut(viewer, plan, goal).run(), goal)
+    return without_surplus(viewer, Cut(viewer, plan, goal).run(by_choice=by_choice), goal)
 
 
 def after_change(viewer: Viewer, plan: Plan) -> Plan:
@@ -60,10 +64,10 @@ def after_change(viewer: Viewer, plan: Plan) -> Plan:
 
 
 def _can_restore(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
-    if not plan.loses_anything:
+    if goal.economical or not plan.loses_anything:
         return False
     grown, rewound = goal.budget > plan.budget, len(viewer.history) < plan.length
-    if grown and goal.budget >= _GROWTH * plan.budget:
+    if plan.economical or (grown and goal.budget >= _GROWTH * plan.budget):
         return True
     if (grown or rewound) and not plan.requested and viewer.whole_tokens() <= goal.allowance:
         return fits(viewer, plan.restored(), goal)

@@ -307,7 +307,7 @@ class Viewer:
         if plan.record:
             yield self.note(plan.record)
         for note in plan.notes:
-            if note.pin and max(start, task.stop) <= note.after < plan.hidden:
+            if (note.pin or note.is_copy) and max(start, task.stop) <= note.after < plan.hidden:
                 yield self.note(note.text)
         steps = {history.step_of(index) for index in plan.spared_steps}
         kept = {history.starts[step]: self.segment(step, plan) for step in steps}

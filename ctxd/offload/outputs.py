@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from ctxd.conversations.registry import Conversations
 from ctxd.errors import CtxdError
-from ctxd.fitting.stubs.text import human_size, is_stub, preview, saved_line
+from ctxd.fitting.previews import preview
+from ctxd.fitting.stubs.text import human_size, is_stub, saved_line
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages.quoting import one_line
 from ctxd.offload.content import readable

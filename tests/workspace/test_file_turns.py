@@ -172,14 +172,15 @@ def test_a_notice_that_a_rewind_removed_comes_again(chat, app):
     assert json.dumps(agent.turn()).count("+value_50") == 1
 
 
-def test_an_outdated_read_is_stubbed_before_older_outputs(chat, app):
+@pytest.mark.parametrize("changed", [True, False])
+def test_a_read_outlasts_a_cut_unless_the_file_has_changed(chat, app, changed):
     agent = Agent(chat)
     agent.work(6), agent.read(), chat.record_file(app), agent.turn()
-    app.write_text(OTHER)
-    while "value_77 = 77" in (sent := json.dumps(agent.turn())):
-        assert "log 0 " * 150 in sent
-        agent.work(1)
-    assert "The file has changed since." in sent
+    app.write_text(OTHER if changed else TEXT)
+    agent.work(8)
+    sent = json.dumps(agent.turn())
+    assert "log 0 " * 150 not in sent
+    assert ("value_77 = 77" in sent) != changed
 
 
 def test_a_network_caller_never_makes_the_daemon_read_its_disk(new_core, tmp_path, app):

@@ -50,17 +50,31 @@ class Hider:
             instructions=self._instructions(ledger, plan, int(_INSTRUCTIONS_SHARE * goal.budget)),
         )
         spared, spared_steps = self._spared(ledger, plan, hidden)
-        words = tuple(each for each in ledger.words if each.index not in spared)
+        kept = {i for first in spared_steps for i in history.span(history.step_of(first))}
+        words = tuple(each for each in ledger.words if each.index not in spared | kept)
         if words_limit is not None:
             words = words_to_keep(words, history, words_limit)
             spared -= {i for i in ledger.instructions if not self._withdraws(i)} - set(goal.pinned)
         summary = goal.summary if goal.summary and goal.summary.before <= hidden else plan.summary
         shown_summary = summary if characters else None
         record = write_record(
-            history, hidden, ledger, shown_summary, words, goal.links, characters, shown, spared
+            history,
+            hidden,
+            ledger,
+            shown_summary,
+            words,
+            goal.links,
+            characters,
+            shown,
+            spared | kept,
         )
-        kept = {i for first in spared_steps for i in history.span(history.step_of(first))} | spared
-        kept.update(history.span(0))
+        kept.update(spared, history.span(0))
+        # A copy of files is true only as long as every step after it is shown.
+        notes = (
+            note
+            for note in plan.notes
+            if note.pin or note.after >= (history.starts[step - 1] if note.is_copy else hidden)
+        )
         return replace(
             plan,
             hidden=hidden,
@@ -70,14 +84,15 @@ class Hider:
             spared=tuple(sorted(spared)),
             spared_steps=tuple(sorted(spared_steps)),
             edits={i: edits for i, edits in plan.edits.items() if i >= hidden or i in kept},
-            notes=tuple(note for note in plan.notes if note.pin or note.after >= hidden),
+            notes=tuple(notes),
+            landmarks=(*plan.landmarks, *history.starts[steps.start : steps.stop]),
         )
 
     def standing_tokens(self, plan: Plan) -> int:
         """What hiding cannot free, of all that is hidden now."""
         viewer, history = self._viewer, self._history
         remnants = sum(viewer.remnant(index, plan).tokens for index in plan.spared)
-        whole = set(map(history.step_of, plan.spared_steps))
+        whole = {history.step_of(i) for i in plan.spared_steps if i not in plan.guides}
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
         words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
         return words + remnants + steps
@@ -85,7 +100,7 @@ class Hider:
     def _spared(self, ledger: Ledger, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
         history, task = self._history, self._history.span(0)
         spared = {*ledger.instructions, *history.spoken[-1:]}
-        steps: set[int] = set()
+        steps = set(plan.guides)
         for index in self._loaders(ledger, plan, hidden):
             (spared if history.entries[index].message.role is Role.SYSTEM else steps).add(index)
         for index in self._goal.pinned:

@@ -8,13 +8,17 @@ from msgspec import Struct
 
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.exchanges import Exchange
+from ctxd.fitting.previews import PREVIEW_CHARACTERS, ends, preview
+from ctxd.fitting.stubs.pasted import around_pastes
 from ctxd.messages import jsonio
-from ctxd.messages.model import Block, Kind
+from ctxd.messages.model import Block, Kind, Origin
 from ctxd.messages.quoting import one_line
 from ctxd.messages.text_calls import arguments_of
 
-PREVIEW_CHARACTERS = 800
 READ_TOOL = "context_read"
+_READ_AGAIN = " Read the file again if you need it."
+_CALL_AGAIN = " To see it, repeat the call if that is safe."
+_CALL_FOR_LESS = " To see more, repeat the call for a smaller part if that is safe."
 _SAVED = re.compile(r"saved to context file\]\(context:([\w.-]+)\)")
 # The line that names an error tells more than a closing "1 failed".
 _ERROR_LINES = (
@@ -56,18 +60,6 @@ def human_size(size: int) -> str:
     return f"{size / 1024:.1f}KB" if size < 2**20 else f"{size / 2**20:.1f}MB"
 
 
-def preview(text: str, characters: int = PREVIEW_CHARACTERS) -> str:
-    """The head and the tail, since errors come last, cut at line ends where those are near."""
-    if len(text) <= characters:
-        return text
-    head, tail = text[: characters // 2], text[len(text) - characters // 2 :]
-    if (end := head.rfind("\n")) > len(head) // 2:
-        head = head[:end]
-    if 0 <= (start := tail.find("\n")) < len(tail) // 2:
-        tail = tail[start + 1 :]
-    return f"{head}\n[…]\n{tail}"
-
-
 def size_of(block: Block) -> str:
     if block.media:
         return human_size(len(block.media.data) * 3 // 4) if block.media.data else "remote"
@@ -75,12 +67,10 @@ def size_of(block: Block) -> str:
     return f"{size} and {len(block.attachments)} attached" if block.attachments else size
 
 
-def shortened(
-    block: Block, reference: str, links: Links, characters: int, names: Sequence[str] = ()
-) -> str:
-    """A block cut down to its two ends. A call's arguments stay valid JSON."""
+def shortened(block: Block, reference: str, links: Links, characters: int) -> str:
+    """A block cut down to about so many characters. A call's arguments stay valid JSON."""
     if block.kind is Kind.TOOL_CALL:
-        pointer = links.pointer("Full arguments", reference, size_of(block)) + _mentions(names)
+        pointer = links.pointer("Full arguments", reference, size_of(block))
         return _shortened_arguments(block, pointer, characters)
     if block.kind is Kind.OPAQUE and not block.media:
         return _shortened_structure(
@@ -89,9 +79,17 @@ def shortened(
     if block.media:
         noun = "Image" if block.kind is Kind.IMAGE else "Attachment"
         return links.pointer(noun, reference, size_of(block))
+    if block.origin is Origin.USER and block.kind is Kind.TEXT:
+        pointer = links.pointer("Long paste", reference, size_of(block))
+        return around_pastes(block.text, pointer, characters) if characters else pointer
     noun = "Full output" if block.kind is Kind.TOOL_RESULT else "Full text"
-    pointer = links.pointer(noun, reference, size_of(block)) + _mentions(names)
-    return f"{preview(block.text, characters)}\n{pointer}" if characters else pointer
+    pointer = links.pointer(noun, reference, size_of(block))
+    is_output = block.kind is Kind.TOOL_RESULT or block.origin is Origin.TOOL
+    if is_output and characters and not (links.stored and links.read_tool):
+        pointer += _CALL_FOR_LESS
+    pointer += _relayed(block)
+    shorten = preview if is_output else ends
+    return f"{shorten(block.text, characters)}\n{pointer}" if characters else pointer
 
 
 def output_stub(
@@ -101,13 +99,21 @@ def output_stub(
     lines = [
         links.pointer("File content" if exchange.read else "Output", reference, size_of(block))
     ]
+    if not (why or (links.stored and links.read_tool)):
+        lines[0] += _READ_AGAIN if exchange.read else _CALL_AGAIN
     if why:
         lines.append(why)
     elif exchange.failed:
         lines.append(f"Failed: {error_line(block.text)}")
     elif not exchange.read and (last := _last_line(block.text)):
         lines.append(f"Ended: {last}")
-    return "\n".join(lines) + _mentions(names)
+    return "\n".join(lines) + _mentions(names) + _relayed(block)
+
+
+def _relayed(block: Block) -> str:
+    """What the user typed inside a block that is otherwise a tool's or the host's."""
+    is_inside = block.words and block.origin is not Origin.USER
+    return f"\nThe user said: {block.words}" if is_inside else ""
 
 
 def _mentions(names: Sequence[str]) -> str:
@@ -144,7 +150,7 @@ def _shortened_structure(block: Block, pointer: str, characters: int) -> str:
 def _shortened_arguments(call: Block, pointer: str, characters: int) -> str:
     arguments = arguments_of(call)
     if arguments.get("input") is call.text:
-        return f"{preview(call.text, characters)}\n{pointer}"
+        return f"{ends(call.text, characters)}\n{pointer}"
     if not characters:
         return jsonio.to_text({"omitted": pointer})
     pointers = [pointer]
@@ -153,7 +159,7 @@ def _shortened_arguments(call: Block, pointer: str, characters: int) -> str:
         if depth > 20:
             value = jsonio.to_text(value)
         if isinstance(value, str) and len(value) > characters + 50:
-            return f"{preview(value, characters)}\n{pointers.pop() if pointers else ''}".rstrip()
+            return f"{ends(value, characters)}\n{pointers.pop() if pointers else ''}".rstrip()
         if isinstance(value, dict):
             return {key: shorten(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):

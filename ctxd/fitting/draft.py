@@ -1,0 +1,62 @@
+"""The plan that a cut is working on, and what things weigh under it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ctxd.fitting.exchanges import Place
+from ctxd.fitting.goal import Goal
+from ctxd.fitting.plan import Edits, Plan
+from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.viewer import Viewer
+from ctxd.messages import jsonio
+from ctxd.tokens.counter import lapsed_doubt
+
+CHARACTERS_PER_TOKEN = 3.5
+_SMALL_WINDOW = 10_000
+
+
+class Draft:
+    def __init__(self, viewer: Viewer, plan: Plan, goal: Goal) -> None:
+        self.viewer, self.history = viewer, viewer.history
+        self.plan, self.goal = plan, goal
+        self.reader = StepReader(self.history, goal.policy.file_tools)
+        self.count = viewer.counter.tokenizer.count
+        self._blocks: dict[int, tuple[int, ...]] = {}
+
+    @property
+    def first_shown_step(self) -> int:
+        return self.plan.first_shown_step(self.history)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a few steps fill the window, so that rare cuts come before recent steps."""
+        return self.goal.deep and self.goal.allowance < _SMALL_WINDOW
+
+    def apply(self, batches: Iterable[Edits]) -> None:
+        edits = dict(self.plan.edits)
+        for batch in batches:
+            edits |= {index: edits.get(index, {}) | own for index, own in batch.items()}
+        self.plan = replace(self.plan, edits=edits)
+
+    def weight(self, step: int) -> int:
+        """A step's share of the allowance: its tokens, with headroom if the goal is cautious."""
+        segment, turns = self.viewer.segment(step, self.plan), self.history.turns
+        is_past = bool(turns) and self.history.starts[step] <= turns[-1]
+        lapsed = is_past * segment.lapsing
+        headroom = segment.doubt - lapsed_doubt(lapsed) + is_past * segment.readable
+        return segment.tokens - lapsed + headroom * self.goal.cautious
+
+    def block_tokens(self, place: Place) -> int:
+        if edit := self.plan.edits.get(place.index, {}).get(place.position):
+            return self.count(jsonio.from_utf8(edit.text))
+        if place.index not in self._blocks:
+            (cost,) = self.viewer.counter.messages([self.history.entries[place.index].message])
+            self._blocks[place.index] = cost.blocks
+        return self._blocks[place.index][place.position]
+
+    def excess(self) -> int:
+        return self.viewer.view(self.plan).size(cautious=self.goal.cautious) - self.goal.allowance
+
+    def fits(self) -> bool:
+        return self.excess() <= 0

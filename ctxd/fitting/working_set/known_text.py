@@ -1,0 +1,132 @@
+"""What is known of one file's text. A line that may have been replaced is forgotten."""
+
+from collections.abc import Container
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxd.fitting.working_set.listings import Listing
+from ctxd.fitting.working_set.replacements import Replacement
+
+
+class Sighting(NamedTuple):
+    """The read or edit that last showed a line."""
+
+    step: int
+    # The size of all that it showed. A line says less if it came with thousands.
+    characters: int
+    # The entry and block of the output, if it was a read.
+    output: tuple[int, int] | None = None
+
+
+class Passage(Struct):
+    """Consecutive lines."""
+
+    # The first one's number, or zero if the place is unknown. Edits out of sight may have moved it.
+    first: int
+    text: str
+    # One for each line.
+    sightings: list[Sighting]
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.sightings)
+
+    def without(self, gone: Container[int]) -> list["Passage"]:
+        """What is left around some lines, which are counted from zero."""
+        lines, left = self.text.split("\n"), []
+        for is_gone, run in groupby(range(len(lines)), gone.__contains__):
+            start, *rest = run
+            span = slice(start, start + 1 + len(rest))
+            if not is_gone and (text := "\n".join(lines[span])).strip():
+                left.append(Passage(self.first and self.first + start, text, self.sightings[span]))
+        return left
+
+
+class KnownText:
+    def __init__(self) -> None:
+        self.passages: list[Passage] = []
+        # The last call that may have changed the file in a way that is not applied here.
+        self.doubt = ""
+
+    def sightings(self) -> set[Sighting]:
+        return {each for passage in self.passages for each in set(passage.sightings)}
+
+    def forget(self) -> None:
+        self.passages, self.doubt = [], ""
+
+    def forget_lines(self, listing: Listing) -> None:
+        start, stop = listing.first, listing.first + listing.text.count("\n") + 1
+        left = []
+        for each in self.passages:
+            if each.first and each.first < stop and start < each.stop:
+                left += each.without(range(start - each.first, stop - each.first))
+            elif each.text not in listing.text:
+                left.append(each)
+        self.passages = left
+
+    def read(self, listing: Listing, sighting: Sighting) -> None:
+        if found := self._only_place_of(listing.text):
+            passage, line = found
+            self._mark(passage, line, listing.text, sighting)
+            passage.first = max(0, listing.first - line)
+        else:
+            self.forget_lines(listing)
+            self._add(listing.first, listing.text, sighting)
+
+    def look_at(self, text: str, sighting: Sighting) -> None:
+        """Take note that the model is at work on some lines, and leave them as they are."""
+        if found := self._only_place_of(text):
+            self._mark(*found, text, sighting)
+
+    def replace(self, change: Replacement, sighting: Sighting) -> None:
+        if change.old and change.everywhere and any(change.old in p.text for p in self.passages):
+            for passage in self.passages:
+                end = len(passage.text)
+                while (start := passage.text.rfind(change.old, 0, end)) >= 0:
+                    self._splice(passage, start, change, sighting)
+                    end = start
+        elif found := self._only_place_of(change.old):
+            self._splice(found[0], found[0].text.find(change.old), change, sighting)
+        else:
+            self._forget_any_of(change.old)
+            self._add(0, change.new, sighting)
+
+    def _only_place_of(self, text: str) -> tuple[Passage, int] | None:
+        having = [passage for passage in self.passages if text and text in passage.text]
+        if len(having) != 1 or having[0].text.count(text) != 1:
+            return None
+        return having[0], having[0].text.count("\n", 0, having[0].text.find(text))
+
+    def _splice(
+        self, passage: Passage, start: int, change: Replacement, sighting: Sighting
+    ) -> None:
+        text, line = passage.text, passage.text.count("\n", 0, start)
+        gone, added = change.old.count("\n") + 1, change.new.count("\n") + 1
+        passage.text = text[:start] + change.new + text[start + len(change.old) :]
+        passage.sightings[line : line + gone] = [sighting] * added
+        for later in self.passages:
+            if later.first > passage.first > 0:
+                later.first = max(passage.first + 1, later.first + added - gone)
+
+    def _forget_any_of(self, old: str) -> None:
+        """The replaced text may overlap a passage's end, or differ from it in white space."""
+        replaced = {line.strip() for line in old.split("\n") if any(map(str.isalnum, line))}
+        left = []
+        for passage in self.passages:
+            if any(line in passage.text for line in replaced):
+                lines = enumerate(passage.text.split("\n"))
+                left += passage.without({at for at, line in lines if line.strip() in replaced})
+            else:
+                left.append(passage)
+        self.passages = left
+
+    def _add(self, first: int, text: str, sighting: Sighting) -> None:
+        if text.strip():
+            self.passages.append(Passage(first, text, [sighting] * (text.count("\n") + 1)))
+
+    @staticmethod
+    def _mark(passage: Passage, line: int, text: str, sighting: Sighting) -> None:
+        count = text.count("\n") + 1
+        passage.sightings[line : line + count] = [sighting] * count

@@ -1,0 +1,59 @@
+"""Finds a file's own text in a tool's output, without line numbers and the tool's remarks."""
+
+import re
+from typing import NamedTuple
+
+from ctxd.fitting.exchanges import Exchange
+
+_NUMBERED = re.compile(r"^ *(\d{1,7})(→|\t| ?\| ?|[:.](?: |$)|$)(.*)", re.MULTILINE)
+_ASKS_FOR_NUMBERS = re.compile(r"\bnl |cat -n")
+# What a tool prints before and after the text of a file that has no line numbers.
+_OPENING = re.compile(r"(?:(?:[A-Z][\w ]+[:\d].*|<\w+>.*</\w+>)\n){1,6}(?:Output:|<output>)\n")
+_CLOSING = re.compile(
+    r"\n(?:</output>|<[^\n]*exit code[^\n]*>|\n\[[^\n]*\blines\b[^\n]*\])\s*\Z", re.IGNORECASE
+)
+# A tool puts at most so many lines of its own around numbered ones.
+_MOST_REMARKS = 12
+
+
+class Listing(NamedTuple):
+    """Consecutive lines of a file."""
+
+    first: int
+    text: str
+
+
+def listings(exchange: Exchange) -> list[Listing]:
+    """What the output shows of the one file that the call reads."""
+    if not (exchange.output and exchange.read):
+        return []
+    text = exchange.output.block.text.replace("\r\n", "\n")
+    may_be_numbered = not exchange.command or _ASKS_FOR_NUMBERS.search(exchange.command)
+    if may_be_numbered and (numbered := _numbered(text)):
+        return numbered
+    opening, closing = _OPENING.match(text), _CLOSING.search(text, max(0, len(text) - 300))
+    text = text[opening.end() if opening else 0 : closing.start() if closing else None].rstrip()
+    # One line is a remark such as "unchanged since the last read", or a file wrapped in JSON.
+    return [Listing(exchange.read.first, text)] if "\n" in text else []
+
+
+def _numbered(text: str) -> list[Listing]:
+    rows: list[tuple[str, str, str]] = _NUMBERED.findall(text)
+    remarks = text.count("\n") - len(rows)
+    if len(rows) < 2 or remarks > _MOST_REMARKS + len(rows) // 20:
+        return []
+    # A numbered list, or a table with ids, is content. Unlike code it has no blank or indented row.
+    if rows[0][1] != "→" and "  " + rows[0][0] + "\t" not in text:
+        has_layout = any(not line[:1].strip() for _, mark, line in rows if mark)
+        if not has_layout:
+            return []
+    runs: list[tuple[int, list[str]]] = []
+    expected = -1
+    for digits, _, line in rows:
+        if (number := int(digits)) != expected:
+            runs.append((number, []))
+        runs[-1][1].append(line)
+        expected = number + 1
+    if len(runs) > 1 + len(rows) // 4:
+        return []
+    return [Listing(first, "\n".join(lines)) for first, lines in runs]

@@ -1,0 +1,88 @@
+"""Reads from a call's arguments what it put in a file, in the formats that edit tools share."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ctxd.fitting.exchanges import Exchange
+from ctxd.messages.model import Json
+
+_PAIRS = (("oldstring", "newstring"), ("oldtext", "newtext"), ("oldstr", "newstr"), ("old", "new"))
+_CONTENTS = ("content", "contents", "filetext", "text")
+_EVERYWHERE = ("replaceall", "allowmultiple")
+_HEREDOC = re.compile(r"<< ?(['\"]?)(\w+)\1[^\n]*\n(.*?)\n\2$", re.DOTALL | re.MULTILINE)
+_SEARCH_BLOCK = re.compile(
+    r"^[-<]{3,} SEARCH>?\n(?:(?::\w+_line: ?\d+\n)+-+\n)?(.*?)^={3,}\n(.*?)^[+>]{3,} REPLACE",
+    re.DOTALL | re.MULTILINE,
+)
+_PATCH_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+?)\s*$", re.MULTILINE)
+_MOVE = re.compile(r"\A\s*\*\*\* Move to: .*")
+_HUNK_START = re.compile(r"^@@.*\n", re.MULTILINE)
+
+
+class Replacement(NamedTuple):
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+def written(exchange: Exchange, path: str) -> str | None:
+    """The whole text that a call gave a file, if its arguments tell."""
+    if section := _patch_section(exchange, path):
+        return _side(section, "+")
+    if heredocs := _HEREDOC.findall(exchange.command):
+        quote, _, text = heredocs[0]
+        # The shell expands variables in the text unless the delimiter is quoted.
+        is_literal = quote or not re.search(r"[$`\\]", text)
+        return str(text) if len(heredocs) == 1 and is_literal else None
+    values = _by_plain_key(exchange.arguments)
+    content = next((values[key] for key in _CONTENTS if isinstance(values.get(key), str)), None)
+    return None if content is None else _unix(content).removesuffix("\n")
+
+
+def replacements(exchange: Exchange, path: str) -> list[Replacement]:
+    """What an edit replaced, in order. Empty if it is in a format that does not tell."""
+    if section := _patch_section(exchange, path):
+        hunks = filter(str.strip, _HUNK_START.split(section))
+        return [Replacement(_side(hunk, " -"), _side(hunk, " +")) for hunk in hunks]
+    # Arguments do not always tell which of several files a replacement is in.
+    return list(_replacements(exchange.arguments)) if len(exchange.files) == 1 else []
+
+
+def _replacements(arguments: Json, *, nested: bool = False) -> Iterator[Replacement]:
+    values = _by_plain_key(arguments)
+    for old, new in _PAIRS:
+        if isinstance(values.get(old), str) and isinstance(values.get(new), str):
+            everywhere = any(values.get(key) in (True, "true") for key in _EVERYWHERE)
+            yield Replacement(_unix(values[old]), _unix(values[new]), everywhere)
+            return
+    for value in values.values():
+        if isinstance(value, list) and not nested:
+            for item in value:
+                yield from _replacements(item, nested=True) if isinstance(item, dict) else ()
+        elif isinstance(value, str) and " SEARCH" in value:
+            for old, new in _SEARCH_BLOCK.findall(_unix(value)):
+                yield Replacement(old.removesuffix("\n"), new.removesuffix("\n"))
+
+
+def _patch_section(exchange: Exchange, path: str) -> str | None:
+    for value in (*exchange.arguments.values(), exchange.command):
+        if isinstance(value, str) and "*** Begin Patch" in value:
+            _, *parts = _PATCH_HEADER.split(_unix(value).partition("*** End Patch")[0])
+            for named, section in zip(parts[::2], parts[1::2], strict=True):
+                if path.endswith(posixpath.normpath(named)):
+                    return _MOVE.sub("", section).lstrip("\n")
+    return None
+
+
+def _side(hunk: str, signs: str) -> str:
+    return "\n".join(line[1:] for line in hunk.rstrip("\n").split("\n") if line[:1] in signs)
+
+
+def _by_plain_key(arguments: Json) -> Json:
+    return {key.replace("_", "").lower(): value for key, value in arguments.items()}
+
+
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n")
