@@ -40,6 +40,7 @@ class Home:
         self.database = self.path / "ctxd.db"
         self.tokens = Path(os.environ.get("CTXD_TOKENS_FILE") or self.path / "tokens").absolute()
         self.log = self.path / "daemon.log"
+        self.proxy = self.path / "proxy.json"
         self.run = self.path / "run"
         self.daemon_lock = self.run / "daemon.lock"
         self.start_lock = self.run / "start.lock"

@@ -14,6 +14,7 @@ from ctxd.client.housekeeping import ConversationHousekeepingCalls, Housekeeping
 from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
 from ctxd.client.paths import root_text
+from ctxd.client.proxy import ProxyCalls
 from ctxd.client.rules import RulesCalls
 from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
@@ -57,6 +58,7 @@ class _ClientCalls(
     HousekeepingCalls,
     StatelessCondenseCalls,
     EditHistoryCalls,
+    ProxyCalls,
     RulesCalls,
     SettingsCalls,
     DaemonCalls,

@@ -122,8 +122,13 @@ class Conversations:
         with self.database.reading() as connection:
             return _existing(connection, tenant, id)
 
-    def fork(self, tenant: str, id: str, new_id: str, request_id: str = "") -> None:
-        """The fork shares the history, plan, pins and references, and goes its own way."""
+    def fork(
+        self, tenant: str, id: str, new_id: str, request_id: str = "", revision: int = 0
+    ) -> None:
+        """The fork shares the history, plan, pins and references, and goes its own way.
+
+        With a `revision`, it starts from the history and the plan of that one.
+        """
         with self.database.writing() as connection:
             source = _existing(connection, tenant, id)
             if target := stored.find(connection, tenant, new_id):
@@ -135,7 +140,9 @@ class Conversations:
             for table in _FORKED:
                 stored.copy_rows(connection, table, source, target)
             newest = stored.newest_revision(connection, target)
-            forked = stored.Revision(newest.revision + 1, Event.CREATED, self.clock(), newest.state)
+            chosen = stored.revisions_after(connection, target, revision - 1, 1) if revision else ()
+            state = chosen[0].state if chosen else newest.state
+            forked = stored.Revision(newest.revision + 1, Event.CREATED, self.clock(), state)
             stored.add_revision(connection, target, forked._replace(request_id=request_id))
             for owner in self.owners:
                 owner.copy(connection, source, target)

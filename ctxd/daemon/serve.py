@@ -26,8 +26,10 @@ from ctxd.build import reader_fingerprint
 from ctxd.daemon import logs
 from ctxd.daemon.exporters import observer_for
 from ctxd.daemon.listener import Listener
+from ctxd.daemon.surroundings import ProxySurroundings
 from ctxd.errors import AlreadyExists, FailedPrecondition
 from ctxd.home import Endpoint, Home
+from ctxd.proxy.listener import ProxyListener
 from ctxd.rpc.admission import MAX_CALLS
 from ctxd.rpc.core import Core
 from ctxd.rpc.retirement import retire_if_replaced
@@ -53,6 +55,7 @@ class Options(NamedTuple):
     on_demand: bool = False
     database_url: str = ""
     listener: Listener | None = None
+    proxy_port: int = 0
     max_calls: int = MAX_CALLS
     log_level: str = "info"
 
@@ -107,6 +110,9 @@ async def _run(home: Home, options: Options) -> None:
     # After an upgrade in place, a late import may fail, and the daemon must still be stoppable.
     import_module("ctxd.rpc.services.daemon")
     core.web = WebListener(router)
+    surroundings = ProxySurroundings(router)
+    core.proxy = ProxyListener(surroundings, home.proxy, options.proxy_port, DRAIN_SECONDS)
+    core.proxy.resume()
     token = secrets.token_urlsafe(32) if options.loopback else ""
     servers = [grpc_server(router, owner(token), guarded=options.loopback)]
     if options.listener:
@@ -130,7 +136,9 @@ async def _run(home: Home, options: Options) -> None:
     finally:
         home.withdraw()
         drained = asyncio.gather(
-            core.web.close(), *(server.stop(DRAIN_SECONDS) for server in servers)
+            core.web.close(),
+            core.proxy.close(),
+            *(server.stop(DRAIN_SECONDS) for server in servers),
         )
         core.draining.set()
         await drained

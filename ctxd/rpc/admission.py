@@ -25,6 +25,7 @@ STORING = frozenset(
     {
         "AnnounceWrite",
         "Condense",
+        "CreateBaseUrl",
         "Fork",
         "Grant",
         "ImportConversation",
@@ -39,6 +40,14 @@ STORING = frozenset(
         "Upload",
     }
 )
+
+
+class Work(NamedTuple):
+    """What counts as an RPC, though it comes another way."""
+
+    name: str
+    server_streaming: bool = False
+    client_streaming: bool = False
 
 
 class _StorageUse(NamedTuple):
@@ -57,7 +66,7 @@ class Admission:
         self._bytes = 0
         self._usage: dict[str, _StorageUse] = {}
 
-    def enter(self, method: MethodDescriptor, caller: Caller, size: int) -> None:
+    def enter(self, method: MethodDescriptor | Work, caller: Caller, size: int) -> None:
         """Unless it raises, `leave` must follow."""
         stream = method.server_streaming or method.client_streaming
         too_big = size > _SMALL_REQUEST and self._bytes + size > MAX_QUEUED_BYTES
@@ -75,14 +84,14 @@ class Admission:
         self.running[stream] += 1
         self._bytes += size
 
-    def leave(self, method: MethodDescriptor, caller: Caller, size: int) -> None:
+    def leave(self, method: MethodDescriptor | Work, caller: Caller, size: int) -> None:
         stream = method.server_streaming or method.client_streaming
         if not caller.local:
             self._by_tenant[stream][caller.tenant] -= 1
         self.running[stream] -= 1
         self._bytes -= size
 
-    async def check_storage(self, method: MethodDescriptor, tenant: str, size: int) -> None:
+    async def check_storage(self, method: MethodDescriptor | Work, tenant: str, size: int) -> None:
         """Measuring reads all of a tenant's rows, so it is done only if the cap may be near."""
         cap = self._core.engine.configurations.get(tenant).settings.quotas.max_storage_mb << 20
         if not cap or method.name not in STORING:

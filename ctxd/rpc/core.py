@@ -17,6 +17,7 @@ from ctxd.settings.configuration import Configurations
 if TYPE_CHECKING:
     from ctxd.condense.background import BackgroundSummaries
     from ctxd.condense.runs import RunName
+    from ctxd.proxy.listener import ProxyListener
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,8 +32,9 @@ class BrowserListener(Protocol):
 
 
 class Core:
-    # Set once there is a router for it to serve.
+    # Set once there is a router for them to serve.
     web: BrowserListener
+    proxy: "ProxyListener"
 
     def __init__(
         self, home: Home, idle_timeout: float, database_url: str = "", *, on_demand: bool = False

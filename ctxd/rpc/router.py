@@ -46,7 +46,7 @@ class Router:
         self.core = core
         self.services = service_descriptors()
         self._observer = observer or Observer()
-        self._admission = Admission(core, max_calls)
+        self.admission = Admission(core, max_calls)
         self._servicers: dict[ServiceDescriptor, object] = {}
         self._handlers: dict[MethodDescriptor, Callable[..., Any]] = {}
         self._building = {service: threading.Lock() for service in self.services}
@@ -99,12 +99,12 @@ class Router:
         began, code, reason = time.perf_counter(), "CANCELLED", ""
         current_tenant.set(caller.tenant)
         try:
-            self._admission.enter(method, caller, size)
+            self.admission.enter(method, caller, size)
             try:
                 with self.core.activity:
                     yield
             finally:
-                self._admission.leave(method, caller, size)
+                self.admission.leave(method, caller, size)
             code = "OK"
         except Exception as error:
             if isinstance(error, CtxdError):
@@ -128,7 +128,7 @@ class Router:
         self, method: MethodDescriptor, caller: Caller, size: int
     ) -> Callable[..., Any]:
         if not caller.local:
-            await self._admission.check_storage(method, caller.tenant, size)
+            await self.admission.check_storage(method, caller.tenant, size)
         return self._handlers.get(method) or await self.core.run(self._handler, method)
 
     def _handler(self, method: MethodDescriptor) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from msgspec import field
 from ctxd.settings.condense import CondenseSettings
 from ctxd.settings.fitting import FittingSettings
 from ctxd.settings.offload import OffloadSettings
+from ctxd.settings.proxy import ProxySettings
 from ctxd.settings.quotas import QuotaSettings
 from ctxd.settings.section import Section
 from ctxd.settings.size import Overrides, SizePolicy, TextPolicy
@@ -20,4 +21,5 @@ class Settings(Section, frozen=True):
     offload: OffloadSettings = OffloadSettings()
     condense: CondenseSettings = CondenseSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
+    proxy: ProxySettings = ProxySettings()
     quotas: QuotaSettings = QuotaSettings()

@@ -33,6 +33,11 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @_option("tls-client-ca", "Require client certificates that this CA has signed.", type=_FILE)
 @_option("behind-proxy", "A proxy ends TLS, so listen beyond loopback without it.", is_flag=True)
 @_option("loopback", "Serve local callers on a port with a token, as on Windows.", is_flag=True)
+@_option(
+    "proxy-port",
+    "Always serve base URLs, on this port of 127.0.0.1.",
+    type=click.IntRange(1, 65535),
+)
 @_option("max-calls", "Calls that may run or wait. Default: 512.", type=POSITIVE)
 @_option(
     "log-level",

@@ -34,6 +34,7 @@ def upgrade() -> None:
     )
     op.add_column("plans", sa.Column("base", sa.Integer()))
     _rewrite_nodes()
+    _create_proxy_tables()
 
 
 def _create_owned(name: str, *columns: sa.schema.SchemaItem, rowid: bool = True) -> sa.Table:
@@ -43,6 +44,37 @@ def _create_owned(name: str, *columns: sa.schema.SchemaItem, rowid: bool = True)
     first = sa.Column("conversation", key, owner, primary_key=True, autoincrement=False)
     named = sa.PrimaryKeyConstraint(name=f"pk_{name}")
     return op.create_table(name, first, *columns, named, sqlite_with_rowid=rowid)
+
+
+def _create_proxy_tables() -> None:
+    op.create_table(
+        "base_urls",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("local", sa.Boolean(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
+        sa.Column("group_name", sa.Text(), nullable=False),
+        sa.Column("created", sa.Float(53), nullable=False),
+        sa.Column("binding", sa.LargeBinary(), nullable=False),
+        sa.Column("requests", sa.BigInteger(), nullable=False),
+        sa.Column("tokens_before", sa.BigInteger(), nullable=False),
+        sa.Column("tokens_after", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_base_urls"),
+        sa.UniqueConstraint("tenant", "fingerprint", name="uq_base_urls_tenant_fingerprint"),
+    )
+    _create_owned(
+        "tips",
+        sa.Column("revision", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("opening", sa.LargeBinary(), nullable=False),
+        sa.Column("node", sa.LargeBinary(), nullable=False),
+        sa.Column("hint", sa.LargeBinary(), nullable=False),
+        sa.Column("base_url", sa.Text(), nullable=False),
+        sa.Column("used", sa.Float(53), nullable=False),
+        rowid=False,
+    )
+    for column in ("opening", "node", "base_url"):
+        op.create_index(f"ix_tips_{column}", "tips", [column])
 
 
 def _rewrite_nodes() -> None:

@@ -1,0 +1,201 @@
+"""One request's dealings with the engine. All of it blocks, and runs on worker threads."""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxd.conversations.asks import TurnRequest
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.target import Options
+from ctxd.conversations.transition import Transition
+from ctxd.engine.engine import Engine
+from ctxd.engine.results import Fitted
+from ctxd.errors import CannotFit, CtxdError
+from ctxd.limits import MAX_ID_LENGTH
+from ctxd.messages.dialects import DIALECTS
+from ctxd.messages.request import Request, read_request
+from ctxd.models.overflow import classify_error
+from ctxd.proxy.apis import Call
+from ctxd.proxy.base_urls import BaseUrl
+from ctxd.proxy.encodings import decoded
+from ctxd.proxy.erased import without_erased
+from ctxd.proxy.finding import Finder, Place
+from ctxd.proxy.marks import Marks, hint_in
+from ctxd.store import base_urls, tips
+from ctxd.workspace.boundary import workspace_of
+from ctxd.workspace.files.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+_LIMITS = ("REQUEST_TOO_LARGE", "TOO_DEEP", "TOO_MANY_MESSAGES", "TOO_MANY_VALUES")
+# The hint of a conversation that a host has named. No other line takes such a one over.
+_NAMED = b"named"
+
+
+class Outgoing(NamedTuple):
+    # None where the request's own bytes go on.
+    body: bytes | None = None
+    # What the reply's headers will say.
+    headers: Mapping[str, str] = {}
+
+
+class _Read(NamedTuple):
+    request: Request
+    marks: list[bytes]
+    place: Place
+
+
+class Turn:
+    def __init__(
+        self,
+        engine: Engine,
+        marks: Marks,
+        base_url: BaseUrl,
+        call: Call,
+        headers: Mapping[str, str],
+    ) -> None:
+        self._engine, self._marks, self._base_url, self._call = engine, marks, base_url, call
+        self._caller, self._binding = base_url.caller, base_url.binding
+        self._dialect = DIALECTS[call.api.dialect]
+        self._encoding = headers.get("content-encoding", "")
+        self._hint = _NAMED if self._binding.conversation else hint_in(headers)
+        self._options = _options_for(base_url, call, headers)
+        # Kept for as long as the request may have to be fitted again.
+        self._read: _Read | None = None
+        self._conversation = ""
+        # Zero while no turn is stored.
+        self._revision = 0
+        self._counted = base_urls.Totals()
+
+    def outgoing(self, body: bytes) -> Outgoing:
+        """Raises if the request must not be sent."""
+        if not self._call.generates:
+            return Outgoing(self._without_erased(body))
+        try:
+            request = read_request(
+                decoded(body, self._encoding), self._dialect, self._options.model
+            )
+            marks = self._marks.of(self._caller.tenant, request)
+            place = Finder(self._engine, self._base_url, self._hint).place(marks)
+            self._read, self._conversation = _Read(request, marks, place), place.conversation
+            return self._fitted(self._read, store=not self._may_be_one_off(self._read))
+        except Exception as error:
+            self._read = None
+            reason = error.reason if isinstance(error, CtxdError) else "INTERNAL"
+            if isinstance(error, CannotFit) or reason in _LIMITS:
+                raise
+            checked = self._without_erased(body)
+            self._warn("A request was passed on without being fitted", error)
+            return Outgoing(checked, {"X-Ctxd-Unfitted": reason})
+
+    def after_error(self, text: str, status: int) -> Outgoing | None:
+        """Another request, if the error is one that fitting again may cure."""
+        if not (self._read and (self._revision or classify_error(text, status).overflow)):
+            return None
+        try:
+            if not self._revision:
+                self._fitted(self._read, store=True)
+            return self._fitted(self._read, store=True) if self.report(text, status) else None
+        except CannotFit:
+            return None
+        except Exception as error:
+            self._warn("An overflow could not be tried again", error)
+            return None
+
+    def settle(self) -> None:
+        """The reply has begun, so the request need not be kept."""
+        self._read = None
+
+    def learn(self, usage: bytes, error: str) -> None:
+        """From a reply that has ended."""
+        try:
+            if error:
+                self.report(error, 0)
+            elif usage:
+                self._engine.record_usage(self._caller, self._conversation, usage, self._revision)
+        except Exception as failure:
+            self._warn("A reply's usage was not recorded", failure)
+
+    def report(self, text: str, status: int) -> bool:
+        id, turn = self._conversation, self._revision
+        return self._engine.report_error(self._caller, id, text, status, turn).retry
+
+    @property
+    def is_stored(self) -> bool:
+        return bool(self._revision)
+
+    def _may_be_one_off(self, read: _Read) -> bool:
+        """Titles and the like hold no reply. A first turn is stored as part of the second."""
+        if read.marks or not self._binding.conversation:
+            return not read.marks
+        is_under_way = bool(read.place.tip and read.place.tip.node)
+        return is_under_way and not read.request.frame.continues
+
+    def _fitted(self, read: _Read, *, store: bool) -> Outgoing:
+        asked = TurnRequest(read.request, self._options, dry_run=not store)
+        fitted = self._engine.prepare(self._caller, self._conversation, asked)
+        if not store and fitted.outcome.changes:
+            # What was cut must stay readable.
+            return self._fitted(read, store=True)
+        self._revision = fitted.revision if store else 0
+        try:
+            self._note(read, fitted)
+        except CtxdError as error:
+            self._warn("A turn was not noted", error)
+        outcome, request = fitted.outcome, fitted.request
+        headers = {
+            "X-Ctxd-Tokens": str(outcome.tokens),
+            "X-Ctxd-Tokens-Before": str(outcome.tokens_before),
+        }
+        if store and not self._binding.conversation:
+            headers["X-Ctxd-Conversation"] = self._conversation
+        same = request is read.request and not request.mended and fitted.entries == request.history
+        return Outgoing(None if same else fitted.body, headers)
+
+    def _note(self, read: _Read, fitted: Fitted) -> None:
+        """Move the line's tip, and add to the base URL's totals. A retry counts once."""
+        engine, tenant, tip = self._engine, self._caller.tenant, read.place.tip
+        totals = base_urls.Totals(1, fitted.outcome.tokens_before, fitted.outcome.tokens)
+        more = base_urls.Totals._make(a - b for a, b in zip(totals, self._counted, strict=True))
+        new = None
+        if self._revision:
+            key = tip.conversation if tip else engine.conversations.key(tenant, self._conversation)
+            first, last = (read.marks[0], read.marks[-1]) if read.marks else (b"", b"")
+            url, now = self._base_url.id, engine.clock()
+            new = tips.Tip(key, self._revision, first, last, self._hint, url, now)
+        with engine.database.writing(concurrent=True) as connection:
+            base_urls.add_up(connection, self._base_url.id, more)
+            if new:
+                tips.put(connection, new, tip)
+        self._counted = totals
+        if new:
+            self._read = read._replace(place=read.place._replace(tip=new))
+        if new and not tip and self._binding.workspace:
+            engine.conversations.apply(tenant, self._conversation, self._with_workspace)
+
+    def _with_workspace(self, snapshot: Snapshot) -> tuple[Transition | None, None]:
+        workspace = workspace_of(self._caller, self._binding.workspace)
+        return Tracker(snapshot, workspace, local=self._caller.local).draft.transition(), None
+
+    def _without_erased(self, body: bytes) -> bytes | None:
+        return without_erased(self._engine, self._base_url, self._dialect, body, self._encoding)
+
+    def _warn(self, what: str, error: Exception) -> None:
+        reason = error.reason if isinstance(error, CtxdError) else "INTERNAL"
+        fields = {"base_url": self._base_url.id, "tenant": self._caller.tenant}
+        trace = None if isinstance(error, CtxdError) else error
+        log.warning("%s: %s", what, reason, extra={"fields": fields}, exc_info=trace)
+
+
+def _options_for(base_url: BaseUrl, call: Call, headers: Mapping[str, str]) -> Options:
+    """What the path and the headers say, where the base URL's own options are silent."""
+    options = base_url.binding.options
+    is_long = "context-1m" in headers.get("anthropic-beta", "")
+    return replace(
+        options,
+        model=options.model or call.model[:MAX_ID_LENGTH],
+        endpoint=base_url.binding.upstream[:MAX_ID_LENGTH],
+        window=options.window or is_long * 1_000_000,
+    )
