@@ -278,3 +278,16 @@ def test_odd_text_and_odd_arguments_give_a_record(chat, odd):
             arguments = dict.fromkeys(("command", "todos", "id", "question", "subject"), value)
             script.step(text, tool=tool, arguments=arguments, text=text)
     assert "automatic record" in record_of(chat, script.say(text).user(text).say(text).user("Y"), 4)
+
+
+def test_denied_calls_removed_files_and_answers_through_a_tool(chat):
+    script = start().step("The user denied this operation.", arguments={"command": "dropdb shop"})
+    script.step("The user denied this operation.", tool="Write", arguments={"path": "a.py"})
+    script.step("", arguments={"command": "rm old.py"})
+    question = {"question": "Which port?"}
+    script.step("<answer>\n8080\n</answer>", tool="ask_followup_question", arguments=question)
+    record = record_of(chat, script.say("Noted.").user("Go on."))
+    assert section(record, "Refused").splitlines()[1:] == ["- `dropdb shop`", "- `Write a.py`"]
+    assert record.count("dropdb") == 1
+    assert section(record, "Files changed") == "## Files changed\n- old.py (removed)"
+    assert "“Which port?”\n```\n8080\n```" in record

@@ -53,9 +53,10 @@ class Actions:
     def __init__(self, ledger: Ledger, findings: Findings) -> None:
         self._findings = findings
         self._files = {note.path: note for note in ledger.files}
-        self._commands = {_unfiltered(note.command): note for note in ledger.commands}
+        self._commands = {_key(note): note for note in ledger.commands}
         # The step at which each of the newest errors arose, while it stands.
         self._failing = {key: 0 for key, n in self._commands.items() if n.error and not n.fixed}
+        self._has_denials = any(note.denied for note in ledger.commands)
         # Only the answers that stay are read, at the end.
         self._calls: dict[str, CallNote | Exchange] = {note.call: note for note in ledger.calls}
         self._searches: list[SearchNote | Exchange] = list(ledger.searches)
@@ -78,7 +79,9 @@ class Actions:
 
     def commands(self) -> tuple[CommandNote, ...]:
         """Failures are worth keeping for longer than commands that passed."""
-        failed = {command: note for command, note in self._commands.items() if note.error}
+        failed = {
+            command: note for command, note in self._commands.items() if note.error or note.denied
+        }
         kept = {*_newest(failed, _MOST_ERRORS), *_newest(self._commands, _MOST_COMMANDS)}
         return tuple(note for note in self._commands.values() if note in kept)
 
@@ -92,10 +95,17 @@ class Actions:
         for use in () if failed else exchange.files:
             path, changed = clean(use.path, 300), use.access is not Access.READ
             earlier = self._files.pop(path, None)
-            self._files[path] = FileNote(path, changed or bool(earlier and earlier.changed))
+            was_changed = bool(earlier and earlier.changed)
+            self._files[path] = FileNote(path, changed or was_changed, use.removed)
             if changed:
                 self._note_change(path, step)
-        if exchange.command and not exchange.only_files:
+        if self._has_denials and not failed:
+            self._commands.pop(_key(CommandNote(call_line(exchange), denied=True)), None)
+        if exchange.denied:
+            self._has_denials = True
+            note = CommandNote(call_line(exchange), denied=True)
+            self._commands[_key(note)] = note
+        elif exchange.command and not exchange.only_files:
             if not _only_looks(exchange.command):
                 self._add_command(exchange, step)
             elif _SEARCHES.search(exchange.command) and not failed:
@@ -189,6 +199,11 @@ def _only_looks(command: str) -> bool:
     bare = _QUOTED.sub("", command[:1000])
     parts = filter(None, map(str.strip, _NEXT_COMMAND.split(bare)))
     return ">" not in bare and all(map(_LOOKS.match, parts))
+
+
+def _key(note: CommandNote) -> str:
+    """A command that was denied may also have run before."""
+    return f"denied {note.command}" if note.denied else _unfiltered(note.command)
 
 
 def _unfiltered(command: str) -> str:

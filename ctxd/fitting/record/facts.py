@@ -1,6 +1,9 @@
 """Adds steps to a ledger. The work is that of the new steps, whatever came before."""
 
+from msgspec.structs import replace
+
 from ctxd.fitting.exchanges import Exchange
+from ctxd.fitting.file_use import Access
 from ctxd.fitting.record import todo
 from ctxd.fitting.record.actions import Actions
 from ctxd.fitting.record.findings import Findings, explains
@@ -13,8 +16,6 @@ from ctxd.messages.model import Kind, Origin, Role
 from ctxd.tokens.tokenizer import Tokenizer
 
 _RECENT_STEPS = 80
-# The arguments in which tools that speak to the user carry what the model says.
-_SPOKEN = ("question", "questions", "result", "response", "plan", "message", "text")
 
 
 def extended(ledger: Ledger, reader: StepReader, steps: range, tokenizer: Tokenizer) -> Ledger:
@@ -48,27 +49,26 @@ class _Growing:
         blocks = [place.block for place in places]
         said = "\n".join(b.text for b in blocks if b.kind is Kind.TEXT and b.origin is Origin.MODEL)
         self._vocabulary.add(step, said, exchanges)
-        # A call that nothing answered did not run, as far as anyone knows.
-        ran = [each for each in exchanges if each.output]
-        to_user = [each for each in ran if _speaks_to_user(each)]
-        if any(each not in to_user for each in exchanges):
+        # A call that nothing answered did not run. Of calls in text, only those that ran are known.
+        ran = [self._named(each, said) for each in exchanges if each.output or not each.call]
+        asked = [each.question for each in exchanges if each.question]
+        if len(asked) < len(exchanges):
             # Of what was said long ago, only explanations and answers to errors would stay.
             if step >= self._recent or self._actions.has_errors or explains(said):
                 self._findings.said_at_work(said, step)
-            said = "" if ran else said
         else:
-            said = "\n".join(filter(None, [said, *map(_spoken, to_user)]))
-            self._findings.replied(said, range(min(self._turn, step), step + 1))
+            turn = range(min(self._turn, step), step + 1)
+            self._findings.replied("\n".join([said, *asked]), turn)
         for exchange in ran:
             self._todo = todo.carried(exchange) or self._todo
-            if exchange not in to_user:
+            if not exchange.question:
                 self._add_exchange(exchange, step)
+        before = "\n".join(asked) or ("" if ran else said)
         for place in places:
             block = place.block
             if block.words:
-                asked = said or "\n".join(map(_spoken, to_user))
-                self._speech.add(place, asked, waited=self._worked < self._turn or bool(to_user))
-                said, to_user, self._turn = "", [], step + 1
+                self._speech.add(place, before, waited=self._worked < self._turn or bool(asked))
+                before, self._turn = "", step + 1
             if block.kind is Kind.TEXT and block.origin is Origin.INJECTED:
                 self._jobs.noticed(block.text)
             if block.loads:
@@ -100,6 +100,13 @@ class _Growing:
             loaders=tuple(self._loaders),
         )
 
+    def _named(self, exchange: Exchange, said: str) -> Exchange:
+        """What another agent sends follows no call. It is known by its sender and the request."""
+        if exchange.tool or exchange.command or exchange.files or not exchange.output:
+            return exchange
+        sender = self._reader.history.entries[exchange.output.index].message.name
+        return replace(exchange, tool=sender or "reply to", arguments={"request": said})
+
     def _add_exchange(self, exchange: Exchange, step: int) -> None:
         if not exchange.only_files:
             if not exchange.failed and (items := todo.updated(self._todo, exchange)) is not None:
@@ -107,19 +114,6 @@ class _Growing:
                 return
             if self._jobs.attends(exchange) or self._jobs.start(exchange):
                 return
-        elif not exchange.read:
+        if any(use.access is not Access.READ for use in exchange.files):
             self._worked = step
         self._actions.add(exchange, step)
-
-
-def _speaks_to_user(exchange: Exchange) -> bool:
-    """Whether the user answered the call itself, and did not just refuse some action."""
-    is_answered = exchange.output and exchange.output.block.words
-    return bool(is_answered and not (exchange.files or exchange.command) and _spoken(exchange))
-
-
-def _spoken(exchange: Exchange) -> str:
-    value = next((exchange.arguments[key] for key in _SPOKEN if key in exchange.arguments), "")
-    if isinstance(value, list):
-        value = "\n".join(str(each.get("question", "")) for each in value if isinstance(each, dict))
-    return value.strip() if isinstance(value, str) else ""

@@ -14,6 +14,7 @@ LAYOUT = 1
 class FileNote(Struct, frozen=True):
     path: str
     changed: bool = False
+    removed: bool = False
 
 
 class CommandNote(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +28,8 @@ class CommandNote(Struct, frozen=True, omit_defaults=True):
     changed_since: tuple[str, ...] = ()
     # A tool other than the shell did not do what it was asked. No change to a file cures that.
     is_refusal: bool = False
+    # The user or the host did not let it run.
+    denied: bool = False
 
 
 class CallNote(Struct, frozen=True, array_like=True):

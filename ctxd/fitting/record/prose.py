@@ -25,7 +25,7 @@ def clean(text: str, length: int) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Those outside code blocks, tables, headings, JSON and XML elements, without their markup."""
+    """Those outside code blocks, tables, headings, JSON, XML and notes in brackets."""
     prose = "\n".join(text.split("```", 20)[:20:2])
     if "<" in prose:
         prose = _ELEMENT.sub("", prose[: 10 * _MOST_CHARACTERS])
@@ -35,7 +35,7 @@ def sentences(text: str) -> list[str]:
         prose = f"{head[: head.rfind(chr(10)) + 1] or head}\n{tail[tail.find(chr(10)) + 1 :]}"
     found = []
     for line in _LINK.sub(r"\1", prose).replace("**", "").splitlines():
-        if line and not line.startswith(("#", "|", "{", "[{")):
+        if line and not line.startswith(("#", "|", "{", "[{")) and line[0] + line[-1] != "[]":
             mark = _LIST_MARK.match(line)
             found += _SENTENCE_END.split(line[mark.end() :] if mark else line)
     return [sentence for sentence in dict.fromkeys(map(str.strip, found)) if len(sentence) > 1]

@@ -117,7 +117,7 @@ def _sections(ledger: Ledger) -> Iterator[_Section]:
     urgency = [0 if is_done(item) else len(todo) - n for n, item in enumerate(todo)]
     yield _Section("Latest to-do list", list(map(_todo_line, todo)), 0.4, urgency)
     yield _Section("What the assistant said on the subject in focus", ledger.on_focus, 0.2)
-    changed = [note.path for note in ledger.files if note.changed]
+    changed = [note.path + " (removed)" * note.removed for note in ledger.files if note.changed]
     yield _Section("Files changed", changed, 0.2)
     acts = [_answered(note, 200) for note in ledger.calls if not note.only_looks]
     yield _Section("Calls, and their answers", acts, 0.15, may_trim=True)
@@ -128,6 +128,8 @@ def _sections(ledger: Ledger) -> Iterator[_Section]:
     yield _Section("How the assistant ended its turns", replies, 0.2, reply_weights(ledger.endings))
     errors = [note for note in ledger.commands if note.error]
     yield _Section("Errors", list(map(_error, errors)), 0.1, [not note.fixed for note in errors])
+    denied = [_code(note.command) for note in ledger.commands if note.denied]
+    yield _Section("Refused by the user or the host, and not run", denied, 0.05)
     told = [note for note in ledger.calls if note.answer.lower() not in ("", "ok")]
     looks = [_answered(note, 600) for note in told if note.only_looks]
     yield _Section("Looked up", looks, 0.15, may_trim=True)
@@ -138,7 +140,7 @@ def _sections(ledger: Ledger) -> Iterator[_Section]:
     yield _Section(
         "Searches, and the files that they found", list(map(_found, ledger.searches)), 0.1
     )
-    commands = [_code(note.command) for note in ledger.commands if not note.error]
+    commands = [_code(note.command) for note in ledger.commands if not (note.error or note.denied)]
     yield _Section("Commands run", commands, 0.08)
 
 

@@ -9,7 +9,7 @@ import re
 from ctxd.fitting.exchanges import Exchange
 from ctxd.fitting.names import defined_in, is_path
 from ctxd.fitting.record.ledger import NameNote
-from ctxd.fitting.record.prose import clean
+from ctxd.fitting.record.prose import clean, sentences
 from ctxd.fitting.step_reader import StepReader
 
 _MOST_NAMES = 250
@@ -48,7 +48,7 @@ class Vocabulary:
                 if each.read and each.output:
                     self._add_text(each.output.block.text[:_OLD_CHARACTERS], freshness, each)
             return
-        prose = _ENCODED.sub("", "".join(said.split("```")[::2])[:_CHARACTERS])
+        prose = _ENCODED.sub("", " ".join(sentences(said))) if said else ""
         for name in self._count(prose, _USED * freshness):
             if "." not in name or name.count(".") > 1:
                 self._own.setdefault(name, "")
