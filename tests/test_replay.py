@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import uuid
 
 import pytest
@@ -9,10 +10,13 @@ import pytest
 from ctxd import CannotFit
 from ctxd.tokens.tokenizer import tokenizer_for
 from tests.daemons import ROOT
+from tests.histories import text_of
 from tests.typed_hosts import to_prompt, to_responses
 
 RECORDINGS = sorted((ROOT.parent / "shared/data/conversations").glob("*/*.json"))
 RECORDINGS = [path for path in RECORDINGS if not path.name.endswith(".usage.json")]
+HOSTS = sorted((ROOT.parent / "shared/data/hosts").glob("*.json"))
+TYPED_IN_CLINE = re.compile(r"<(task|feedback)>\n(.*?)\n</\1>", re.DOTALL)
 every_recording = pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 count = functools.cache(lambda text: tokenizer_for("gpt-4o").count(text))
 
@@ -95,3 +99,30 @@ def test_requests_that_providers_accepted_come_back_unchanged(ctx, shared, judge
         if fitted.body != row["request"] and not judge.problems(row["request"], row["api"]):
             changed.append((number, fitted.report.repairs[0].description))
     assert not changed
+
+
+def typed_in(path, message):
+    """What a person typed, by each host's own format."""
+    content = message["content"]
+    if message["role"] != "user" or message.get("name", "human") != "human":
+        return []
+    texts = [content] if isinstance(content, str) else [b.get("text", "") for b in content]
+    if path.stem == "cline-packaging":
+        return [each[1] for text in texts for each in TYPED_IN_CLINE.findall(text)]
+    return [] if path.stem.startswith("sweagent") else [text.strip() for text in texts]
+
+
+@pytest.mark.replay
+@pytest.mark.parametrize("budget", [49_600, 17_600])
+@pytest.mark.parametrize("path", HOSTS, ids=lambda path: path.stem)
+def test_other_hosts_keep_what_was_typed_and_are_never_refused(ctx, judge, path, budget):
+    chat = ctx.conversation(uuid.uuid4().hex)
+
+    def fit(body):
+        fitted = chat.prepare(body, budget=budget).body
+        sent = text_of(fitted)
+        typed = [text for message in body["messages"] for text in typed_in(path, message)]
+        assert [text for text in typed if len(text) <= 2000 and text not in sent] == []
+        return fitted
+
+    check(judge.replay(json.loads(path.read_bytes()), fit, budget, count), [], budget)
