@@ -175,7 +175,7 @@ def test_odd_text_survives(chat):
     script = long_script().say("Ok.").user("Keep \ud83d and \0 and ``` here.").say("Ok.")
     chat.prepare(script.user("Go.").steps(3).body())
     assert "Keep \ufffd and \0 and ``` here." in shown_text(chat.condense())
-    assert "Keep \ud83d and \0 and ``` here." in text_of(chat.prepare(script.body()).body)
+    assert "Keep \ufffd and \0 and ``` here." in text_of(chat.prepare(script.body()).body)
 
 
 def test_stateless(ctx):

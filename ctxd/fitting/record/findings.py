@@ -105,7 +105,7 @@ class Findings:
         # A bare statement before a change mostly announces it. The longest are likeliest not to.
         bare = [old for old in others if weight(old) <= Support.ACTED_ON]
         if len(bare) > _MOST_BARE:
-            self._findings.remove(min(bare, key=lambda old: size(old.text) + old.step / 2))
+            self._findings.remove(min(bare, key=lambda old: size(old.text) + old.step / 8))
         elif len(others) >= _MOST_FINDINGS:
             self._findings.remove(min(others, key=weight))
 

@@ -17,8 +17,10 @@ _MOST_NAMES = 250
 _HALF_LIFE = 40
 # A name that the model used itself is likelier to be used again than one that it only saw.
 _USED = 4.0
-# How much of a text is read; and of steps older than two half-lives, how much of a file.
+# How much is read of a call or a file, of another output, and of a file in a step older than two
+# half-lives. The older an output is, the less of it counts.
 _CHARACTERS = 12_000
+_PRINTED_CHARACTERS = 3000
 _OLD_CHARACTERS = 400
 _ENCODED = re.compile(r"\b[A-Za-z0-9+/]{60,}")
 # Constants, codes such as those of bookings, types, and the members of a class.
@@ -53,9 +55,13 @@ class Vocabulary:
             if "." not in name or name.count(".") > 1:
                 self._own.setdefault(name, "")
         for exchange in exchanges:
-            for part, weight in ((exchange.call, _USED), (exchange.output, 1.0)):
-                if part:
-                    self._add_text(part.block.text[:_CHARACTERS], weight * freshness, exchange)
+            if exchange.call:
+                self._add_text(exchange.call.block.text[:_CHARACTERS], _USED * freshness, exchange)
+            if exchange.output:
+                length = _CHARACTERS if exchange.read else _PRINTED_CHARACTERS
+                self._add_text(
+                    exchange.output.block.text[: int(length * freshness)], freshness, exchange
+                )
 
     def _add_text(self, text: str, weight: float, exchange: Exchange) -> None:
         if names := self._count(text, weight):
