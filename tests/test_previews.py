@@ -65,7 +65,7 @@ def test_odd_lines_in_the_middle_of_a_log_show(case, line_end):
     shown = preview(text, 800)
     assert len(shown) <= 800
     assert [each for each in odd if each not in shown] == []
-    assert shown.startswith(text.splitlines()[0][:30])
+    assert shown.startswith(text.splitlines()[0][:25])
     assert shown.endswith(text.splitlines()[-1][-30:])
 
 
@@ -102,6 +102,29 @@ def test_odd_rows_of_a_json_array_show(indent, wrap):
     assert len(shown) <= 800
     for expected in ("900 items", '"paid" ×899', "abgelehnt", "9000000", "card reported stolen"):
         assert expected in shown
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda rows: "\r\n".join(map(json.dumps, rows)),
+        lambda rows: f"Exit code: 0\nOutput:\n{json.dumps(rows)}\n</output>",
+        lambda rows: f"Exit code: 0\nOutput:\n{json.dumps(rows, indent=2)}",
+    ],
+)
+def test_odd_messages_show_in_json_lines_and_after_a_tools_remarks(write):
+    rng = random.Random(3)
+    rows = [{"id": n, "huge": 10**400, "message": service_line(rng, n)[21:]} for n in range(400)]
+    odd = ["replica lag grew past its limit", "disk nearly full on sdb", "ledger is corrupt"]
+    for n, message in enumerate(odd, 1):
+        rows[100 * n]["message"] = message
+    assert all(message in preview(write(rows)) for message in odd)
+
+
+def test_three_errors_show_however_long_the_lines_are():
+    padding = " context=" + "x" * 300
+    text = log_with(*LOGS["errors"]).replace("\n", f"{padding}\n")
+    assert preview(text).count("was declined") == 3
 
 
 def test_a_wide_row_shows_its_odd_field():

@@ -33,6 +33,8 @@ def report_lines(report: pb.Report) -> Iterator[str]:
         saved[kind] += change.tokens_saved
     for kind, count in counts.items():
         yield f"  {count:>5,} {_CHANGES[kind]}, saving {saved[kind]:,} tokens"
+    if passages := len(report.recalled):
+        yield f"  {passages:>5,} passages recalled, in {report.recalled_tokens:,} tokens"
     places: dict[str, list[str]] = {}
     for repair in report.repairs:
         places.setdefault(repair.description, []).append(str(repair.message_index))

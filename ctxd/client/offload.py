@@ -108,6 +108,16 @@ class OffloadCalls(OnConversation):
         )
         return call(request, pb.GrepContextResponse)
 
+    @unary
+    def search(
+        self, query: str, id: str = "", *, max_results: int = 0
+    ) -> Call[pb.SearchContextResponse]:
+        """The passages that best match some words. With no id, the whole branch is searched."""
+        request = pb.SearchContextRequest(
+            conversation_id=self.id, id=id, query=jsonio.well_formed(query), max_results=max_results
+        )
+        return call(request, pb.SearchContextResponse)
+
     @staticmethod
     def is_context_tool(name: str) -> bool:
         """Whether a model's call is one for `call_tool`."""

@@ -7,7 +7,9 @@ from msgspec import Struct
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Target
 from ctxd.conversations.transition import Write
+from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Plan, Summary
+from ctxd.fitting.recalling import Offer
 
 
 class PendingTurn(Struct, frozen=True):
@@ -43,4 +45,8 @@ class Adviser:
         return None
 
     def before_cut(self, pending: PendingTurn) -> CutAdvice | None:
+        return None
+
+    def after_loss(self, pending: PendingTurn, goal: Goal) -> Offer | None:
+        """What to bring back. Called once the plan fits, if it leaves anything out."""
         return None

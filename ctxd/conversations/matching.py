@@ -13,6 +13,7 @@ from msgspec import Struct, msgpack
 from ctxd.conversations.loading import branch
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import PIN_HEADING, State, Turn
+from ctxd.fitting.recalling import HEADING as RECALL_HEADING
 from ctxd.fitting.references import RECORD_OPENING, record_reference
 from ctxd.fitting.view import View
 from ctxd.messages.alternation import before_joined
@@ -149,7 +150,7 @@ def _from_record(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | N
     hidden = list(dropwhile(lambda entry: not entry.message.from_model, originals))
     known = {entry.identity for entry in hidden}
     task = _without_notes(snapshot, new[: at + 1], PIN_HEADING, RECORD_OPENING)
-    rest = _without_notes(snapshot, new[at + 1 :], PIN_HEADING)
+    rest = _without_notes(snapshot, new[at + 1 :], PIN_HEADING, RECALL_HEADING)
     # The provider's summary, if it is from a hidden step, stands before the record.
     if task and task[-1].message.compacts and any(entry.message.compacts for entry in hidden):
         task.pop()

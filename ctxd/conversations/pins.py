@@ -9,11 +9,10 @@ from ctxd.conversations.state import Event, Pin
 from ctxd.conversations.transition import Transition
 from ctxd.errors import InvalidArgument, NotFound, ResourceExhausted
 from ctxd.fitting.history import History
-from ctxd.fitting.plan import Note, Plan
+from ctxd.fitting.plan import Note, Plan, end_of
 from ctxd.fitting.references import message_reference, parse_reference
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
-from ctxd.messages.model import Message
 from ctxd.messages.quoting import fenced
 
 MAX_PINS = 1000
@@ -96,18 +95,6 @@ def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
     kept = tuple(note for note in plan.notes if not note.pin or note.pin in wanted)
     new = (Note(end_of(history), pin.note, pin.id) for pin in pins if pin.id not in shown)
     return replace(plan, notes=(*kept, *new))
-
-
-def end_of(history: History) -> int:
-    """Where a note goes so as to come last, but before a reply that the host has begun."""
-    span = history.span(history.newest_answered)
-    # A host may remove its own notes next turn, so ours must not be placed by them.
-    lasting = (i for i in reversed(span) if not _may_go(history.entries[i].message))
-    return next(lasting, span.stop - 1)
-
-
-def _may_go(message: Message) -> bool:
-    return message.is_injected and not message.compacts
 
 
 def _add(snapshot: Snapshot, pin: Pin) -> tuple[Transition | None, str]:

@@ -18,9 +18,10 @@ from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
-from ctxd.fitting.plan import Note, Plan
+from ctxd.fitting.plan import Note, Plan, end_of
 from ctxd.fitting.planner import after_change, holds, replan
 from ctxd.fitting.reasoning import as_foreign, has_unbound_thinking, is_foreign
+from ctxd.fitting.recalling import Offer, recall
 from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
@@ -73,12 +74,16 @@ def _decided(
     pending = _with_valid_thinking(pending, sent)
     hide_before = max((each.hide_before for each in advice), default=0)
     learned, budget, goal, plan = _planned(pending, advisers, hide_before, asked.going_on)
+    after_cut = plan
+    # The provider holds a chain's history whole.
+    if not asked.going_on:
+        goal, after_cut, plan = _recalled(pending, advisers, goal, plan)
 
     viewer, cached = draft.viewer(target), sent if last_model == target.model else None
     outcome = outcome_of(viewer, inherited, plan, cached, budget, target.model)
     saved = sum(change.tokens_saved for change in outcome.changes)
     cut = None
-    if plan is not pending.plan:
+    if after_cut is not pending.plan:
         # A cut that an adviser asked for, or that took its summary, is a condensation.
         condenses = hide_before or (goal.summary and goal.summary == plan.summary)
         summary_tokens = viewer.note(plan.record).tokens if condenses else 0
@@ -162,7 +167,7 @@ def _advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[Pending
         if advice := adviser.before_turn(pending):
             given.append(advice)
         if advice and advice.notice:
-            note = Note(pins.end_of(pending.snapshot.history), jsonio.utf8(advice.notice))
+            note = Note(end_of(pending.snapshot.history), jsonio.utf8(advice.notice))
             plan = replace(pending.plan, notes=(*pending.plan.notes, note))
             pending = replace(pending, plan=plan)
     return pending, given
@@ -193,9 +198,7 @@ def _planned(
             if not uncut:
                 raise cannot_fit(viewer.view(plan), goal)
             return learned, budget, goal, uncut
-        for advice in filter(None, (adviser.before_cut(pending) for adviser in advisers)):
-            outdated = {*goal.outdated, *advice.outdated}
-            goal = replace(goal, outdated=outdated, summary=advice.summary or goal.summary)
+        goal = _for_a_cut(pending, advisers, goal)
         return learned, budget, goal, replan(viewer, plan, goal)
 
     learned = learning.learned_for(snapshot, target.model, target.options.endpoint)
@@ -208,6 +211,33 @@ def _planned(
         if is_retry(snapshot) or not (learned.unexplained or learned.calibration.anchored):
             raise
     return under(replace(learned, calibration=Calibration(), unexplained=False))
+
+
+def _for_a_cut(pending: PendingTurn, advisers: Sequence[Adviser], goal: Goal) -> Goal:
+    for advice in filter(None, (adviser.before_cut(pending) for adviser in advisers)):
+        outdated = {*goal.outdated, *advice.outdated}
+        goal = replace(goal, outdated=outdated, summary=advice.summary or goal.summary)
+    return goal
+
+
+def _recalled(
+    pending: PendingTurn, advisers: Sequence[Adviser], goal: Goal, plan: Plan
+) -> tuple[Goal, Plan, Plan]:
+    """The goal, the plan after all cuts, and that plan with what the advisers bring back."""
+    snapshot = pending.snapshot
+
+    def offer_for(plan: Plan) -> Offer | None:
+        offers = (each.after_loss(replace(pending, plan=plan), goal) for each in advisers)
+        return next(filter(None, offers), None)
+
+    is_due = plan.loses_anything and not (
+        plan.newest_recall(snapshot.history) or is_retry(snapshot)
+    )
+    if not (is_due and (offer := offer_for(plan))):
+        return goal, plan, plan
+    if plan is pending.plan:
+        goal = _for_a_cut(pending, advisers, goal)
+    return goal, *recall(snapshot.viewer(pending.target), plan, goal, offer, offer_for)
 
 
 def _turn(pending: PendingTurn, outcome: Outcome, epoch: int, saved: int) -> Turn:

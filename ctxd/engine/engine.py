@@ -5,7 +5,7 @@ What needs the store is imported on first use, so that counting never waits for 
 
 import logging
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,8 @@ from ctxd.errors import CtxdError
 from ctxd.fitting import stateless
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome
+from ctxd.fitting.plan import Plan
+from ctxd.fitting.recalling import Offer
 from ctxd.messages.request import Request
 from ctxd.settings.configuration import Configurations
 from ctxd.tokens.breakdown import count_request
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from ctxd.conversations.session import Session
     from ctxd.conversations.snapshot import Snapshot
     from ctxd.housekeeping.collection import Quota
+    from ctxd.offload.recall.recaller import Recaller
     from ctxd.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -66,7 +69,15 @@ class Engine:
         history = History(request.dialect, request.entries())
         hide_before = stateless.requested_start(history, keep_last, drop_fraction)
         goal = replace(target.goal(target.budget, stored=False), hide_before=hide_before)
-        outcome = stateless.fit(target.viewer(history), goal, target.budget, target.model)
+        viewer = target.viewer(history)
+        hides_on_request = keep_last is not None or drop_fraction
+        recalls = target.configuration.settings.fitting.recall and not hides_on_request
+        recaller = cache(_new_recaller)
+
+        def offer_for(plan: Plan) -> Offer | None:
+            return recaller().answer(viewer, goal, plan) if recalls else None
+
+        outcome = stateless.fit(viewer, goal, target.budget, target.model, offer_for)
         if outcome.changes:
             self.note_saving(caller, "cut", outcome.tokens_before - outcome.tokens)
         return Fitted(outcome, request)
@@ -149,3 +160,9 @@ class Engine:
         from ctxd.engine.features import advisers
 
         return advisers()
+
+
+def _new_recaller() -> "Recaller":
+    from ctxd.offload.recall.recaller import Recaller
+
+    return Recaller()

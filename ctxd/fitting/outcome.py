@@ -4,7 +4,9 @@ from msgspec import Struct
 
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.changes import Change, changes_between
-from ctxd.fitting.plan import Plan
+from ctxd.fitting.history import History
+from ctxd.fitting.plan import Plan, Source
+from ctxd.fitting.references import block_reference
 from ctxd.fitting.view import View
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages.repair import Repair
@@ -22,6 +24,11 @@ class Meter(Struct, frozen=True, array_like=True):
     tool_output: int = 0
 
 
+class Recalled(Struct, frozen=True):
+    source: Source
+    reference: str
+
+
 class Outcome(Struct, frozen=True):
     view: View
     model: str
@@ -35,6 +42,8 @@ class Outcome(Struct, frozen=True):
     changes: list[Change]
     repairs: list[Repair]
     meter: Meter
+    recalled: list[Recalled]
+    recalled_tokens: int
 
 
 def outcome_of(
@@ -44,6 +53,7 @@ def outcome_of(
     has_context = view.frame.system or view.frame.continues
     if not has_context and not any(item.source >= 0 for item in view.items):
         raise InvalidArgument("EMPTY_HISTORY", "The request has no message to send. Add one.")
+    note = new.newest_recall(history)
     return Outcome(
         view,
         model,
@@ -57,7 +67,13 @@ def outcome_of(
         [] if new is old else changes_between(viewer, old, new),
         viewer.repairs(_MOST_REPAIRS),
         meter_of(view),
+        [_recalled(history, source) for source in note.recalled] if note else [],
+        viewer.note(note.text).tokens if note else 0,
     )
+
+
+def _recalled(history: History, source: Source) -> Recalled:
+    return Recalled(source, block_reference(history.ids[source.index], source.position))
 
 
 def meter_of(view: View) -> Meter:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ctxd.fitting.history import History
 from ctxd.fitting.record.ledger import Ledger
+from ctxd.messages.model import Message
 
 
 class Loss(StrEnum):
@@ -33,6 +34,18 @@ class Edit(Struct, frozen=True):
 Edits = dict[int, dict[int, Edit]]
 
 
+class Source(Struct, frozen=True, array_like=True):
+    """Where a recalled passage came from."""
+
+    # The file, if the passage is its text. Then `start` and `stop` count lines, and not characters.
+    path: str
+    # The entry and its block.
+    index: int
+    position: int
+    start: int
+    stop: int
+
+
 class Note(Struct, frozen=True):
     """Text of ctxd's own in the user role. It stays where it was first sent, for the cache."""
 
@@ -43,6 +56,8 @@ class Note(Struct, frozen=True):
     pin: str = ""
     # Whether it is the copy of the files in play, as they stood at the end of that entry's step.
     is_copy: bool = False
+    # The passages that it recalls. Such a note goes at the next cut.
+    recalled: tuple[Source, ...] = ()
 
 
 class Summary(Struct, frozen=True):
@@ -108,12 +123,20 @@ class Plan(Struct, frozen=True):
     def first_shown_step(self, history: History) -> int:
         return history.step_of(self.hidden) if self.hidden else 1
 
+    def without_recall(self) -> "Plan":
+        return replace(self, notes=tuple(note for note in self.notes if not note.recalled))
+
+    def newest_recall(self, history: History) -> Note | None:
+        """What was recalled for the history as it ends now."""
+        note = next((note for note in reversed(self.notes) if note.recalled), None)
+        return note if note and note.after >= end_of(history) else None
+
     def restored(self) -> "Plan":
         """With everything back that a cut took."""
         return Plan(
             reasoning_from=self.foreign,
             foreign=self.foreign,
-            notes=tuple(note for note in self.notes if not note.is_copy),
+            notes=tuple(note for note in self.notes if not (note.is_copy or note.recalled)),
             citations_from=self.citations_from,
         )
 
@@ -129,3 +152,15 @@ class Plan(Struct, frozen=True):
             abridged=self.abridged if self.abridged < length else 0,
             notes=tuple(note for note in self.notes if note.after < length),
         )
+
+
+def end_of(history: History) -> int:
+    """Where a note goes so as to come last, but before a reply that the host has begun."""
+    span = history.span(history.newest_answered)
+    # A host may remove its own notes next turn, so ours must not be placed by them.
+    lasting = (i for i in reversed(span) if not _may_go(history.entries[i].message))
+    return next(lasting, span.stop - 1)
+
+
+def _may_go(message: Message) -> bool:
+    return message.is_injected and not message.compacts

@@ -38,7 +38,7 @@ def holds(viewer: Viewer, plan: Plan, goal: Goal) -> bool:
 
 def replan(viewer: Viewer, earlier: Plan, goal: Goal, *, by_choice: bool = False) -> Plan:
     """A new plan, for when the earlier one no longer `holds`, or a cut is wanted `by_choice`."""
-    plan = earlier
+    plan = earlier.without_recall()
     if _can_restore(viewer, earlier, goal):
         plan = replace(earlier.restored(), requested=earlier.requested)
         summary = goal.summary or earlier.summary

@@ -1,5 +1,7 @@
 """Fitting with no store behind it: the same planner, from an empty plan."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from ctxd.errors import InvalidArgument
@@ -8,17 +10,30 @@ from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.planner import holds, replan
+from ctxd.fitting.recalling import Offer, recall
 from ctxd.fitting.viewer import Viewer
 from ctxd.models.budget import Budget
 
 
-def fit(viewer: Viewer, goal: Goal, budget: Budget, model: str) -> Outcome:
+def fit(
+    viewer: Viewer,
+    goal: Goal,
+    budget: Budget,
+    model: str,
+    offer_for: Callable[[Plan], Offer | None],
+) -> Outcome:
     plain = plan = Plan()
     before = viewer.view(plain)
     if not holds(viewer, plan, goal):
         plan = replan(viewer, plan, goal)
+        if plan.loses_anything and (offer := offer_for(plan)):
+            _, plan = recall(viewer, plan, goal, offer, offer_for)
     outcome = outcome_of(viewer, plain, plan, before, budget, model)
-    return replace(outcome, changes=[replace(each, reference="") for each in outcome.changes])
+    return replace(
+        outcome,
+        changes=[replace(each, reference="") for each in outcome.changes],
+        recalled=[replace(each, reference="") for each in outcome.recalled],
+    )
 
 
 def requested_start(history: History, keep_last: int | None, drop_fraction: float) -> int:

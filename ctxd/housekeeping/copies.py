@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ctxd.fitting.recalling import HEADING as RECALL_HEADING
 from ctxd.messages.model import Entry
 from ctxd.offload.ids import replying_tool
 from ctxd.offload.names import ToolName
@@ -31,6 +32,9 @@ class Copies:
         return any(map(self._is_copy, texts_of(entry)))
 
     def _is_copy(self, text: str) -> bool:
+        # A note of recall that a host sent back in a history which it had edited.
+        if recalled := text.partition(RECALL_HEADING)[2]:
+            return any(self._is_copied(line.strip()) for line in recalled.splitlines())
         if not (tool := replying_tool(text)):
             # A stub that a host sent back in a history which it had edited.
             return not self.ids.isdisjoint(_STUB.findall(text))

@@ -97,21 +97,31 @@ class Library:
         """
         if not self._key():
             return
-        saved = self.artifacts()
+        granted, saved = self._granted_and_saved()
         with self.snapshot() as snapshot:
             own = list(zip(snapshot.history.ids, snapshot.history.entries, strict=True))
-            granted = [messages_of(snapshot, reference_in(a.id)) for a in saved if not a.blob]
-            abandoned = _abandoned(snapshot) if saved else set()
-        messages = list(dict(chain(own, *granted)).items())
+        messages = list(dict(chain(own, granted)).items())
         for start in range(0, len(messages), _SIFTED_AT_ONCE):
             batch = messages[start : start + _SIFTED_AT_ONCE]
             if may_match(jsonio.utf8(_text_of(b for _, e in batch for b in e.message.blocks))):
-                for node, entry in batch:
-                    for position, block in enumerate(entry.message.blocks):
-                        yield from _searchable(block_reference(node, position), block)
-        for artifact in saved:
-            if artifact.blob and (artifact.granted or artifact.id not in abandoned):
-                yield self.stored(artifact)
+                yield from _blocks_of(batch)
+        yield from saved
+
+    def beside_history(self) -> list[Content]:
+        """Saved output, the newest first, then granted messages."""
+        granted, saved = self._granted_and_saved()
+        return [*saved, *_blocks_of(granted)]
+
+    def exists(self) -> bool:
+        return bool(self._key())
+
+    def _granted_and_saved(self) -> tuple[Messages, list[Content]]:
+        every = self.artifacts()
+        with self.snapshot() as snapshot:
+            granted = [messages_of(snapshot, reference_in(a.id)) for a in every if not a.blob]
+            abandoned = _abandoned(snapshot) if every else set()
+        saved = [a for a in every if a.blob and (a.granted or a.id not in abandoned)]
+        return list(chain(*granted)), list(map(self.stored, saved))
 
     def _key(self) -> int:
         with self.database.reading() as connection:
@@ -178,6 +188,12 @@ def _text_of(blocks: Iterable[Block]) -> str:
         f"{block.text}\n{_text_of(block.attachments)}" if block.attachments else block.text
         for block in blocks
     )
+
+
+def _blocks_of(messages: Messages) -> Iterator[Content]:
+    for node, entry in messages:
+        for position, block in enumerate(entry.message.blocks):
+            yield from _searchable(block_reference(node, position), block)
 
 
 def _searchable(id: str, block: Block) -> Iterator[Content]:

@@ -1,7 +1,9 @@
-"""Matching lines as the model and the terminal see them."""
+"""Matching lines and passages as the model and the terminal see them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
+
+from ctxd.messages.quoting import fenced
 
 
 class Found(Protocol):
@@ -17,6 +19,24 @@ class Found(Protocol):
     def before(self) -> Sequence[str]: ...
     @property
     def after(self) -> Sequence[str]: ...
+
+
+class Ranked(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+
+
+def passage_lines(passages: Iterable[Ranked]) -> Iterator[str]:
+    for each in passages:
+        about = f", {each.description}" * bool(each.description)
+        yield f"context:{each.id} at offset {each.offset}{about}:"
+        yield fenced(each.text.removesuffix("\n"))
 
 
 def match_lines(matches: Iterable[Found], *, with_ids: bool) -> Iterator[str]:

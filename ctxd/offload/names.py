@@ -27,6 +27,7 @@ class ToolName(StrEnum):
     READ = "context_read"
     TAIL = "context_tail"
     GREP = "context_grep"
+    SEARCH = "context_search"
 
 
 # Where an export keeps each kind.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ctxd.conversations.registry import Conversations
 from ctxd.errors import CtxdError
-from ctxd.fitting.previews import preview
+from ctxd.fitting.previews import Previewer
 from ctxd.fitting.stubs.text import human_size, is_stub, saved_line
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages.quoting import one_line
@@ -23,8 +23,7 @@ from ctxd.store import conversations as stored
 
 log = logging.getLogger(__name__)
 
-# How much of each end is kept for the preview.
-_END_BYTES = 16 * 1024
+_MOST_CHARACTERS = 32_000
 _BYTES_PER_TOKEN = 4
 _NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\ufffd]")
 
@@ -61,7 +60,11 @@ class Saving:
         self._most_held = min(may_stay, MAX_REQUEST_BYTES)
         # The output so far, for as long as it may yet be returned whole.
         self._held: bytearray | None = bytearray()
-        self._head = self._tail = b""
+        # If saving fails, as much is shown as would have been passed through.
+        self._unsaved_characters = min(
+            max(settings.preview_characters, self._threshold), _MOST_CHARACTERS
+        )
+        self._previewer = Previewer(self._unsaved_characters)
         self._size = 0
         self._upload: Upload | None = None
         self._warning = ""
@@ -69,8 +72,6 @@ class Saving:
     def add(self, data: bytes) -> None:
         self._size += len(data)
         check_output_size(self._size)
-        self._head += data[: _END_BYTES - len(self._head)]
-        self._tail = (self._tail + data[-_END_BYTES:])[-_END_BYTES:]
         if self._held is None:
             self._store(data)
         elif self._size <= self._most_held:
@@ -88,7 +89,7 @@ class Saving:
         if self._upload and not self._warning:
             with self._tolerating_faults():
                 return self._commit(self._upload)
-        shown = self._preview(max(self._settings.preview_characters, self._threshold))
+        shown = self._preview(self._unsaved_characters)
         note = f"[Warning: this output ({human_size(self._size)}) was truncated, and not saved.]"
         return Saved(f"{shown}\n{note}", self._size, warning=self._warning)
 
@@ -106,6 +107,7 @@ class Saving:
         return len(data) <= self._threshold or is_stub(text) or bool(replying_tool(text))
 
     def _store(self, data: bytes) -> None:
+        self._previewer.add(data)
         if not self._output.conversation:
             self._warning = "The output is too large to return. Give a conversation to save it in."
         if self._warning:
@@ -137,12 +139,7 @@ class Saving:
         return Saved(text, self._size, upload.id)
 
     def _preview(self, characters: int) -> str:
-        overlap = max(0, len(self._head) + len(self._tail) - self._size)
-        text = readable(self._head + self._tail[overlap:])
-        if self._size > 2 * _END_BYTES:
-            # Neither half may reach the place where the two ends were joined.
-            characters = min(characters, _END_BYTES // 2 - 8)
-        shown = preview(text, characters)
+        shown = self._previewer.preview(characters)
         return "[Binary data]" if len(_NOT_TEXT.findall(shown)) > len(shown) / 4 else shown
 
     @contextmanager

@@ -10,11 +10,12 @@ from ctxd.errors import InvalidArgument, NotFound
 from ctxd.fitting.stubs.text import human_size
 from ctxd.messages import jsonio
 from ctxd.messages.quoting import one_line
+from ctxd.offload.best_passages import best_passages
 from ctxd.offload.content import Content, Page, readable
 from ctxd.offload.definitions import DEFINITIONS, Parameter
-from ctxd.offload.ids import footer
+from ctxd.offload.ids import bare_id, footer
 from ctxd.offload.library import Library
-from ctxd.offload.listing import match_lines
+from ctxd.offload.listing import match_lines, passage_lines
 from ctxd.offload.names import ToolName, context_tool
 from ctxd.offload.search import Search
 
@@ -101,6 +102,15 @@ def _grep(
     return _Answer("\n".join(match_lines(search.matches, with_ids=not content)), remark)
 
 
+def _search(library: Library, query: str, id: str, max_results: int) -> _Answer:
+    hits = best_passages(library, query, id, max_results)
+    where = f" in context:{bare_id(id)}" if id else ""
+    if not hits:
+        return _Answer("", f"no matches{where}. Try other words, or {ToolName.GREP}.")
+    remark = f"{len(hits)} passage{'s' * (len(hits) > 1)}{where}, the best first."
+    return _Answer("\n".join(passage_lines(hits)), remark)
+
+
 def _media(content: Content) -> _Answer:
     is_image = content.media_type.startswith("image/")
     about = (
@@ -163,4 +173,5 @@ _TOOLS: dict[ToolName, Callable[..., _Answer]] = {
     ToolName.READ: _read,
     ToolName.TAIL: _tail,
     ToolName.GREP: _grep,
+    ToolName.SEARCH: _search,
 }

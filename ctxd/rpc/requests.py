@@ -6,6 +6,7 @@ from ctxd.engine.results import Fitted
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.outcome import Meter, Outcome
 from ctxd.fitting.view import View
+from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS, Dialect
 from ctxd.messages.request import Request, read_request
 from ctxd.models.budget import Budget
@@ -92,6 +93,7 @@ def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
             hidden_messages=outcome.hidden_messages,
             cached_prefix_tokens=min(outcome.cached_tokens, outcome.tokens),
             meter=meter_message(outcome.meter),
+            recalled_tokens=outcome.recalled_tokens,
         )
     )
     for change in outcome.changes:
@@ -101,6 +103,15 @@ def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
             message_count=change.count,
             tokens_saved=change.tokens_saved,
             reference=change.reference,
+        )
+    for each in outcome.recalled:
+        source = each.source
+        report.recalled.add(
+            message_index=first + source.index,
+            reference=each.reference,
+            path=jsonio.well_formed(source.path),
+            start=source.start,
+            end=source.stop,
         )
     for repair in outcome.repairs:
         kind = enum_value(report_pb2.RepairKind, repair.kind)

@@ -651,6 +651,102 @@ class GrepContextResponse(_message.Message):
 Global___GrepContextResponse: _TypeAlias = GrepContextResponse  # noqa: Y015
 
 @_typing.final
+class SearchContextRequest(_message.Message):
+    """Asks for the passages about something."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    MAX_RESULTS_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    """The conversation."""
+    id: _builtins.str
+    """The content. Default: all on the current branch, hidden history and granted content included."""
+    query: _builtins.str
+    """A question, words or identifiers, in 1 to 1,000 characters. No character has a special meaning."""
+    max_results: _builtins.int
+    """The most passages to give, up to 50. Default: 8."""
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        query: _builtins.str = ...,
+        max_results: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "id", b"id", "max_results", b"max_results", "query", b"query"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchContextRequest: _TypeAlias = SearchContextRequest  # noqa: Y015
+
+@_typing.final
+class ContextPassage(_message.Message):
+    """Up to 1,000 characters of some content."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The content that holds it."""
+    offset: _builtins.int
+    """Where `text` starts, in bytes, for ReadContext."""
+    text: _builtins.str
+    """The passage, word for word."""
+    description: _builtins.str
+    """For a message of the history: who wrote it, or which call it is the output of."""
+    score: _builtins.float
+    """How well it matches. About 1 means that it has all the query's main words."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        offset: _builtins.int = ...,
+        text: _builtins.str = ...,
+        description: _builtins.str = ...,
+        score: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "id", b"id", "offset", b"offset", "score", b"score", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContextPassage: _TypeAlias = ContextPassage  # noqa: Y015
+
+@_typing.final
+class SearchContextResponse(_message.Message):
+    """The passages that match."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSAGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def passages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContextPassage]:
+        """The best first."""
+
+    def __init__(
+        self,
+        *,
+        passages: _abc.Iterable[Global___ContextPassage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["passages", b"passages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchContextResponse: _TypeAlias = SearchContextResponse  # noqa: Y015
+
+@_typing.final
 class GetContextToolsRequest(_message.Message):
     """Asks for the tools."""
 

@@ -261,6 +261,8 @@ class Report(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     REPAIRS_FIELD_NUMBER: _builtins.int
     METER_FIELD_NUMBER: _builtins.int
+    RECALLED_FIELD_NUMBER: _builtins.int
+    RECALLED_TOKENS_FIELD_NUMBER: _builtins.int
     tokens_before: _builtins.int
     """The tokens of the whole history, had nothing been cut."""
     tokens_after: _builtins.int
@@ -279,6 +281,8 @@ class Report(_message.Message):
     """The tokens at the start of the request that are as they were in the conversation's last one,
     or, with no conversation, in the request that came in. A prompt cache still holds these.
     """
+    recalled_tokens: _builtins.int
+    """The tokens of the message that quotes it."""
     @_builtins.property
     def budget(self) -> Global___Budget:
         """The budget that applied."""
@@ -295,6 +299,10 @@ class Report(_message.Message):
     def meter(self) -> Global___Meter:
         """The fitted request's tokens by source."""
 
+    @_builtins.property
+    def recalled(self) -> _containers.RepeatedCompositeFieldContainer[Global___Recalled]:
+        """What was brought back at the end of this request, in the order in which it is quoted."""
+
     def __init__(
         self,
         *,
@@ -310,14 +318,58 @@ class Report(_message.Message):
         changes: _abc.Iterable[Global___Change] | None = ...,
         repairs: _abc.Iterable[Global___Repair] | None = ...,
         meter: Global___Meter | None = ...,
+        recalled: _abc.Iterable[Global___Recalled] | None = ...,
+        recalled_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "meter", b"meter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "budget", b"budget", "cached_prefix_tokens", b"cached_prefix_tokens", "changes", b"changes", "hidden_messages", b"hidden_messages", "messages_after", b"messages_after", "messages_before", b"messages_before", "meter", b"meter", "model", b"model", "repairs", b"repairs", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "budget", b"budget", "cached_prefix_tokens", b"cached_prefix_tokens", "changes", b"changes", "hidden_messages", b"hidden_messages", "messages_after", b"messages_after", "messages_before", b"messages_before", "meter", b"meter", "model", b"model", "recalled", b"recalled", "recalled_tokens", b"recalled_tokens", "repairs", b"repairs", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class Recalled(_message.Message):
+    """A passage that had left the window, and is quoted again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_INDEX_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    message_index: _builtins.int
+    """The index of the message that it came from, leading system messages included. For a file's text
+    it is the read or the edit that last showed the passage.
+    """
+    reference: _builtins.str
+    """The id of its block. Empty where nothing is stored."""
+    path: _builtins.str
+    """The file, if the passage is its text with the model's edits applied."""
+    start: _builtins.int
+    """Where it starts: in code points of the block from 0, or about which line of the file.
+    Both ends are 0 if the place in the file is not known.
+    """
+    end: _builtins.int
+    """Where it ends, exclusive."""
+    def __init__(
+        self,
+        *,
+        message_index: _builtins.int = ...,
+        reference: _builtins.str = ...,
+        path: _builtins.str = ...,
+        start: _builtins.int = ...,
+        end: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "message_index", b"message_index", "path", b"path", "reference", b"reference", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Recalled: _TypeAlias = Recalled  # noqa: Y015
 
 @_typing.final
 class Meter(_message.Message):

@@ -41,7 +41,7 @@ def test_an_mcp_host_can_use_the_tools(daemon, chat):
     async def use():
         async with mcp.Client(server) as host:
             tools = (await host.list_tools()).tools
-            assert len(tools) == 4 and all(chat.is_context_tool(tool.name) for tool in tools)
+            assert len(tools) == 5 and all(chat.is_context_tool(tool.name) for tool in tools)
             end = await host.call_tool("context_tail", {"id": saved.id, "lines": 1})
             assert not end.is_error and end.content[0].text.startswith(log(1, 499))
             assert (await host.call_tool("context_read", {"id": "a1"})).is_error

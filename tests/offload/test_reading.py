@@ -183,7 +183,7 @@ def test_the_definitions_are_read_as_tools_and_stubs_then_name_them(ctx, chat, d
     )
     assert "context_read" in text_of(chat.prepare(script.body(), budget=3000).body[script.key])
     names = [tool.name for tool in ctx.context_tools("typed")]
-    assert len(names) == 4 and all(name in ctx.context_guidance() for name in names)
+    assert len(names) == 5 and all(name in ctx.context_guidance() for name in names)
 
 
 def _read_as_the_model(chat, id):

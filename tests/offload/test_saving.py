@@ -166,3 +166,9 @@ def test_a_stored_message_stays_offloaded_until_that_is_undone(chat, dialect):
     assert extends(chat.prepare(script.step("more").body()).body, first)
     chat.undo()
     assert log(400) in text_of(chat.prepare(script.body()).body)
+
+
+def test_the_preview_of_a_streamed_output_shows_an_odd_line_in_its_middle(chat):
+    half = "".join(f"10:00:{n % 60:02} INFO served item {n}\n" for n in range(90_000))
+    saved = chat.offload(io.BytesIO(f"{half}10:00:07 FEHLER: Platte voll\n{half}".encode()))
+    assert "FEHLER: Platte voll" in saved.text

@@ -97,6 +97,7 @@ def test_no_call_reaches_the_daemon_or_another_tenant(service, new_tenant, tmp_p
         "body": [jsonio.dumps(request).decode(), f'{{"messages": [{{"role": "{_SAID}"}}]}}'],
         "text": [_SAID],
         "pattern": ["only-", f"({_SAID}"],
+        "query": ["only", _SAID],
         "name": ["context_grep", "context_list", "run"],
         "arguments": ['{"pattern": "only-"}', "{}"],
         "summariser": ["", "host"],

@@ -10,7 +10,8 @@ use crate::transport::Transport;
 use crate::v1::*;
 use crate::{Call, Client, Conversation, Error, Result};
 
-const TOOLS: [&str; 4] = ["context_list", "context_read", "context_tail", "context_grep"];
+const TOOLS: [&str; 5] =
+    ["context_list", "context_read", "context_tail", "context_grep", "context_search"];
 const PIECE_BYTES: usize = 1 << 20;
 /// Up to this size, output goes in one call, which is sent again if the connection fails.
 const WHOLE_BYTES: usize = 8 * PIECE_BYTES;

@@ -13,4 +13,4 @@ export interface ContextTool {
 }
 
 /** MCP hosts put the server's name in front of a tool's, as in mcp__ctxd__context_read. */
-export const CONTEXT_TOOL = /(?<![\p{L}\p{N}])context_(list|read|tail|grep)$/u;
+export const CONTEXT_TOOL = /(?<![\p{L}\p{N}])context_(list|read|tail|grep|search)$/u;

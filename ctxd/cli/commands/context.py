@@ -7,7 +7,7 @@ from ctxd.cli.numbers import COUNT, POSITIVE
 from ctxd.cli.output import json_option, print_json
 from ctxd.client.api import Client
 from ctxd.contract import enum_words
-from ctxd.offload.listing import match_lines
+from ctxd.offload.listing import match_lines, passage_lines
 from ctxd.offload.names import PIECE_BYTES, ContentKind
 from ctxd.v1.offload_pb2 import ContextKind
 
@@ -87,4 +87,23 @@ def grep(pattern: str, id: str, conversation: str, as_json: bool, **options: Any
         if found.total > len(found.matches):
             click.echo(f"Showed {len(found.matches)} of {found.total:,} matching lines.", err=True)
     if not found.total:
+        click.get_current_context().exit(1)
+
+
+@command.command()
+@click.argument("query")
+@click.argument("id", default="")
+@conversation_option
+@click.option("--max-results", type=POSITIVE, default=8, show_default=True)
+@json_option
+def search(query: str, id: str, conversation: str, max_results: int, as_json: bool) -> None:
+    """Print the passages that best match some words. Exits with 1 if none does."""
+    with Client() as ctx:
+        found = ctx.conversation(conversation).search(query, id, max_results=max_results)
+    if as_json:
+        print_json(found)
+    else:
+        for line in passage_lines(found.passages):
+            click.echo(line.encode())
+    if not found.passages:
         click.get_current_context().exit(1)

@@ -9,49 +9,76 @@ from typing import Any
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.previews.columns import FEWEST_ROWS, far_values, rare_below, rare_values
 from ctxd.fitting.previews.logs import FAILURE, TROUBLE, Log
-from ctxd.fitting.previews.reader import Ends, Reader, clipped, count_of, fitting
+from ctxd.fitting.previews.odd_lines import oddness
+from ctxd.fitting.previews.reader import (
+    PIECE_BYTES,
+    Ends,
+    Reader,
+    clipped,
+    count_of,
+    fitting,
+    readable,
+)
 from ctxd.messages import jsonio
+from ctxd.messages.quoting import one_line
 
 Row = dict[str, Any]
 
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)*(?:\{\s*"|\[\s*(?:"|-?[\d.]+\s*,))')
-_NEXT_VALUE = re.compile(rb"\}\r?\n\{")
+_START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?(?:\[\s*)*(?:\{\s*"|\[\s*(?:"|-?[\d.]+\s*,))')
+_NEXT_VALUE = re.compile(rb"(?<=\})\r?\n(?=\{)")
+_REMARK_BYTES = 600
 _FIRST_KEY = re.compile(rb'\[\s*\{\s*("[^"\\]{1,100}")')
 _DEPTH = 4
 _MOST_FIELDS = 200
 _MOST_ODD = 200
+_LARGEST_NUMBER = 1e300
 _LONGEST_ROW = 2**16
 _DIGITS = str.maketrans("", "", "0123456789")
 
 
 class JsonValue(Reader):
-    """JSON that is too large to parse at once, or cut short, is read as a log of its rows."""
+    """One value or one on each line, perhaps between a tool's own remarks.
+
+    JSON that is too large to parse at once, or cut short, is read as a log of its rows.
+    """
 
     def __init__(self) -> None:
-        self._value: Any = None
+        self._first = b""
         self._rows: _RowLog | None = None
 
     @staticmethod
     def recognises(start: bytes) -> bool:
-        return bool(_START.match(start)) and not _NEXT_VALUE.search(start, 0, _LONGEST_ROW)
+        found = _START.search(start, 0, _REMARK_BYTES)
+        if not found or not start[: found.start()].strip():
+            return bool(found)
+        is_long_array = len(start) >= PIECE_BYTES // 2 and _FIRST_KEY.match(start, found.start())
+        return bool(is_long_array or _parsed(start))
 
     def read(self, piece: bytes) -> None:
-        if not self._rows and self._value is None:
-            try:
-                self._value = jsonio.loads(piece.removeprefix(b"\xef\xbb\xbf"))
-            except InvalidArgument:
-                self._rows = _RowLog(piece)
-        if self._rows:
-            self._rows.read(piece)
+        if not self._first:
+            self._first = piece
+        else:
+            self._row_log().read(piece)
 
     def show(self, both: Ends, characters: int) -> str:
-        if self._rows:
-            return self._rows.show(both, characters)
-        path, bulk = _bulk(self._value)
+        if self._rows or not (parsed := _parsed(self._first)):
+            return self._row_log().show(both, characters)
+        remarks, value = parsed
+        remarks = one_line(remarks, characters // 6) + "\n" if remarks.strip() else ""
+        return remarks + self._described(value, characters - len(remarks))
+
+    def _row_log(self) -> "_RowLog":
+        if not self._rows:
+            self._rows = _RowLog(self._first)
+            self._rows.read(self._first)
+        return self._rows
+
+    def _described(self, value: Any, characters: int) -> str:
+        path, bulk = _bulk(value)
         if not isinstance(bulk, str) and len(bulk) < FEWEST_ROWS:
-            return _filled(self._value, characters)
+            return _filled(value, characters)
         name = jsonio.well_formed(clipped(path, 60))
-        outline = [_filled(self._value, characters // 4, bulk)] if path else []
+        outline = [_filled(value, characters // 4, bulk)] if path else []
         if isinstance(bulk, str):
             self.inner = bulk
             return "\n".join([*outline, f"[{name}:]"])
@@ -62,7 +89,7 @@ class JsonValue(Reader):
 class _RowLog(Log):
     def __init__(self, start: bytes) -> None:
         super().__init__()
-        key = _FIRST_KEY.search(start)
+        key = None if _NEXT_VALUE.search(start, 0, _LONGEST_ROW) else _FIRST_KEY.search(start)
         self._between = key and re.compile(rb",\s*(?=\{\s*%b)" % re.escape(key[1]))
         self.unit = "row" if key else "line"
         self._rest = b""
@@ -83,6 +110,21 @@ class _RowLog(Log):
     def _by_row(self, text: bytes) -> bytes:
         assert self._between
         return self._between.sub(b",\n", text.translate(None, b"\r\n\t").replace(b"  ", b""))
+
+
+def _parsed(text: bytes) -> tuple[str, Any] | None:
+    """What stands around the JSON, and its value."""
+    found = _START.search(text, 0, _REMARK_BYTES)
+    stop = max(text.rfind(b"]"), text.rfind(b"}")) + 1
+    if not found or len(text) - stop > _REMARK_BYTES:
+        return None
+    inside = text[found.start() : stop].removeprefix(b"\xef\xbb\xbf")
+    inside, breaks = _NEXT_VALUE.subn(b",", inside)
+    try:
+        value = jsonio.loads(b"[%b]" % inside if breaks else inside)
+    except InvalidArgument:
+        return None
+    return readable(text[: found.start()] + text[stop:]), value
 
 
 def _bulk(value: Any) -> tuple[str, Any]:
@@ -116,15 +158,17 @@ def _table(name: str, collection: Any, characters: int) -> list[str]:
     title = f"[{name or 'JSON'}: {count_of(len(rows), 'item')}{_tallies(columns, odd)}]"
     title = clipped(jsonio.well_formed(title), characters // 4)
     width = max(80, characters // 5)
+    # With several odd rows to show, the others give up some of their length.
+    plain = width * 2 // 3 if len(odd) > 2 else width
 
     def line(at: int) -> str:
         label = f"[{clipped(_json(keys[at]), 60)}] "
         text = _filled(values[at], 10 * width)
-        if len(text) > width:
+        if len(text) > (width if at in odd else plain):
             first = [*islice(rows[at], 1), *odd.get(at, ()), *rows[at]]
             fields = {field: rows[at][field] for field in first if field in rows[at]}
             is_odd_object = at in odd and isinstance(values[at], dict)
-            text = clipped(_json(fields), width) if is_odd_object else _filled(values[at], width)
+            text = clipped(_json(fields), width) if is_odd_object else _filled(values[at], plain)
         return label + text
 
     order = [0, *_oddest_first(odd, rows), len(rows) - 1, *range(min(len(rows), characters // 8))]
@@ -153,24 +197,30 @@ def _odd_fields(columns: dict[str, dict[int, Any]], rows: int) -> dict[int, Coun
     limit = rare_below(rows)
     for field, column in columns.items():
         values = list(column.values())
-        if len(column) < limit:
-            unusual = set(values)
-        else:
-            unusual = rare_values(values) | far_values(
-                [v for v in values if type(v) in (int, float)]
-            )
-            shapes = [v.translate(_DIGITS) if type(v) is str else type(v).__name__ for v in values]
-            if rare := rare_values(shapes) - {"int", "float"}:
-                unusual |= {v for v, shape in zip(values, shapes, strict=True) if shape in rare}
+        unusual = set(values) if len(column) < limit else _unusual(values)
         failures = _failures({value for value in values if type(value) is str})
         if unusual or failures:
             for at, value in column.items():
-                if weight := 2 * (value in unusual) + 3 * (value in failures):
+                if weight := 3 * (value in unusual) + 2 * (value in failures):
                     odd[at][field] = weight
         if 0 < rows - len(column) < limit:
             for at in set(range(rows)) - column.keys():
                 odd[at][field] = 1
     return odd
+
+
+def _unusual(values: list[Any]) -> set[Any]:
+    numbers = [v for v in values if type(v) in (int, float) and abs(v) < _LARGEST_NUMBER]
+    unusual = rare_values(values) | far_values(numbers)
+    shapes = [v.translate(_DIGITS) if type(v) is str else type(v).__name__ for v in values]
+    if rare := rare_values(shapes) - {"int", "float"}:
+        unusual |= {v for v, shape in zip(values, shapes, strict=True) if shape in rare}
+    texts = [value for value in values if type(value) is str]
+    if any(" " in text for text in texts[:FEWEST_ROWS]):
+        lines = "".join(text[:200].replace("\n", " ") + "\n" for text in texts)
+        scores = oddness(jsonio.utf8(lines))
+        unusual |= {texts[at] for at, score in scores.items() if score > 2}
+    return unusual
 
 
 def _failures(texts: set[str]) -> set[str]:

@@ -8,7 +8,15 @@ from operator import itemgetter
 
 from ctxd.fitting.previews.columns import FEWEST_ROWS
 from ctxd.fitting.previews.odd_lines import OddLines, Sign, punctuation
-from ctxd.fitting.previews.reader import Ends, Reader, clipped, lines_of, readable, sampled_lines
+from ctxd.fitting.previews.reader import (
+    Ends,
+    Reader,
+    clipped,
+    count_of,
+    lines_of,
+    readable,
+    sampled_lines,
+)
 
 # As programs print a failure, and not as prose or code mentions one.
 FAILURE = Sign(
@@ -43,8 +51,8 @@ _ASSERTION = Sign(
 )
 _TEST_RUN = re.compile(
     r"^(=+ test session starts|=== RUN |running \d+ tests|TAP version|Ran \d+ tests? in"
-    r"|\s*Tests?:?  +\d+ (passed|failed)|=* ?\d+ (passed|failed)\b.* in \d|\s*\d+ passing"
-    r"|\s*(PASS|FAIL) +\S+\.\w+|\S+::\S+ (PASSED|FAILED)|\s*✓ )".encode(),
+    r"| *Tests?:?  +\d+ (passed|failed)|=* ?\d+ (passed|failed)\b.* in \d| *\d+ passing"
+    r"| *(PASS|FAIL) +\S+\.\w+|\S+::\S+ (PASSED|FAILED)| *✓ )".encode(),
     re.MULTILINE,
 )
 _STAMPED = re.compile(rb".{0,30}?(\d\d:\d\d:\d\d|\b(INFO|DEBUG|WARN|TRACE)\b)")
@@ -53,7 +61,7 @@ _NUMBERED = re.compile(r" *\d+(\t|→|: |\| )".encode())
 _COLOUR = re.compile(rb"\x1b\[[\d;]*[A-Za-z]")
 _SIGN_BYTES = 2000
 # What a line costs besides its text: the mark for the gap before it.
-_GAP_CHARACTERS = 24
+_GAP_CHARACTERS = 20
 
 
 class Log(Reader):
@@ -90,32 +98,41 @@ class Log(Reader):
         outer = [pair for pairs in zip_longest(last_lines, first_lines) for pair in pairs if pair]
         odd = [(line.number, line.text) for line in self._odd.ranked()]
         width = max(100, characters // 5)
-        chosen: dict[int, bytes] = {}
-        room = characters - _GAP_CHARACTERS
-        for lines, reserve in ((outer[:2], 0), (odd, characters // 8), (outer[2:], 0)):
+        # With several odd lines to show, the first line and the last give up some of their length.
+        edge = width * 11 // 20 if len(odd) > 2 else width
+        turns = [
+            ([pair for pair in outer[:2] if pair in odd[:3]], width, 0),
+            (outer[:2], edge, 0),
+            (odd[:3], width, 0),
+            (odd[3:], width, characters // 8),
+            (outer[2:], width, 0),
+        ]
+        chosen: dict[int, str] = {}
+        room = characters
+        for lines, length, reserve in turns:
             for number, line in lines:
                 if number in chosen:
                     continue
+                text = _shown(line, length)
                 is_apart = number - 1 not in chosen and number + 1 not in chosen
-                cost = len(_shown(line, width)) + 1 + _GAP_CHARACTERS * is_apart
+                cost = len(text) + 1 + _GAP_CHARACTERS * is_apart
                 if cost > room - reserve:
                     break
-                chosen[number], room = line, room - cost
-        while len(text := "\n".join(self._joined(chosen, width))) > characters and chosen:
+                chosen[number], room = text, room - cost
+        alike = self._odd.count_like(head[0])
+        while len(text := "\n".join(self._joined(chosen, alike))) > characters and chosen:
             chosen.popitem()
         return text
 
-    def _joined(self, chosen: dict[int, bytes], width: int) -> Iterator[str]:
-        following, before = 0, b""
+    def _joined(self, chosen: dict[int, str], like_first: int) -> Iterator[str]:
+        following = 0
         for number, line in sorted(chosen.items()):
             if gap := number - following:
-                total = self._odd.count_like(before)
-                # The first time only, and only of a line that makes up much of the text.
-                is_common = total > max(3, self._odd.total // 4) and following == 1
-                like = f"; {total:,} in all like the one above" * is_common
-                yield f"[… {gap:,} {self.unit}{'s' * (gap > 1)}{like}]"
-            yield _shown(line, width)
-            following, before = number + 1, line
+                is_common = following == 1 and like_first > max(3, self._odd.total // 4)
+                like = f"; {like_first:,} in all like the one above" * is_common
+                yield f"[… {count_of(gap, self.unit)}{like}]"
+            yield line
+            following = number + 1
 
 
 class TestRun(Log):

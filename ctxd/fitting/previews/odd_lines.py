@@ -59,7 +59,7 @@ class OddLines:
         counts = Counter(shapes)
         scores: Counter[int] = Counter()
         if self._by_rarity and self._size < _THOROUGH_BYTES:
-            scores.update(_by_comparison(piece))
+            scores.update(oddness(piece))
         elif self._by_rarity:
             scores.update(_by_shape(piece, shapes, counts))
         lowered = piece.lower()
@@ -120,7 +120,8 @@ def _by_shape(piece: bytes, shapes: list[bytes], counts: Counter[bytes]) -> dict
     return dict.fromkeys(_where(shapes, rare_values(shapes)), _ODD + 1)
 
 
-def _by_comparison(piece: bytes) -> Counter[int]:
+def oddness(piece: bytes) -> Counter[int]:
+    """By the number of each line that differs from the rest."""
     rows = [line.split(None, _MOST_COLUMNS) for line in lines_of(piece.translate(_TO_SPACES))]
     marks = punctuation(piece).split(b"\n")[: len(rows)]
     groups: defaultdict[tuple[bytes, int], list[int]] = defaultdict(list)

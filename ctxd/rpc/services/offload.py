@@ -9,6 +9,7 @@ from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
 from ctxd.messages import jsonio
 from ctxd.offload import content, search
+from ctxd.offload.best_passages import PASSAGES, best_passages
 from ctxd.offload.definitions import DEFINITIONS, GUIDANCE, tools_in
 from ctxd.offload.grants import grant
 from ctxd.offload.library import LIST_LIMIT, Library
@@ -111,6 +112,14 @@ class OffloadService:
         found.run([library.open(id)] if id else library.current_branch(found.may_match))
         matches = [pb.ContextMatch(**match._asdict()) for match in found.matches]
         return pb.GrepContextResponse(matches=matches, total=min(found.total, 2**31 - 1))
+
+    def search_context(
+        self, request: pb.SearchContextRequest, caller: Caller
+    ) -> pb.SearchContextResponse:
+        check_not_negative(request, "max_results")
+        library = self._library(request.conversation_id, caller)
+        hits = best_passages(library, request.query, request.id, request.max_results or PASSAGES)
+        return pb.SearchContextResponse(passages=[pb.ContextPassage(**h._asdict()) for h in hits])
 
     def get_context_tools(
         self, request: pb.GetContextToolsRequest, caller: Caller

@@ -63,7 +63,7 @@ async fn usage_goes_to_the_last_turn_of_this_handle() {
 async fn context_tools_are_known_by_name() {
     let daemon = Daemon::new(&[]);
     let tools = daemon.client().context_tools(Dialect::Anthropic).await.unwrap();
-    assert_eq!(tools.len(), 4);
+    assert_eq!(tools.len(), 5);
     assert!(tools.iter().all(|tool| is_context_tool(tool["name"].as_str().unwrap())));
     assert!(is_context_tool("mcp__ctxd__context_read"));
     assert!(!is_context_tool("subcontext_read") && !is_context_tool("bash"));
