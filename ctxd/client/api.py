@@ -11,6 +11,7 @@ from ctxd.client.edits import EditHistoryCalls
 from ctxd.client.files import FileCalls
 from ctxd.client.fitted import Fitted
 from ctxd.client.housekeeping import ConversationHousekeepingCalls, HousekeepingCalls
+from ctxd.client.logs import LogCalls
 from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
 from ctxd.client.paths import root_text
@@ -53,6 +54,7 @@ class _ClientCalls(
     ModelCalls,
     TruncationCalls,
     TextCalls,
+    LogCalls,
     ConversationListCalls,
     ContextToolCalls,
     HousekeepingCalls,

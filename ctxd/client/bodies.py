@@ -46,16 +46,23 @@ def snapshot(body: Body) -> Body:
     return {key: list(value) if isinstance(value, list) else value for key, value in body.items()}
 
 
-def model_request(
-    body: Body | message_pb2.Continuation, model: str | None, dialect: str | None
-) -> message_pb2.ModelRequest:
+def dialect_number(dialect: str | None) -> "message_pb2.Dialect.ValueType":
     if dialect and dialect not in DIALECTS:
         raise InvalidArgument(
             "UNKNOWN_DIALECT", f"The dialect must be one of {', '.join(DIALECTS)}."
         )
+    number: message_pb2.Dialect.ValueType = enum_value(
+        message_pb2.Dialect, dialect or "unspecified"
+    )
+    return number
+
+
+def model_request(
+    body: Body | message_pb2.Continuation, model: str | None, dialect: str | None
+) -> message_pb2.ModelRequest:
+    named = dialect_number(dialect)
     if isinstance(body, message_pb2.Prompt):
         return message_pb2.ModelRequest(prompt=body, model=model or "")
-    named = enum_value(message_pb2.Dialect, dialect or "unspecified")
     if isinstance(body, message_pb2.Continuation):
         return message_pb2.ModelRequest(continuation=body, model=model or "", dialect=named)
     sent = request_of(body) if isinstance(body, dict) else body

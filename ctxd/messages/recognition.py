@@ -8,7 +8,7 @@ from ctxd.messages.dialects.base import malformed
 from ctxd.messages.jsonio import utf8
 
 _SPOKEN = [dialect for dialect in DIALECTS.values() if not dialect.is_typed]
-_HISTORY_KEYS = list(dict.fromkeys(dialect.history_key for dialect in _SPOKEN))
+HISTORY_KEYS = list(dict.fromkeys(dialect.history_key for dialect in _SPOKEN))
 WRAPPER_KEYS = [key for dialect in _SPOKEN for key in dialect.wrapper_keys]
 _SIGNED = [dialect for dialect in _SPOKEN if dialect.entry_sign]
 # Quotes inside JSON strings are escaped, so the signs match structure only.
@@ -17,9 +17,9 @@ _ENTRY_SIGN = re.compile(b'"(?:%b)' % b"|".join(b"(%b)" % d.entry_sign for d in 
 
 def recognise(fields: Mapping[str, bytes], model: str, kept: Sequence[bytes]) -> Dialect:
     """The frame decides, then the entries, then the model. `kept` entries open the history."""
-    key = next((key for key in _HISTORY_KEYS if key in fields), None)
+    key = next((key for key in HISTORY_KEYS if key in fields), None)
     if not key:
-        *others, last = (f'"{key}"' for key in _HISTORY_KEYS)
+        *others, last = (f'"{key}"' for key in HISTORY_KEYS)
         raise malformed(f"The request has no history: it needs {', '.join(others)} or {last}.")
     candidates = [dialect for dialect in _SPOKEN if dialect.history_key == key]
     if len(candidates) == 1:

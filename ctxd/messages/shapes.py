@@ -99,17 +99,17 @@ def read_known_entry(dialect: Dialect, raw: bytes, position: int) -> Entry:
         entry = read_entry(dialect, raw, position)
     except InvalidArgument as error:
         if error.reason == "MALFORMED_REQUEST":
-            _refuse_named(dialect, jsonio.loads(raw), position)
+            refuse_named(dialect.history_key, jsonio.loads(raw), position)
         raise
     blocks = entry.message.blocks
     might_hide_calls = entry.message.from_model and any(sign in raw for sign in _CALL_SIGNS)
     if not dialect.is_typed and (not blocks or might_hide_calls or any(map(_is_unread, blocks))):
         value = jsonio.loads(raw)
-        _refuse_named(dialect, value, position)
+        refuse_named(dialect.history_key, value, position)
         keys = [*_CALL_KEYS, *(() if blocks else sorted(_TEXT_KEYS - {dialect.content_key}))]
         for key in filter(value.get, keys):
             problem = f'has content under "{key}", which a {dialect.name} message does not have'
-            raise _unknown(dialect, position, problem, _SEND_REQUEST)
+            raise _unknown(dialect.history_key, position, problem, _SEND_REQUEST)
     return entry
 
 
@@ -153,13 +153,13 @@ def _is_unread(block: Block) -> bool:
     return block.kind is Kind.OPAQUE or any(map(_is_unread, block.attachments))
 
 
-def _refuse_named(dialect: Dialect, value: Any, position: int) -> None:
+def refuse_named(history_key: str, value: Any, position: int) -> None:
     for shape in _SHAPES if isinstance(value, dict) else ():
         if shape.matches(value):
             problem = f"is {shape.name}, which ctxd does not read"
-            raise _unknown(dialect, position, problem, shape.advice) from None
+            raise _unknown(history_key, position, problem, shape.advice) from None
 
 
-def _unknown(dialect: Dialect, position: int, problem: str, advice: str) -> InvalidArgument:
-    message = f"{dialect.history_key}[{position}] {problem}. {advice}"
+def _unknown(history_key: str, position: int, problem: str, advice: str) -> InvalidArgument:
+    message = f"{history_key}[{position}] {problem}. {advice}"
     return InvalidArgument("UNKNOWN_SHAPE", message, message_index=position)

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from examples import sample
+from tests.agent_logs import coding_session
 from tests.condensing import prepared
 from tests.histories import Script
 from tests.model_server import ModelServer
@@ -276,6 +277,28 @@ def test_json_lines_are_read_as_the_commands_read_them(daemon, ctx, page, show, 
     show(daemon)
     drop(page, "run.jsonl", lines)
     expect(page.get_by_role("figure")).to_contain_text(f"Turn 5: {counted:,} tokens")
+
+
+def test_a_log_is_read_and_refused_as_the_commands_do_it(daemon, page, show, tmp_path):
+    show(daemon)
+    for name, data in {
+        "empty.json": b"",
+        "run.usage.json": b'[{"messages": 1, "input_tokens": 9}]',
+        "broken.jsonl": b'{"role": "user"\n{"role": "user"}\n',
+        "latin.json": b'[{"role": "user", "content": "caf\xe9"}]',
+    }.items():
+        (tmp_path / name).write_bytes(data)
+        refusal = daemon.run("count", tmp_path / name, check=False).stderr
+        page.get_by_label("as JSON").set_input_files(tmp_path / name)
+        expect(page.get_by_role("alert")).to_have_text(refusal[refusal.index(name) :].strip())
+    session = coding_session(3)
+    session.user("Search.", parentUuid=None, isSidechain=True)
+    session.user("Thanks.", parentUuid=session.lines[-2]["uuid"])
+    counted = daemon.run("count", "--json", stdin=session.data())
+    drop(page, "session.jsonl", session.data().decode())
+    tokens = json.loads(counted.stdout)["tokens"]
+    expect(page.get_by_role("figure")).to_contain_text(f"Turn 6: {tokens:,} tokens")
+    expect(page.get_by_text(counted.stderr.strip())).to_be_visible()
 
 
 def test_five_thousand_messages_are_reached_by_keyboard_with_few_drawn(daemon, chat, page, show):

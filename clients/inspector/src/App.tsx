@@ -51,6 +51,9 @@ export function App() {
       </aside>
       <main>
         <Problem error={error instanceof Unavailable ? GONE : error} />
+        {conversation === importing.opened.id && importing.opened.notes.length > 0 && (
+          <p class="quiet">{importing.opened.notes.join(" ")}</p>
+        )}
         {conversation ? (
           <ConversationPage key={conversation} id={conversation} tab={tab} />
         ) : page === "settings" ? (

@@ -8,13 +8,18 @@ import { go } from "./route.js";
 export function useFileImport() {
   const [fields, setFields] = useState({ model: "", window: "" });
   const [progress, setProgress] = useState(0);
+  const [opened, setOpened] = useState({ id: "", notes: [] as string[] });
   const { run, busy, error } = useAction();
 
   function open(file: File | undefined) {
     if (!file) return;
     go({});
     const options = { model: fields.model.trim(), window: Number(fields.window) };
-    run(async () => go({ conversation: await replay(file, options, setProgress) }));
+    run(async () => {
+      const stored = await replay(file, options, setProgress);
+      setOpened(stored);
+      go({ conversation: stored.id });
+    });
   }
 
   useEffect(() => {
@@ -30,7 +35,7 @@ export function useFileImport() {
       removeEventListener("drop", take);
     };
   });
-  return { fields, setFields, progress, busy, error, open };
+  return { fields, setFields, progress, busy, error, open, opened };
 }
 
 export function OpenFile({ importing }: { importing: ReturnType<typeof useFileImport> }) {
@@ -41,10 +46,9 @@ export function OpenFile({ importing }: { importing: ReturnType<typeof useFileIm
       <p>Choose a conversation, or drop a request file on this page.</p>
       <div class="drop">
         <label>
-          An Anthropic, OpenAI or Gemini request, as JSON
+          A request as JSON, or a log of Claude Code, Codex, Cline, Roo or Kilo
           <input
             type="file"
-            accept=".json,.jsonl,.ndjson"
             disabled={busy}
             onChange={({ currentTarget }) => {
               open(currentTarget.files?.[0]);

@@ -79,7 +79,7 @@ def command(
     )
     with Client() as ctx:
         if not conversation:
-            body = inputs.read_body(file or sys.stdin.buffer)
+            body, dialect = inputs.read_body(ctx, file or sys.stdin.buffer, model, dialect)
             events = ctx.condense(
                 body, window, max_output, dialect, model=model, focus=focus, **options
             )
@@ -89,7 +89,8 @@ def command(
             return
         chat, name = ctx.conversation(conversation), new_request_id()
         if file:
-            chat.prepare(inputs.read_body(file), window, max_output, dialect, model=model)
+            body, dialect = inputs.read_body(ctx, file, model, dialect)
+            chat.prepare(body, window, max_output, dialect, model=model)
         try:
             last = _show(chat.condense(focus, dry_run=dry_run, name=name, **options), as_json)
         except KeyboardInterrupt:

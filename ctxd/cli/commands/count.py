@@ -18,13 +18,12 @@ from ctxd.v1.report_pb2 import Accuracy
 def command(
     file: IO[bytes], model: str | None, dialect: str | None, as_text: bool, as_json: bool
 ) -> None:
-    """Count the tokens of a request, a list of messages, JSON Lines or plain text."""
-    content = inputs.read_text(file) if as_text else inputs.read_body_or_text(file)
+    """Count the tokens of a request, a list of messages, an agent's log or plain text."""
     with Client() as ctx:
         count = (
-            ctx.count_text(content, model)
-            if isinstance(content, str)
-            else ctx.count(content, model, dialect)
+            ctx.count_text(inputs.read_text(file), model)
+            if as_text
+            else inputs.read_log(ctx, file, model, dialect, count_only=True).count
         )
     if as_json:
         print_json(count)

@@ -42,8 +42,8 @@ def command(
     """Fit a request into a model's window. The body goes to stdout, and the report to stderr."""
     if conversation and (drop_fraction is not None or keep_last):
         raise click.UsageError("--drop-fraction and --keep-last do not go with --conversation.")
-    body = inputs.read_body(file)
     with Client() as ctx:
+        body, dialect = inputs.read_body(ctx, file, model, dialect)
         if conversation:
             fitted = ctx.conversation(conversation).prepare(
                 body, window, max_output, dialect, model=model, shorten_user_text=shorten_user_text

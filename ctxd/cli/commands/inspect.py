@@ -50,13 +50,14 @@ def command(
 ) -> None:
     """Show what fills a window, and its largest items.
 
-    A request file, or - for standard input, is shown whole and is not stored. The default is the
-    conversation that changed last.
+    A request or an agent's log, in a file or as - for standard input, is shown whole and is not
+    stored. The default is the conversation that changed last.
     """
     with Client() as ctx:
         if subject and _is_file(subject):
             with click.open_file(subject, "rb") as file:
-                report, items = _of_request(ctx, inputs.read_body(file), model, dialect)
+                body, dialect = inputs.read_body(ctx, file, model, dialect)
+            report, items = _of_request(ctx, body, model, dialect)
         elif model or dialect:
             raise click.UsageError("--model and --dialect go with a request file that exists.")
         else:

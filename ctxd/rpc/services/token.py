@@ -1,12 +1,11 @@
 """TokenService."""
 
-from msgspec.structs import asdict
-
 from ctxd.caller import Caller
 from ctxd.contract import enum_value
 from ctxd.rpc.arguments import optional_id
 from ctxd.rpc.core import Core
-from ctxd.rpc.requests import dialect_message, request_of
+from ctxd.rpc.counts import count_message
+from ctxd.rpc.requests import request_of
 from ctxd.tokens.tokenizer import Tokenizer, clear_cache, tokenizer_for
 from ctxd.v1 import token_pb2 as pb
 from ctxd.v1.report_pb2 import Accuracy
@@ -37,16 +36,7 @@ class TokenService:
     def count(self, request: pb.CountRequest, caller: Caller) -> pb.CountResponse:
         body = request_of(request.request)
         counted = self._engine.count(caller, body, request.request.model)
-        count = counted.count
-        return pb.CountResponse(
-            tokens=count.tokens,
-            accuracy=enum_value(Accuracy, count.accuracy.name),
-            tokenizer=counted.tokenizer,
-            model=counted.model,
-            dialect=dialect_message(body.dialect),
-            by_message=[*counted.leading, *count.by_message],
-            by_kind=pb.TokensByKind(**asdict(count.by_kind)),
-        )
+        return count_message(counted, body.dialect)
 
     def clear_token_cache(
         self, _: pb.ClearTokenCacheRequest, caller: Caller

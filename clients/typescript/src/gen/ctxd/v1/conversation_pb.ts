@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/conversation.proto.
  */
 export const file_ctxd_v1_conversation: GenFile = /*@__PURE__*/
-  fileDesc("ChpjdHhkL3YxL2NvbnZlcnNhdGlvbi5wcm90bxIHY3R4ZC52MSLKAQoOUHJlcGFyZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEiYKB3JlcXVlc3QYAiABKAsyFS5jdHhkLnYxLk1vZGVsUmVxdWVzdBIkCgdvcHRpb25zGAMgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhQKDGFwcGVuZF9zaW5jZRgEIAEoBRIVCg12YWxpZGF0ZV9vbmx5GAUgASgIEhIKCnJlcXVlc3RfaWQYBiABKAkSEAoIZW5kcG9pbnQYByABKAkigQEKD1ByZXBhcmVSZXNwb25zZRImCgZmaXR0ZWQYASABKAsyFi5jdHhkLnYxLkZpdHRlZFJlcXVlc3QSHwoGcmVwb3J0GAIgASgLMg8uY3R4ZC52MS5SZXBvcnQSEAoIcmV2aXNpb24YAyABKAUSEwoLaGlzdG9yeV9rZXkYBCABKAkicgoSUmVjb3JkVXNhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIMCgR0dXJuGAIgASgFEhYKDGlucHV0X3Rva2VucxgDIAEoBUgAEhQKCnVzYWdlX2pzb24YBCABKAxIAEIHCgV1c2FnZSJhChNSZWNvcmRVc2FnZVJlc3BvbnNlEhgKEHByZWRpY3RlZF90b2tlbnMYASABKAUSFAoMaW5wdXRfdG9rZW5zGAIgASgFEhoKEnNpbGVudGx5X3RydW5jYXRlZBgDIAEoCCJZChJSZXBvcnRFcnJvclJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBHR1cm4YAiABKAUSDAoEdGV4dBgDIAEoCRIOCgZzdGF0dXMYBCABKAUiTAoTUmVwb3J0RXJyb3JSZXNwb25zZRINCgVyZXRyeRgBIAEoCBIUCgxyZXRyaWVzX2xlZnQYAiABKAUSEAoIb3ZlcmZsb3cYAyABKAgibwoKUGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDgoEdGV4dBgCIAEoCUgAEhQKCm1lc3NhZ2VfaWQYAyABKAlIABIXCg1tZXNzYWdlX2luZGV4GAQgASgFSABCCQoHc3ViamVjdCIZCgtQaW5SZXNwb25zZRIKCgJpZBgBIAEoCSI0CgxVbnBpblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgsKA3BpbhgCIAEoCSIgCg1VbnBpblJlc3BvbnNlEg8KB3JlbW92ZWQYASABKAgiVwoLRm9ya1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhsKE25ld19jb252ZXJzYXRpb25faWQYAiABKAkSEgoKcmVxdWVzdF9pZBgDIAEoCSIOCgxGb3JrUmVzcG9uc2UiOgoLVW5kb1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiMAoMVW5kb1Jlc3BvbnNlEg4KBnRva2VucxgBIAEoBRIQCghyZXZpc2lvbhgCIAEoBSIxChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSKhAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USEAoIcmV2aXNpb24YASABKAUSHwoGcmVwb3J0GAIgASgLMg8uY3R4ZC52MS5SZXBvcnQSHgoEcGlucxgDIAMoCzIQLmN0eGQudjEuUGluSW5mbxIQCghjYW5fdW5kbxgEIAEoCBIhCgdkaWFsZWN0GAUgASgOMhAuY3R4ZC52MS5EaWFsZWN0IiMKB1BpbkluZm8SCgoCaWQYASABKAkSDAoEdGV4dBgCIAEoCSJzChFHZXRIaXN0b3J5UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDgoGd2luZG93GAIgASgIEg4KBm9mZnNldBgDIAEoBRINCgVsaW1pdBgEIAEoBRIWCg5tYXhfY2hhcmFjdGVycxgFIAEoBSJgChJHZXRIaXN0b3J5UmVzcG9uc2USKQoIbWVzc2FnZXMYASADKAsyFy5jdHhkLnYxLkhpc3RvcnlNZXNzYWdlEg0KBXRvdGFsGAIgASgFEhAKCHJldmlzaW9uGAMgASgFIvABCg5IaXN0b3J5TWVzc2FnZRIKCgJpZBgBIAEoCRINCgVpbmRleBgCIAEoBRIbCgRyb2xlGAMgASgOMg0uY3R4ZC52MS5Sb2xlEiMKCHN0YW5kaW5nGAQgASgOMhEuY3R4ZC52MS5TdGFuZGluZxIOCgZ0b2tlbnMYBSABKAUSGAoQdG9rZW5zX2luX3dpbmRvdxgGIAEoBRIlCgZibG9ja3MYByADKAsyFS5jdHhkLnYxLkhpc3RvcnlCbG9jaxINCgVlbnRyeRgIIAEoDBIhCgdtZXNzYWdlGAkgASgLMhAuY3R4ZC52MS5NZXNzYWdlIqMBCgxIaXN0b3J5QmxvY2sSIAoEa2luZBgBIAEoDjISLmN0eGQudjEuQmxvY2tLaW5kEgwKBHRleHQYAiABKAkSDwoHY2xpcHBlZBgDIAEoCBIMCgRuYW1lGAQgASgJEh8KBm9yaWdpbhgFIAEoDjIPLmN0eGQudjEuT3JpZ2luEiMKBmNoYW5nZRgGIAEoDjITLmN0eGQudjEuQ2hhbmdlS2luZCJBChhMaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiZgoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIwCg1jb252ZXJzYXRpb25zGAEgAygLMhkuY3R4ZC52MS5Db252ZXJzYXRpb25JbmZvEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSK6AQoQQ29udmVyc2F0aW9uSW5mbxIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRIQCghtZXNzYWdlcxgDIAEoBRITCgtjcmVhdGVfdGltZRgEIAEoARITCgt1cGRhdGVfdGltZRgFIAEoARINCgVtb2RlbBgGIAEoCRIOCgZ0b2tlbnMYByABKAUSDgoGYnVkZ2V0GAggASgFEh0KBW1ldGVyGAkgASgLMg4uY3R4ZC52MS5NZXRlciI0ChlEZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSItChpEZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRIPCgdkZWxldGVkGAEgASgIKtABCghTdGFuZGluZxIYChRTVEFORElOR19VTlNQRUNJRklFRBAAEhEKDVNUQU5ESU5HX0tFUFQQARITCg9TVEFORElOR19QSU5ORUQQAhIUChBTVEFORElOR19TVFVCQkVEEAMSEwoPU1RBTkRJTkdfSElEREVOEAQSFwoTU1RBTkRJTkdfU1VNTUFSSVNFRBAFEhUKEVNUQU5ESU5HX1JFREFDVEVEEAYSEgoOU1RBTkRJTkdfQURERUQQBxITCg9TVEFORElOR19SRUNPUkQQCCq5AQoJQmxvY2tLaW5kEhoKFkJMT0NLX0tJTkRfVU5TUEVDSUZJRUQQABITCg9CTE9DS19LSU5EX1RFWFQQARIUChBCTE9DS19LSU5EX0lNQUdFEAISGAoUQkxPQ0tfS0lORF9UT09MX0NBTEwQAxIaChZCTE9DS19LSU5EX1RPT0xfUkVTVUxUEAQSGAoUQkxPQ0tfS0lORF9SRUFTT05JTkcQBRIVChFCTE9DS19LSU5EX09QQVFVRRAGMpMGChNDb252ZXJzYXRpb25TZXJ2aWNlEjwKB1ByZXBhcmUSFy5jdHhkLnYxLlByZXBhcmVSZXF1ZXN0GhguY3R4ZC52MS5QcmVwYXJlUmVzcG9uc2USSAoLUmVjb3JkVXNhZ2USGy5jdHhkLnYxLlJlY29yZFVzYWdlUmVxdWVzdBocLmN0eGQudjEuUmVjb3JkVXNhZ2VSZXNwb25zZRJICgtSZXBvcnRFcnJvchIbLmN0eGQudjEuUmVwb3J0RXJyb3JSZXF1ZXN0GhwuY3R4ZC52MS5SZXBvcnRFcnJvclJlc3BvbnNlEjAKA1BpbhITLmN0eGQudjEuUGluUmVxdWVzdBoULmN0eGQudjEuUGluUmVzcG9uc2USNgoFVW5waW4SFS5jdHhkLnYxLlVucGluUmVxdWVzdBoWLmN0eGQudjEuVW5waW5SZXNwb25zZRIzCgRGb3JrEhQuY3R4ZC52MS5Gb3JrUmVxdWVzdBoVLmN0eGQudjEuRm9ya1Jlc3BvbnNlEjMKBFVuZG8SFC5jdHhkLnYxLlVuZG9SZXF1ZXN0GhUuY3R4ZC52MS5VbmRvUmVzcG9uc2USVAoPR2V0Q29udmVyc2F0aW9uEh8uY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiAuY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJFCgpHZXRIaXN0b3J5EhouY3R4ZC52MS5HZXRIaXN0b3J5UmVxdWVzdBobLmN0eGQudjEuR2V0SGlzdG9yeVJlc3BvbnNlEloKEUxpc3RDb252ZXJzYXRpb25zEiEuY3R4ZC52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaIi5jdHhkLnYxLkxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USXQoSRGVsZXRlQ29udmVyc2F0aW9uEiIuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiMuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZWIGcHJvdG8z", [file_ctxd_v1_message, file_ctxd_v1_report]);
+  fileDesc("ChpjdHhkL3YxL2NvbnZlcnNhdGlvbi5wcm90bxIHY3R4ZC52MSLKAQoOUHJlcGFyZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEiYKB3JlcXVlc3QYAiABKAsyFS5jdHhkLnYxLk1vZGVsUmVxdWVzdBIkCgdvcHRpb25zGAMgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhQKDGFwcGVuZF9zaW5jZRgEIAEoBRIVCg12YWxpZGF0ZV9vbmx5GAUgASgIEhIKCnJlcXVlc3RfaWQYBiABKAkSEAoIZW5kcG9pbnQYByABKAkigQEKD1ByZXBhcmVSZXNwb25zZRImCgZmaXR0ZWQYASABKAsyFi5jdHhkLnYxLkZpdHRlZFJlcXVlc3QSHwoGcmVwb3J0GAIgASgLMg8uY3R4ZC52MS5SZXBvcnQSEAoIcmV2aXNpb24YAyABKAUSEwoLaGlzdG9yeV9rZXkYBCABKAkicgoSUmVjb3JkVXNhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIMCgR0dXJuGAIgASgFEhYKDGlucHV0X3Rva2VucxgDIAEoBUgAEhQKCnVzYWdlX2pzb24YBCABKAxIAEIHCgV1c2FnZSJhChNSZWNvcmRVc2FnZVJlc3BvbnNlEhgKEHByZWRpY3RlZF90b2tlbnMYASABKAUSFAoMaW5wdXRfdG9rZW5zGAIgASgFEhoKEnNpbGVudGx5X3RydW5jYXRlZBgDIAEoCCJZChJSZXBvcnRFcnJvclJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBHR1cm4YAiABKAUSDAoEdGV4dBgDIAEoCRIOCgZzdGF0dXMYBCABKAUiTAoTUmVwb3J0RXJyb3JSZXNwb25zZRINCgVyZXRyeRgBIAEoCBIUCgxyZXRyaWVzX2xlZnQYAiABKAUSEAoIb3ZlcmZsb3cYAyABKAgibwoKUGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDgoEdGV4dBgCIAEoCUgAEhQKCm1lc3NhZ2VfaWQYAyABKAlIABIXCg1tZXNzYWdlX2luZGV4GAQgASgFSABCCQoHc3ViamVjdCIZCgtQaW5SZXNwb25zZRIKCgJpZBgBIAEoCSI0CgxVbnBpblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgsKA3BpbhgCIAEoCSIgCg1VbnBpblJlc3BvbnNlEg8KB3JlbW92ZWQYASABKAgiVwoLRm9ya1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhsKE25ld19jb252ZXJzYXRpb25faWQYAiABKAkSEgoKcmVxdWVzdF9pZBgDIAEoCSIOCgxGb3JrUmVzcG9uc2UiOgoLVW5kb1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiMAoMVW5kb1Jlc3BvbnNlEg4KBnRva2VucxgBIAEoBRIQCghyZXZpc2lvbhgCIAEoBSIxChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSLIAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USEAoIcmV2aXNpb24YASABKAUSHwoGcmVwb3J0GAIgASgLMg8uY3R4ZC52MS5SZXBvcnQSHgoEcGlucxgDIAMoCzIQLmN0eGQudjEuUGluSW5mbxIQCghjYW5fdW5kbxgEIAEoCBIhCgdkaWFsZWN0GAUgASgOMhAuY3R4ZC52MS5EaWFsZWN0EiUKB2xlYXJuZWQYBiADKAsyFC5jdHhkLnYxLkxlYXJuZWRJbmZvIqABCgtMZWFybmVkSW5mbxINCgVtb2RlbBgBIAEoCRIQCghlbmRwb2ludBgCIAEoCRIOCgZ3aW5kb3cYAyABKAUSGAoQbWF4X2lucHV0X3Rva2VucxgEIAEoBRIWCg5pbmZlcnJlZF9saW1pdBgFIAEoBRIXCg9hY2NlcHRlZF90b2tlbnMYBiABKAUSFQoNb2Zmc2V0X3Rva2VucxgHIAEoBSIvChRSZXNldExlYXJuaW5nUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiKgoVUmVzZXRMZWFybmluZ1Jlc3BvbnNlEhEKCXdhc19yZXNldBgBIAEoCCIjCgdQaW5JbmZvEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkicwoRR2V0SGlzdG9yeVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEg4KBndpbmRvdxgCIAEoCBIOCgZvZmZzZXQYAyABKAUSDQoFbGltaXQYBCABKAUSFgoObWF4X2NoYXJhY3RlcnMYBSABKAUiYAoSR2V0SGlzdG9yeVJlc3BvbnNlEikKCG1lc3NhZ2VzGAEgAygLMhcuY3R4ZC52MS5IaXN0b3J5TWVzc2FnZRINCgV0b3RhbBgCIAEoBRIQCghyZXZpc2lvbhgDIAEoBSLwAQoOSGlzdG9yeU1lc3NhZ2USCgoCaWQYASABKAkSDQoFaW5kZXgYAiABKAUSGwoEcm9sZRgDIAEoDjINLmN0eGQudjEuUm9sZRIjCghzdGFuZGluZxgEIAEoDjIRLmN0eGQudjEuU3RhbmRpbmcSDgoGdG9rZW5zGAUgASgFEhgKEHRva2Vuc19pbl93aW5kb3cYBiABKAUSJQoGYmxvY2tzGAcgAygLMhUuY3R4ZC52MS5IaXN0b3J5QmxvY2sSDQoFZW50cnkYCCABKAwSIQoHbWVzc2FnZRgJIAEoCzIQLmN0eGQudjEuTWVzc2FnZSKjAQoMSGlzdG9yeUJsb2NrEiAKBGtpbmQYASABKA4yEi5jdHhkLnYxLkJsb2NrS2luZBIMCgR0ZXh0GAIgASgJEg8KB2NsaXBwZWQYAyABKAgSDAoEbmFtZRgEIAEoCRIfCgZvcmlnaW4YBSABKA4yDy5jdHhkLnYxLk9yaWdpbhIjCgZjaGFuZ2UYBiABKA4yEy5jdHhkLnYxLkNoYW5nZUtpbmQiQQoYTGlzdENvbnZlcnNhdGlvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJImYKGUxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USMAoNY29udmVyc2F0aW9ucxgBIAMoCzIZLmN0eGQudjEuQ29udmVyc2F0aW9uSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiugEKEENvbnZlcnNhdGlvbkluZm8SCgoCaWQYASABKAkSEAoIcmV2aXNpb24YAiABKAUSEAoIbWVzc2FnZXMYAyABKAUSEwoLY3JlYXRlX3RpbWUYBCABKAESEwoLdXBkYXRlX3RpbWUYBSABKAESDQoFbW9kZWwYBiABKAkSDgoGdG9rZW5zGAcgASgFEg4KBmJ1ZGdldBgIIAEoBRIdCgVtZXRlchgJIAEoCzIOLmN0eGQudjEuTWV0ZXIiNAoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiLQoaRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2USDwoHZGVsZXRlZBgBIAEoCCrQAQoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIRCg1TVEFORElOR19LRVBUEAESEwoPU1RBTkRJTkdfUElOTkVEEAISFAoQU1RBTkRJTkdfU1RVQkJFRBADEhMKD1NUQU5ESU5HX0hJRERFThAEEhcKE1NUQU5ESU5HX1NVTU1BUklTRUQQBRIVChFTVEFORElOR19SRURBQ1RFRBAGEhIKDlNUQU5ESU5HX0FEREVEEAcSEwoPU1RBTkRJTkdfUkVDT1JEEAgquQEKCUJsb2NrS2luZBIaChZCTE9DS19LSU5EX1VOU1BFQ0lGSUVEEAASEwoPQkxPQ0tfS0lORF9URVhUEAESFAoQQkxPQ0tfS0lORF9JTUFHRRACEhgKFEJMT0NLX0tJTkRfVE9PTF9DQUxMEAMSGgoWQkxPQ0tfS0lORF9UT09MX1JFU1VMVBAEEhgKFEJMT0NLX0tJTkRfUkVBU09OSU5HEAUSFQoRQkxPQ0tfS0lORF9PUEFRVUUQBjLjBgoTQ29udmVyc2F0aW9uU2VydmljZRI8CgdQcmVwYXJlEhcuY3R4ZC52MS5QcmVwYXJlUmVxdWVzdBoYLmN0eGQudjEuUHJlcGFyZVJlc3BvbnNlEkgKC1JlY29yZFVzYWdlEhsuY3R4ZC52MS5SZWNvcmRVc2FnZVJlcXVlc3QaHC5jdHhkLnYxLlJlY29yZFVzYWdlUmVzcG9uc2USSAoLUmVwb3J0RXJyb3ISGy5jdHhkLnYxLlJlcG9ydEVycm9yUmVxdWVzdBocLmN0eGQudjEuUmVwb3J0RXJyb3JSZXNwb25zZRIwCgNQaW4SEy5jdHhkLnYxLlBpblJlcXVlc3QaFC5jdHhkLnYxLlBpblJlc3BvbnNlEjYKBVVucGluEhUuY3R4ZC52MS5VbnBpblJlcXVlc3QaFi5jdHhkLnYxLlVucGluUmVzcG9uc2USMwoERm9yaxIULmN0eGQudjEuRm9ya1JlcXVlc3QaFS5jdHhkLnYxLkZvcmtSZXNwb25zZRIzCgRVbmRvEhQuY3R4ZC52MS5VbmRvUmVxdWVzdBoVLmN0eGQudjEuVW5kb1Jlc3BvbnNlEk4KDVJlc2V0TGVhcm5pbmcSHS5jdHhkLnYxLlJlc2V0TGVhcm5pbmdSZXF1ZXN0Gh4uY3R4ZC52MS5SZXNldExlYXJuaW5nUmVzcG9uc2USVAoPR2V0Q29udmVyc2F0aW9uEh8uY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiAuY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJFCgpHZXRIaXN0b3J5EhouY3R4ZC52MS5HZXRIaXN0b3J5UmVxdWVzdBobLmN0eGQudjEuR2V0SGlzdG9yeVJlc3BvbnNlEloKEUxpc3RDb252ZXJzYXRpb25zEiEuY3R4ZC52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaIi5jdHhkLnYxLkxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USXQoSRGVsZXRlQ29udmVyc2F0aW9uEiIuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiMuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZWIGcHJvdG8z", [file_ctxd_v1_message, file_ctxd_v1_report]);
 
 /**
  * A turn to prepare.
@@ -261,7 +261,8 @@ export const ReportErrorRequestSchema: GenMessage<ReportErrorRequest> = /*@__PUR
  */
 export type ReportErrorResponse = Message<"ctxd.v1.ReportErrorResponse"> & {
   /**
-   * Whether to prepare the turn again and resend it: the error is an overflow, and tries are left.
+   * Whether to prepare the turn again and resend it: the error is an overflow and tries are left,
+   * or the provider refused reasoning that the next request leaves out.
    * False too if the maximum output alone fills the window: lower that.
    *
    * @generated from field: bool retry = 1;
@@ -580,6 +581,13 @@ export type GetConversationResponse = Message<"ctxd.v1.GetConversationResponse">
    * @generated from field: ctxd.v1.Dialect dialect = 5;
    */
   dialect: Dialect;
+
+  /**
+   * What it has learned about each model and endpoint.
+   *
+   * @generated from field: repeated ctxd.v1.LearnedInfo learned = 6;
+   */
+  learned: LearnedInfo[];
 };
 
 /**
@@ -588,6 +596,111 @@ export type GetConversationResponse = Message<"ctxd.v1.GetConversationResponse">
  */
 export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_conversation, 15);
+
+/**
+ * What usage and errors have shown about one model at one endpoint. Zero: nothing.
+ *
+ * @generated from message ctxd.v1.LearnedInfo
+ */
+export type LearnedInfo = Message<"ctxd.v1.LearnedInfo"> & {
+  /**
+   * The model.
+   *
+   * @generated from field: string model = 1;
+   */
+  model: string;
+
+  /**
+   * The endpoint that Prepare named, if any.
+   *
+   * @generated from field: string endpoint = 2;
+   */
+  endpoint: string;
+
+  /**
+   * The window that an overflow stated, in tokens.
+   *
+   * @generated from field: int32 window = 3;
+   */
+  window: number;
+
+  /**
+   * The input limit that an overflow stated, in tokens.
+   *
+   * @generated from field: int32 max_input_tokens = 4;
+   */
+  maxInputTokens: number;
+
+  /**
+   * The limit that ctxd inferred from an overflow with no figures, in tokens.
+   *
+   * @generated from field: int32 inferred_limit = 5;
+   */
+  inferredLimit: number;
+
+  /**
+   * The largest request that the provider took, in tokens.
+   *
+   * @generated from field: int32 accepted_tokens = 6;
+   */
+  acceptedTokens: number;
+
+  /**
+   * The provider's last count less ctxd's own, in tokens.
+   *
+   * @generated from field: int32 offset_tokens = 7;
+   */
+  offsetTokens: number;
+};
+
+/**
+ * Describes the message ctxd.v1.LearnedInfo.
+ * Use `create(LearnedInfoSchema)` to create a new message.
+ */
+export const LearnedInfoSchema: GenMessage<LearnedInfo> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 16);
+
+/**
+ * Asks to forget what was learned.
+ *
+ * @generated from message ctxd.v1.ResetLearningRequest
+ */
+export type ResetLearningRequest = Message<"ctxd.v1.ResetLearningRequest"> & {
+  /**
+   * The conversation.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+};
+
+/**
+ * Describes the message ctxd.v1.ResetLearningRequest.
+ * Use `create(ResetLearningRequestSchema)` to create a new message.
+ */
+export const ResetLearningRequestSchema: GenMessage<ResetLearningRequest> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 17);
+
+/**
+ * The result of forgetting.
+ *
+ * @generated from message ctxd.v1.ResetLearningResponse
+ */
+export type ResetLearningResponse = Message<"ctxd.v1.ResetLearningResponse"> & {
+  /**
+   * Whether it had learned anything.
+   *
+   * @generated from field: bool was_reset = 1;
+   */
+  wasReset: boolean;
+};
+
+/**
+ * Describes the message ctxd.v1.ResetLearningResponse.
+ * Use `create(ResetLearningResponseSchema)` to create a new message.
+ */
+export const ResetLearningResponseSchema: GenMessage<ResetLearningResponse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 18);
 
 /**
  * A pin.
@@ -615,7 +728,7 @@ export type PinInfo = Message<"ctxd.v1.PinInfo"> & {
  * Use `create(PinInfoSchema)` to create a new message.
  */
 export const PinInfoSchema: GenMessage<PinInfo> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 16);
+  messageDesc(file_ctxd_v1_conversation, 19);
 
 /**
  * Asks for messages.
@@ -664,7 +777,7 @@ export type GetHistoryRequest = Message<"ctxd.v1.GetHistoryRequest"> & {
  * Use `create(GetHistoryRequestSchema)` to create a new message.
  */
 export const GetHistoryRequestSchema: GenMessage<GetHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 17);
+  messageDesc(file_ctxd_v1_conversation, 20);
 
 /**
  * A page of messages.
@@ -699,7 +812,7 @@ export type GetHistoryResponse = Message<"ctxd.v1.GetHistoryResponse"> & {
  * Use `create(GetHistoryResponseSchema)` to create a new message.
  */
 export const GetHistoryResponseSchema: GenMessage<GetHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 18);
+  messageDesc(file_ctxd_v1_conversation, 21);
 
 /**
  * A message of a history or a window.
@@ -776,7 +889,7 @@ export type HistoryMessage = Message<"ctxd.v1.HistoryMessage"> & {
  * Use `create(HistoryMessageSchema)` to create a new message.
  */
 export const HistoryMessageSchema: GenMessage<HistoryMessage> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 19);
+  messageDesc(file_ctxd_v1_conversation, 22);
 
 /**
  * A block, as text.
@@ -832,7 +945,7 @@ export type HistoryBlock = Message<"ctxd.v1.HistoryBlock"> & {
  * Use `create(HistoryBlockSchema)` to create a new message.
  */
 export const HistoryBlockSchema: GenMessage<HistoryBlock> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 20);
+  messageDesc(file_ctxd_v1_conversation, 23);
 
 /**
  * Asks for conversations.
@@ -860,7 +973,7 @@ export type ListConversationsRequest = Message<"ctxd.v1.ListConversationsRequest
  * Use `create(ListConversationsRequestSchema)` to create a new message.
  */
 export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 21);
+  messageDesc(file_ctxd_v1_conversation, 24);
 
 /**
  * A page of conversations.
@@ -888,7 +1001,7 @@ export type ListConversationsResponse = Message<"ctxd.v1.ListConversationsRespon
  * Use `create(ListConversationsResponseSchema)` to create a new message.
  */
 export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 22);
+  messageDesc(file_ctxd_v1_conversation, 25);
 
 /**
  * A conversation in a list.
@@ -965,7 +1078,7 @@ export type ConversationInfo = Message<"ctxd.v1.ConversationInfo"> & {
  * Use `create(ConversationInfoSchema)` to create a new message.
  */
 export const ConversationInfoSchema: GenMessage<ConversationInfo> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 23);
+  messageDesc(file_ctxd_v1_conversation, 26);
 
 /**
  * A conversation to erase.
@@ -986,7 +1099,7 @@ export type DeleteConversationRequest = Message<"ctxd.v1.DeleteConversationReque
  * Use `create(DeleteConversationRequestSchema)` to create a new message.
  */
 export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 24);
+  messageDesc(file_ctxd_v1_conversation, 27);
 
 /**
  * The conversation is gone.
@@ -1007,7 +1120,7 @@ export type DeleteConversationResponse = Message<"ctxd.v1.DeleteConversationResp
  * Use `create(DeleteConversationResponseSchema)` to create a new message.
  */
 export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 25);
+  messageDesc(file_ctxd_v1_conversation, 28);
 
 /**
  * What became of a message.
@@ -1247,6 +1360,16 @@ export const ConversationService: GenService<{
     methodKind: "unary";
     input: typeof UndoRequestSchema;
     output: typeof UndoResponseSchema;
+  },
+  /**
+   * Forgets the limits and counts that usage and errors have taught a conversation.
+   *
+   * @generated from rpc ctxd.v1.ConversationService.ResetLearning
+   */
+  resetLearning: {
+    methodKind: "unary";
+    input: typeof ResetLearningRequestSchema;
+    output: typeof ResetLearningResponseSchema;
   },
   /**
    * Describes a conversation: its last turn and its pins.

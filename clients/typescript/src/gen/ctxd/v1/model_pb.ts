@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/model.proto.
  */
 export const file_ctxd_v1_model: GenFile = /*@__PURE__*/
-  fileDesc("ChNjdHhkL3YxL21vZGVsLnByb3RvEgdjdHhkLnYxIiEKEEdldExpbWl0c1JlcXVlc3QSDQoFbW9kZWwYASABKAkiygEKEUdldExpbWl0c1Jlc3BvbnNlEgwKBG5hbWUYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDgoGd2luZG93GAMgASgFEhgKEG1heF9pbnB1dF90b2tlbnMYBCABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYBSABKAUSEAoIaXNfZ3Vlc3MYBiABKAgSFQoNaXNfb3ZlcnJpZGRlbhgHIAEoCBIXCg9yZXNlcnZlZF90b2tlbnMYCCABKAUSDgoGYnVkZ2V0GAkgASgFIjEKEUxpc3RNb2RlbHNSZXF1ZXN0Eg0KBXF1ZXJ5GAEgASgJEg0KBWxpbWl0GAIgASgFIkkKEkxpc3RNb2RlbHNSZXNwb25zZRIkCgZtb2RlbHMYASADKAsyFC5jdHhkLnYxLkxpc3RlZE1vZGVsEg0KBXRvdGFsGAIgASgFImAKC0xpc3RlZE1vZGVsEgwKBG5hbWUYASABKAkSDgoGd2luZG93GAIgASgFEhgKEG1heF9pbnB1dF90b2tlbnMYAyABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYBCABKAUiTAoQR2V0QnVkZ2V0UmVxdWVzdBINCgVtb2RlbBgBIAEoCRIOCgZ3aW5kb3cYAiABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYAyABKAUiRgoRR2V0QnVkZ2V0UmVzcG9uc2USHwoGYnVkZ2V0GAEgASgLMg8uY3R4ZC52MS5CdWRnZXQSEAoIZW5mb3JjZWQYAiABKAgiKQoXUmVmcmVzaENhdGFsb2d1ZVJlcXVlc3QSDgoGc291cmNlGAEgASgJIioKGFJlZnJlc2hDYXRhbG9ndWVSZXNwb25zZRIOCgZtb2RlbHMYASABKAUiFwoVUmVzZXRDYXRhbG9ndWVSZXF1ZXN0IhgKFlJlc2V0Q2F0YWxvZ3VlUmVzcG9uc2UiNAoUQ2xhc3NpZnlFcnJvclJlcXVlc3QSDAoEdGV4dBgBIAEoCRIOCgZzdGF0dXMYAiABKAUimgIKFUNsYXNzaWZ5RXJyb3JSZXNwb25zZRIQCghvdmVyZmxvdxgBIAEoCBIgCgRraW5kGAIgASgOMhIuY3R4ZC52MS5FcnJvcktpbmQSEgoFbGltaXQYAyABKAVIAIgBARIWCglyZXF1ZXN0ZWQYBCABKAVIAYgBARIZCgxpbnB1dF90b2tlbnMYBSABKAVIAogBARIaCg1vdXRwdXRfdG9rZW5zGAYgASgFSAOIAQESFwoPbGltaXRfaXNfd2luZG93GAcgASgIEhYKDmlzX2xvd2VyX2JvdW5kGAggASgIQggKBl9saW1pdEIMCgpfcmVxdWVzdGVkQg8KDV9pbnB1dF90b2tlbnNCEAoOX291dHB1dF90b2tlbnMqqAIKCUVycm9yS2luZBIaChZFUlJPUl9LSU5EX1VOU1BFQ0lGSUVEEAASFwoTRVJST1JfS0lORF9PVkVSRkxPVxABEiMKH0VSUk9SX0tJTkRfT1ZFUkZMT1dfV0lUSF9PVVRQVVQQAhIZChVFUlJPUl9LSU5EX1JBVEVfTElNSVQQAxIUChBFUlJPUl9LSU5EX1FVT1RBEAQSIAocRVJST1JfS0lORF9QQVlMT0FEX1RPT19MQVJHRRAFEhoKFkVSUk9SX0tJTkRfSU1BR0VfTElNSVQQBhIhCh1FUlJPUl9LSU5EX01BWF9UT0tFTlNfSU5WQUxJRBAHEhkKFUVSUk9SX0tJTkRfT1VUUFVUX0NVVBAIEhQKEEVSUk9SX0tJTkRfT1RIRVIQCTLZAwoMTW9kZWxTZXJ2aWNlEkIKCUdldExpbWl0cxIZLmN0eGQudjEuR2V0TGltaXRzUmVxdWVzdBoaLmN0eGQudjEuR2V0TGltaXRzUmVzcG9uc2USRQoKTGlzdE1vZGVscxIaLmN0eGQudjEuTGlzdE1vZGVsc1JlcXVlc3QaGy5jdHhkLnYxLkxpc3RNb2RlbHNSZXNwb25zZRJCCglHZXRCdWRnZXQSGS5jdHhkLnYxLkdldEJ1ZGdldFJlcXVlc3QaGi5jdHhkLnYxLkdldEJ1ZGdldFJlc3BvbnNlElcKEFJlZnJlc2hDYXRhbG9ndWUSIC5jdHhkLnYxLlJlZnJlc2hDYXRhbG9ndWVSZXF1ZXN0GiEuY3R4ZC52MS5SZWZyZXNoQ2F0YWxvZ3VlUmVzcG9uc2USUQoOUmVzZXRDYXRhbG9ndWUSHi5jdHhkLnYxLlJlc2V0Q2F0YWxvZ3VlUmVxdWVzdBofLmN0eGQudjEuUmVzZXRDYXRhbG9ndWVSZXNwb25zZRJOCg1DbGFzc2lmeUVycm9yEh0uY3R4ZC52MS5DbGFzc2lmeUVycm9yUmVxdWVzdBoeLmN0eGQudjEuQ2xhc3NpZnlFcnJvclJlc3BvbnNlYgZwcm90bzM", [file_ctxd_v1_report]);
+  fileDesc("ChNjdHhkL3YxL21vZGVsLnByb3RvEgdjdHhkLnYxIiEKEEdldExpbWl0c1JlcXVlc3QSDQoFbW9kZWwYASABKAki/QEKEUdldExpbWl0c1Jlc3BvbnNlEgwKBG5hbWUYASABKAkSEAoIcHJvdmlkZXIYAiABKAkSDgoGd2luZG93GAMgASgFEhgKEG1heF9pbnB1dF90b2tlbnMYBCABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYBSABKAUSEAoIaXNfZ3Vlc3MYBiABKAgSFQoNaXNfb3ZlcnJpZGRlbhgHIAEoCBIXCg9yZXNlcnZlZF90b2tlbnMYCCABKAUSDgoGYnVkZ2V0GAkgASgFEhAKCHJlbGF0aXZlGAogASgJEh8KBnByaWNlcxgLIAEoCzIPLmN0eGQudjEuUHJpY2VzIn4KBlByaWNlcxIhCgV0aWVycxgBIAMoCzISLmN0eGQudjEuUHJpY2VUaWVyEhgKEG1pbl9jYWNoZV9wcmVmaXgYAiABKAUSGgoSY2FjaGVfaXNfYXV0b21hdGljGAMgASgIEhsKE3Rha2VzX2NhY2hlX21hcmtlcnMYBCABKAgiiAEKCVByaWNlVGllchINCgVhYm92ZRgBIAEoBRIdCgVpbnB1dBgCIAEoCzIOLmN0eGQudjEuUHJpY2USIgoKY2FjaGVfcmVhZBgDIAEoCzIOLmN0eGQudjEuUHJpY2USKQoMY2FjaGVfd3JpdGVzGAQgAygLMhMuY3R4ZC52MS5DYWNoZVdyaXRlIkUKCkNhY2hlV3JpdGUSGAoQbGlmZXRpbWVfc2Vjb25kcxgBIAEoBRIdCgVwcmljZRgCIAEoCzIOLmN0eGQudjEuUHJpY2UiOwoFUHJpY2USFAoHZG9sbGFycxgBIAEoAUgAiAEBEhAKCG11bHRpcGxlGAIgASgBQgoKCF9kb2xsYXJzIjEKEUxpc3RNb2RlbHNSZXF1ZXN0Eg0KBXF1ZXJ5GAEgASgJEg0KBWxpbWl0GAIgASgFIkkKEkxpc3RNb2RlbHNSZXNwb25zZRIkCgZtb2RlbHMYASADKAsyFC5jdHhkLnYxLkxpc3RlZE1vZGVsEg0KBXRvdGFsGAIgASgFImAKC0xpc3RlZE1vZGVsEgwKBG5hbWUYASABKAkSDgoGd2luZG93GAIgASgFEhgKEG1heF9pbnB1dF90b2tlbnMYAyABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYBCABKAUiTAoQR2V0QnVkZ2V0UmVxdWVzdBINCgVtb2RlbBgBIAEoCRIOCgZ3aW5kb3cYAiABKAUSGQoRbWF4X291dHB1dF90b2tlbnMYAyABKAUiRgoRR2V0QnVkZ2V0UmVzcG9uc2USHwoGYnVkZ2V0GAEgASgLMg8uY3R4ZC52MS5CdWRnZXQSEAoIZW5mb3JjZWQYAiABKAgiKQoXUmVmcmVzaENhdGFsb2d1ZVJlcXVlc3QSDgoGc291cmNlGAEgASgJIioKGFJlZnJlc2hDYXRhbG9ndWVSZXNwb25zZRIOCgZtb2RlbHMYASABKAUiFwoVUmVzZXRDYXRhbG9ndWVSZXF1ZXN0IhgKFlJlc2V0Q2F0YWxvZ3VlUmVzcG9uc2UiNAoUQ2xhc3NpZnlFcnJvclJlcXVlc3QSDAoEdGV4dBgBIAEoCRIOCgZzdGF0dXMYAiABKAUitQIKFUNsYXNzaWZ5RXJyb3JSZXNwb25zZRIQCghvdmVyZmxvdxgBIAEoCBIgCgRraW5kGAIgASgOMhIuY3R4ZC52MS5FcnJvcktpbmQSEgoFbGltaXQYAyABKAVIAIgBARIWCglyZXF1ZXN0ZWQYBCABKAVIAYgBARIZCgxpbnB1dF90b2tlbnMYBSABKAVIAogBARIaCg1vdXRwdXRfdG9rZW5zGAYgASgFSAOIAQESFwoPbGltaXRfaXNfd2luZG93GAcgASgIEhYKDmlzX2xvd2VyX2JvdW5kGAggASgIEhkKEXJlZnVzZXNfcmVhc29uaW5nGAkgASgIQggKBl9saW1pdEIMCgpfcmVxdWVzdGVkQg8KDV9pbnB1dF90b2tlbnNCEAoOX291dHB1dF90b2tlbnMqqAIKCUVycm9yS2luZBIaChZFUlJPUl9LSU5EX1VOU1BFQ0lGSUVEEAASFwoTRVJST1JfS0lORF9PVkVSRkxPVxABEiMKH0VSUk9SX0tJTkRfT1ZFUkZMT1dfV0lUSF9PVVRQVVQQAhIZChVFUlJPUl9LSU5EX1JBVEVfTElNSVQQAxIUChBFUlJPUl9LSU5EX1FVT1RBEAQSIAocRVJST1JfS0lORF9QQVlMT0FEX1RPT19MQVJHRRAFEhoKFkVSUk9SX0tJTkRfSU1BR0VfTElNSVQQBhIhCh1FUlJPUl9LSU5EX01BWF9UT0tFTlNfSU5WQUxJRBAHEhkKFUVSUk9SX0tJTkRfT1VUUFVUX0NVVBAIEhQKEEVSUk9SX0tJTkRfT1RIRVIQCTLZAwoMTW9kZWxTZXJ2aWNlEkIKCUdldExpbWl0cxIZLmN0eGQudjEuR2V0TGltaXRzUmVxdWVzdBoaLmN0eGQudjEuR2V0TGltaXRzUmVzcG9uc2USRQoKTGlzdE1vZGVscxIaLmN0eGQudjEuTGlzdE1vZGVsc1JlcXVlc3QaGy5jdHhkLnYxLkxpc3RNb2RlbHNSZXNwb25zZRJCCglHZXRCdWRnZXQSGS5jdHhkLnYxLkdldEJ1ZGdldFJlcXVlc3QaGi5jdHhkLnYxLkdldEJ1ZGdldFJlc3BvbnNlElcKEFJlZnJlc2hDYXRhbG9ndWUSIC5jdHhkLnYxLlJlZnJlc2hDYXRhbG9ndWVSZXF1ZXN0GiEuY3R4ZC52MS5SZWZyZXNoQ2F0YWxvZ3VlUmVzcG9uc2USUQoOUmVzZXRDYXRhbG9ndWUSHi5jdHhkLnYxLlJlc2V0Q2F0YWxvZ3VlUmVxdWVzdBofLmN0eGQudjEuUmVzZXRDYXRhbG9ndWVSZXNwb25zZRJOCg1DbGFzc2lmeUVycm9yEh0uY3R4ZC52MS5DbGFzc2lmeUVycm9yUmVxdWVzdBoeLmN0eGQudjEuQ2xhc3NpZnlFcnJvclJlc3BvbnNlYgZwcm90bzM", [file_ctxd_v1_report]);
 
 /**
  * Asks for a model's limits.
@@ -77,14 +77,14 @@ export type GetLimitsResponse = Message<"ctxd.v1.GetLimitsResponse"> & {
   maxOutputTokens: number;
 
   /**
-   * Whether the model is unknown, so that the figures are a guess.
+   * Whether the limits are a guess: the model is not listed, or a local Ollama serves it.
    *
    * @generated from field: bool is_guess = 6;
    */
   isGuess: boolean;
 
   /**
-   * Whether the settings change any of the figures.
+   * Whether the settings change any of the limits.
    *
    * @generated from field: bool is_overridden = 7;
    */
@@ -103,6 +103,20 @@ export type GetLimitsResponse = Message<"ctxd.v1.GetLimitsResponse"> & {
    * @generated from field: int32 budget = 9;
    */
   budget: number;
+
+  /**
+   * For a model that is not listed, the listed one whose limits it takes. Empty if there is none.
+   *
+   * @generated from field: string relative = 10;
+   */
+  relative: string;
+
+  /**
+   * What its input costs.
+   *
+   * @generated from field: ctxd.v1.Prices prices = 11;
+   */
+  prices?: Prices | undefined;
 };
 
 /**
@@ -111,6 +125,146 @@ export type GetLimitsResponse = Message<"ctxd.v1.GetLimitsResponse"> & {
  */
 export const GetLimitsResponseSchema: GenMessage<GetLimitsResponse> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_model, 1);
+
+/**
+ * What a model's input costs, and how its prompt cache behaves.
+ *
+ * @generated from message ctxd.v1.Prices
+ */
+export type Prices = Message<"ctxd.v1.Prices"> & {
+  /**
+   * The prices by size of request, smallest first. There is at least one.
+   *
+   * @generated from field: repeated ctxd.v1.PriceTier tiers = 1;
+   */
+  tiers: PriceTier[];
+
+  /**
+   * The shortest prefix that is cached, in tokens.
+   *
+   * @generated from field: int32 min_cache_prefix = 2;
+   */
+  minCachePrefix: number;
+
+  /**
+   * Whether the provider caches a request that has no cache marker.
+   *
+   * @generated from field: bool cache_is_automatic = 3;
+   */
+  cacheIsAutomatic: boolean;
+
+  /**
+   * Whether the provider takes cache markers.
+   *
+   * @generated from field: bool takes_cache_markers = 4;
+   */
+  takesCacheMarkers: boolean;
+};
+
+/**
+ * Describes the message ctxd.v1.Prices.
+ * Use `create(PricesSchema)` to create a new message.
+ */
+export const PricesSchema: GenMessage<Prices> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_model, 2);
+
+/**
+ * The prices for all the tokens of a request.
+ *
+ * @generated from message ctxd.v1.PriceTier
+ */
+export type PriceTier = Message<"ctxd.v1.PriceTier"> & {
+  /**
+   * The tier holds for a request of more input tokens than this. Zero in the first.
+   *
+   * @generated from field: int32 above = 1;
+   */
+  above: number;
+
+  /**
+   * For tokens that are neither read from the cache nor written to it.
+   *
+   * @generated from field: ctxd.v1.Price input = 2;
+   */
+  input?: Price | undefined;
+
+  /**
+   * For tokens that are read from the cache.
+   *
+   * @generated from field: ctxd.v1.Price cache_read = 3;
+   */
+  cacheRead?: Price | undefined;
+
+  /**
+   * For tokens that are written to it, by lifetime. The first is the default.
+   *
+   * @generated from field: repeated ctxd.v1.CacheWrite cache_writes = 4;
+   */
+  cacheWrites: CacheWrite[];
+};
+
+/**
+ * Describes the message ctxd.v1.PriceTier.
+ * Use `create(PriceTierSchema)` to create a new message.
+ */
+export const PriceTierSchema: GenMessage<PriceTier> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_model, 3);
+
+/**
+ * The price of caching a prefix for a while.
+ *
+ * @generated from message ctxd.v1.CacheWrite
+ */
+export type CacheWrite = Message<"ctxd.v1.CacheWrite"> & {
+  /**
+   * How long an unused prefix stays cached, in seconds.
+   *
+   * @generated from field: int32 lifetime_seconds = 1;
+   */
+  lifetimeSeconds: number;
+
+  /**
+   * The price, in place of that for plain input.
+   *
+   * @generated from field: ctxd.v1.Price price = 2;
+   */
+  price?: Price | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.CacheWrite.
+ * Use `create(CacheWriteSchema)` to create a new message.
+ */
+export const CacheWriteSchema: GenMessage<CacheWrite> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_model, 4);
+
+/**
+ * The price of one kind of token.
+ *
+ * @generated from message ctxd.v1.Price
+ */
+export type Price = Message<"ctxd.v1.Price"> & {
+  /**
+   * US dollars for a million tokens. Unset: not known.
+   *
+   * @generated from field: optional double dollars = 1;
+   */
+  dollars?: number | undefined;
+
+  /**
+   * As a multiple of the first tier's input price. The vendor's usual one where none is listed.
+   *
+   * @generated from field: double multiple = 2;
+   */
+  multiple: number;
+};
+
+/**
+ * Describes the message ctxd.v1.Price.
+ * Use `create(PriceSchema)` to create a new message.
+ */
+export const PriceSchema: GenMessage<Price> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_model, 5);
 
 /**
  * Asks for a list of models.
@@ -138,7 +292,7 @@ export type ListModelsRequest = Message<"ctxd.v1.ListModelsRequest"> & {
  * Use `create(ListModelsRequestSchema)` to create a new message.
  */
 export const ListModelsRequestSchema: GenMessage<ListModelsRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 2);
+  messageDesc(file_ctxd_v1_model, 6);
 
 /**
  * A list of models.
@@ -166,7 +320,7 @@ export type ListModelsResponse = Message<"ctxd.v1.ListModelsResponse"> & {
  * Use `create(ListModelsResponseSchema)` to create a new message.
  */
 export const ListModelsResponseSchema: GenMessage<ListModelsResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 3);
+  messageDesc(file_ctxd_v1_model, 7);
 
 /**
  * A model, and the limits that apply to its name.
@@ -208,7 +362,7 @@ export type ListedModel = Message<"ctxd.v1.ListedModel"> & {
  * Use `create(ListedModelSchema)` to create a new message.
  */
 export const ListedModelSchema: GenMessage<ListedModel> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 4);
+  messageDesc(file_ctxd_v1_model, 8);
 
 /**
  * Asks for a budget.
@@ -244,7 +398,7 @@ export type GetBudgetRequest = Message<"ctxd.v1.GetBudgetRequest"> & {
  * Use `create(GetBudgetRequestSchema)` to create a new message.
  */
 export const GetBudgetRequestSchema: GenMessage<GetBudgetRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 5);
+  messageDesc(file_ctxd_v1_model, 9);
 
 /**
  * A budget.
@@ -272,7 +426,7 @@ export type GetBudgetResponse = Message<"ctxd.v1.GetBudgetResponse"> & {
  * Use `create(GetBudgetResponseSchema)` to create a new message.
  */
 export const GetBudgetResponseSchema: GenMessage<GetBudgetResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 6);
+  messageDesc(file_ctxd_v1_model, 10);
 
 /**
  * Asks to refresh the catalogue.
@@ -294,7 +448,7 @@ export type RefreshCatalogueRequest = Message<"ctxd.v1.RefreshCatalogueRequest">
  * Use `create(RefreshCatalogueRequestSchema)` to create a new message.
  */
 export const RefreshCatalogueRequestSchema: GenMessage<RefreshCatalogueRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 7);
+  messageDesc(file_ctxd_v1_model, 11);
 
 /**
  * The catalogue was refreshed.
@@ -315,7 +469,7 @@ export type RefreshCatalogueResponse = Message<"ctxd.v1.RefreshCatalogueResponse
  * Use `create(RefreshCatalogueResponseSchema)` to create a new message.
  */
 export const RefreshCatalogueResponseSchema: GenMessage<RefreshCatalogueResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 8);
+  messageDesc(file_ctxd_v1_model, 12);
 
 /**
  * Asks for the shipped catalogue.
@@ -330,7 +484,7 @@ export type ResetCatalogueRequest = Message<"ctxd.v1.ResetCatalogueRequest"> & {
  * Use `create(ResetCatalogueRequestSchema)` to create a new message.
  */
 export const ResetCatalogueRequestSchema: GenMessage<ResetCatalogueRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 9);
+  messageDesc(file_ctxd_v1_model, 13);
 
 /**
  * The shipped catalogue is in use.
@@ -345,7 +499,7 @@ export type ResetCatalogueResponse = Message<"ctxd.v1.ResetCatalogueResponse"> &
  * Use `create(ResetCatalogueResponseSchema)` to create a new message.
  */
 export const ResetCatalogueResponseSchema: GenMessage<ResetCatalogueResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 10);
+  messageDesc(file_ctxd_v1_model, 14);
 
 /**
  * Asks what an error means.
@@ -373,7 +527,7 @@ export type ClassifyErrorRequest = Message<"ctxd.v1.ClassifyErrorRequest"> & {
  * Use `create(ClassifyErrorRequestSchema)` to create a new message.
  */
 export const ClassifyErrorRequestSchema: GenMessage<ClassifyErrorRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 11);
+  messageDesc(file_ctxd_v1_model, 15);
 
 /**
  * What an error means. A figure is in the provider's tokens, and unset unless an overflow gives it.
@@ -436,6 +590,13 @@ export type ClassifyErrorResponse = Message<"ctxd.v1.ClassifyErrorResponse"> & {
    * @generated from field: bool is_lower_bound = 8;
    */
   isLowerBound: boolean;
+
+  /**
+   * Whether a signature or encrypted reasoning was refused. Send the request without reasoning.
+   *
+   * @generated from field: bool refuses_reasoning = 9;
+   */
+  refusesReasoning: boolean;
 };
 
 /**
@@ -443,7 +604,7 @@ export type ClassifyErrorResponse = Message<"ctxd.v1.ClassifyErrorResponse"> & {
  * Use `create(ClassifyErrorResponseSchema)` to create a new message.
  */
 export const ClassifyErrorResponseSchema: GenMessage<ClassifyErrorResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_model, 12);
+  messageDesc(file_ctxd_v1_model, 16);
 
 /**
  * What a provider's error means.
@@ -529,15 +690,15 @@ export const ErrorKindSchema: GenEnum<ErrorKind> = /*@__PURE__*/
   enumDesc(file_ctxd_v1_model, 0);
 
 /**
- * Models' limits, budgets, and providers' errors. Calls that read the settings fail with
+ * Models' limits, prices, budgets, and providers' errors. Calls that read the settings fail with
  * FAILED_PRECONDITION (SETTINGS_BROKEN) while the file has a mistake: correct it.
  *
  * @generated from service ctxd.v1.ModelService
  */
 export const ModelService: GenService<{
   /**
-   * Gives a model's limits, however its name is spelled, with the user's overrides. An empty or
-   * unknown name is no error: it gets a guess, marked as one.
+   * Gives a model's limits and prices, however its name is spelled, with the user's overrides. An
+   * empty or unknown name is no error: it gets a guess, marked as one.
    *
    * @generated from rpc ctxd.v1.ModelService.GetLimits
    */

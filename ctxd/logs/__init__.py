@@ -1,0 +1,1 @@
+"""Reads saved conversations: request files, and the logs that agents write."""
