@@ -161,7 +161,8 @@ class _Script:
     """What a shell command does to the files that it names outright."""
 
     def __init__(self, command: str, folder: str) -> None:
-        self._command, self._folder = command, folder
+        self._command = self._unread = command
+        self._folder = folder
         self._uses: list[FileUse] = []
 
     def touched(self) -> Touched:
@@ -212,7 +213,9 @@ class _Script:
             inside = [posixpath.join(target, posixpath.basename(each)) for each in sources]
             self._note(Access.EDIT, inside if is_folder else [target])
         elif program in ("apply_patch", "applypatch") or _APPLIES_DIFF.match(" ".join(words) + " "):
-            self._uses += _patched(self._command, self._folder)
+            # The patches stand in here-documents, so one look at the command finds them all.
+            self._uses += _patched(self._unread, self._folder)[:_MOST_FILES]
+            self._unread = ""
         else:
             return False
         return True
