@@ -1,7 +1,9 @@
 """Puts a request on the wire, and makes the fitted one from the reply."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypedDict
+
+from msgspec.structs import asdict
 
 from ctxd.client.blobs import restore_blobs
 from ctxd.client.fitted import Fitted
@@ -9,6 +11,7 @@ from ctxd.client.sdk_values import arguments_of, as_json, request_of
 from ctxd.contract import enum_value
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
+from ctxd.messages.origin.conventions import checked
 from ctxd.v1 import message_pb2, report_pb2
 
 # A provider's request as a dict or as JSON bytes, or typed messages.
@@ -33,6 +36,7 @@ class MoreOptions(TypedDict, total=False):
     read_tools: Sequence[str]
     write_tools: Sequence[str]
     edit_tools: Sequence[str]
+    conventions: Mapping[str, Sequence[str]]
 
 
 def snapshot(body: Body) -> Body:
@@ -73,11 +77,14 @@ def model_request(
 def fit_options(
     body: Body, window: int | None, max_output: int | None, more: MoreOptions
 ) -> report_pb2.FitOptions:
+    given: dict[str, Any] = {**more}
+    if lists := given.pop("conventions", None):
+        given["conventions"] = asdict(checked(lists))
     return report_pb2.FitOptions(
         window=window or 0,
         max_output_tokens=max_output or 0,
         accept_splice=isinstance(body, dict),
-        **more,
+        **given,
     )
 
 

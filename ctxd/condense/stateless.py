@@ -28,7 +28,7 @@ class StatelessSubject(Subject):
     ) -> None:
         self._began, self._target, self.checkpoint = time.monotonic(), target, b""
         self.request, self._earlier = request, _decoded(checkpoint)
-        history = History(request.dialect, request.entries())
+        history = History(request.dialect, request.entries(), target.conventions)
         goal = target.goal(target.budget, stored=False)
         self._shown = Shown(target.viewer(history), Plan(), goal)
         wanted = ask.before_message

@@ -88,6 +88,8 @@ def _load(connection: "Connection", known: Snapshot, key: int) -> Snapshot:
     dialect = DIALECTS[properties.setup.dialect] if properties.setup else OPENAI_CHAT
     if dialect is not known.history.dialect or not known.history:
         new = _from_outline(connection, new.with_history(History(dialect)))
+    if properties.setup:
+        new = new.with_history(new.history.under(properties.setup.conventions))
     new = new.with_history(branch(connection, new, state.head, state.length))
     if state.plan != known.state.plan:
         plan, header, chain = read_plan(connection, key, state.plan, properties.pins)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ctxd.conversations.target import Options
 from ctxd.fitting.outcome import Meter
+from ctxd.messages.origin.conventions import Conventions
 from ctxd.messages.request import Fields
 from ctxd.tokens.calibration import Calibration
 
@@ -80,6 +81,8 @@ class Setup(Struct, frozen=True):
     fields: Fields
     leading: tuple[bytes, ...]
     options: Options
+    # Those of the options and the settings together, by which the history was read.
+    conventions: Conventions = Conventions()
 
 
 class Pin(Struct, frozen=True):

@@ -11,6 +11,7 @@ from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.frame import Frame
 from ctxd.messages.jsonio import well_formed
+from ctxd.messages.origin.conventions import Conventions, joined
 from ctxd.models.acceptance import UNLIMITED, acceptance_of, caps_within
 from ctxd.models.budget import Budget
 from ctxd.settings.configuration import Configuration
@@ -32,6 +33,7 @@ class Options(Struct, frozen=True):
     read_tools: tuple[str, ...] = ()
     write_tools: tuple[str, ...] = ()
     edit_tools: tuple[str, ...] = ()
+    conventions: Conventions = Conventions()
 
     def overridden_by(self, other: "Options") -> "Options":
         default = asdict(Options())
@@ -40,6 +42,10 @@ class Options(Struct, frozen=True):
 
 def model_name(named: str, frame: Frame) -> str:
     return well_formed((named or frame.model)[:MAX_ID_LENGTH])
+
+
+def conventions_for(configuration: Configuration, options: Options) -> Conventions:
+    return joined(configuration.settings.fitting.conventions, options.conventions)
 
 
 def counter_for(configuration: Configuration, model: str, frame: Frame) -> Counter:
@@ -55,6 +61,7 @@ class Target:
         served = frame.window and configuration.served_window(self.model, frame.window)
         self.budget = self.budget_under(options.window or served)
         settings = configuration.settings.fitting
+        self.conventions = conventions_for(configuration, options)
         self.policy = Policy(
             frozenset(settings.exempt_tools + options.exempt_tools),
             FileTools(

@@ -12,7 +12,7 @@ from ctxd.conversations.goals import calibrated, goal_of, is_retry
 from ctxd.conversations.plans import changed_reminders, plan_for_branch, without_edits
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
-from ctxd.conversations.target import Target, model_name
+from ctxd.conversations.target import Target, conventions_for, model_name
 from ctxd.conversations.transition import Cut, Transition
 from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
@@ -26,6 +26,7 @@ from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
+from ctxd.messages.origin.conventions import Conventions
 from ctxd.models.acceptance import acceptance_of
 from ctxd.models.budget import Budget
 from ctxd.tokens.calibration import Calibration
@@ -99,7 +100,8 @@ def _decided(
         Event.TURN,
         snapshot,
         after.with_properties(
-            setup=_setup(asked), chain=asked.chained.chain if asked.chained else Chain()
+            setup=_setup(asked, target.conventions),
+            chain=asked.chained.chain if asked.chained else Chain(),
         ),
         detail=turn,
         cut=cut,
@@ -127,7 +129,8 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
     if dialect is not snapshot.history.dialect:
         snapshot = snapshot.with_history(History(dialect))
     entries = list(map(snapshot.tombstones.unless_erased, match.entries))
-    return snapshot.with_history(snapshot.history.extended(match.kept, entries, match.swaps))
+    history = snapshot.history.under(conventions_for(snapshot.configuration(), asked.options))
+    return snapshot.with_history(history.extended(match.kept, entries, match.swaps))
 
 
 def _with_provider(pending: PendingTurn, last_model: str) -> PendingTurn:
@@ -279,7 +282,7 @@ def _as_last(
     return replace(snapshot.last or LastTurn(turn), turn=turn, plan=plan, view=outcome.view)
 
 
-def _setup(asked: Resolved) -> Setup:
+def _setup(asked: Resolved, conventions: Conventions) -> Setup:
     request = asked.request
     leading = tuple(entry.raw for entry in request.frame.leading)
-    return Setup(request.dialect.name, request.fields, leading, asked.options)
+    return Setup(request.dialect.name, request.fields, leading, asked.options, conventions)

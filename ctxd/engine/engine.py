@@ -66,7 +66,7 @@ class Engine:
     ) -> Fitted:
         """With no conversation: nothing is stored but a statistic."""
         target = Target(self.configurations.get(caller.tenant), request.frame, options)
-        history = History(request.dialect, request.entries())
+        history = History(request.dialect, request.entries(), target.conventions)
         hide_before = stateless.requested_start(history, keep_last, drop_fraction)
         goal = replace(target.goal(target.budget, stored=False), hide_before=hide_before)
         viewer = target.viewer(history)

@@ -8,6 +8,7 @@ from ctxd.fitting.outcome import Meter, Outcome
 from ctxd.fitting.view import View
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS, Dialect
+from ctxd.messages.origin.conventions import Conventions, checked
 from ctxd.messages.request import Request, read_request
 from ctxd.models.budget import Budget
 from ctxd.rpc import typed
@@ -52,7 +53,12 @@ def options_of(model: str, options: report_pb2.FitOptions, endpoint: str = "") -
         tuple(options.read_tools),
         tuple(options.write_tools),
         tuple(options.edit_tools),
+        _conventions(options.conventions),
     )
+
+
+def _conventions(given: report_pb2.Conventions) -> Conventions:
+    return checked({field.name: list(texts) for field, texts in given.ListFields()})
 
 
 def write_fitted(

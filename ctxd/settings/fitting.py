@@ -1,5 +1,6 @@
 """The [fitting] section."""
 
+from ctxd.messages.origin.conventions import Conventions
 from ctxd.settings.section import Section
 
 
@@ -9,3 +10,4 @@ class FittingSettings(Section, frozen=True):
     read_tools: tuple[str, ...] = ()
     write_tools: tuple[str, ...] = ()
     edit_tools: tuple[str, ...] = ()
+    conventions: Conventions = Conventions()

@@ -196,6 +196,7 @@ class FitOptions(_message.Message):
     WRITE_TOOLS_FIELD_NUMBER: _builtins.int
     EDIT_TOOLS_FIELD_NUMBER: _builtins.int
     ACCEPT_SPLICE_FIELD_NUMBER: _builtins.int
+    CONVENTIONS_FIELD_NUMBER: _builtins.int
     window: _builtins.int
     """The context window, in tokens. Default: the model's."""
     max_output_tokens: _builtins.int
@@ -222,6 +223,10 @@ class FitOptions(_message.Message):
     def edit_tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tools that change part of a file, besides those that ctxd knows."""
 
+    @_builtins.property
+    def conventions(self) -> Global___Conventions:
+        """How the host marks who said what, besides the known conventions and those in the settings."""
+
     def __init__(
         self,
         *,
@@ -234,14 +239,90 @@ class FitOptions(_message.Message):
         write_tools: _abc.Iterable[_builtins.str] | None = ...,
         edit_tools: _abc.Iterable[_builtins.str] | None = ...,
         accept_splice: _builtins.bool = ...,
+        conventions: Global___Conventions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conventions", b"conventions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept_splice", b"accept_splice", "budget", b"budget", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept_splice", b"accept_splice", "budget", b"budget", "conventions", b"conventions", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FitOptions: _TypeAlias = FitOptions  # noqa: Y015
+
+@_typing.final
+class Conventions(_message.Message):
+    """How a host marks who said what. In each text, `*` stands for any part of a line, and a space for
+    any white space or none. A list has at most 100 texts of 500 characters; a text that is blank or
+    too long gives INVALID_ARGUMENT (INVALID_CONVENTIONS).
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_TOOLS_FIELD_NUMBER: _builtins.int
+    OUTPUT_OPENINGS_FIELD_NUMBER: _builtins.int
+    INJECTED_OPENINGS_FIELD_NUMBER: _builtins.int
+    INJECTED_TAGS_FIELD_NUMBER: _builtins.int
+    USER_WRAPPERS_FIELD_NUMBER: _builtins.int
+    FAILURE_OPENINGS_FIELD_NUMBER: _builtins.int
+    DENIAL_OPENINGS_FIELD_NUMBER: _builtins.int
+    USER_NAMES_FIELD_NUMBER: _builtins.int
+    AGENT_NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def question_tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tools whose result is the user's answer."""
+
+    @_builtins.property
+    def output_openings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """How a tool's output in the user role opens."""
+
+    @_builtins.property
+    def injected_openings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """How the host's own messages in the user role open."""
+
+    @_builtins.property
+    def injected_tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Elements in which the host adds its own text to a message."""
+
+    @_builtins.property
+    def user_wrappers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the host puts around the user's words: an opening, "{words}", and perhaps a closing."""
+
+    @_builtins.property
+    def failure_openings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """How a result opens if the call failed."""
+
+    @_builtins.property
+    def denial_openings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """How a result opens if the call was not allowed to run."""
+
+    @_builtins.property
+    def user_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The `name` on people's messages."""
+
+    @_builtins.property
+    def agent_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The `name` on other agents' messages."""
+
+    def __init__(
+        self,
+        *,
+        question_tools: _abc.Iterable[_builtins.str] | None = ...,
+        output_openings: _abc.Iterable[_builtins.str] | None = ...,
+        injected_openings: _abc.Iterable[_builtins.str] | None = ...,
+        injected_tags: _abc.Iterable[_builtins.str] | None = ...,
+        user_wrappers: _abc.Iterable[_builtins.str] | None = ...,
+        failure_openings: _abc.Iterable[_builtins.str] | None = ...,
+        denial_openings: _abc.Iterable[_builtins.str] | None = ...,
+        user_names: _abc.Iterable[_builtins.str] | None = ...,
+        agent_names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_names", b"agent_names", "denial_openings", b"denial_openings", "failure_openings", b"failure_openings", "injected_openings", b"injected_openings", "injected_tags", b"injected_tags", "output_openings", b"output_openings", "question_tools", b"question_tools", "user_names", b"user_names", "user_wrappers", b"user_wrappers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Conventions: _TypeAlias = Conventions  # noqa: Y015
 
 @_typing.final
 class Report(_message.Message):

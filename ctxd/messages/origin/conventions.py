@@ -43,8 +43,12 @@ class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def checked(lists: Mapping[str, Sequence[str]]) -> Conventions:
+    names = Conventions.__struct_fields__
+    for name in lists.keys() - names:
+        problem = f'"{name}" is not a convention. Use one of {", ".join(names)}.'
+        raise InvalidArgument("INVALID_CONVENTIONS", problem)
     try:
-        return convert(lists, Conventions)
+        return convert(dict(lists), Conventions)
     except ValidationError as error:
         place = str(error).rpartition("`$")[2].strip("`")
         problem = (

@@ -109,6 +109,7 @@ HOSTS = {
         ),
         user_wrappers=("<user_query>{words}</user_query>", "<userRequest>{words}</userRequest>"),
     ),
+    "ctxd": Conventions(injected_openings=("[Recalled] This is automatic",)),
     "Gemini CLI": Conventions(
         question_tools=("ask_user",),
         injected_openings=("This is the Gemini CLI. We are setting up the context",),
