@@ -85,7 +85,14 @@ def own_host():
     script = Script("openai-chat").step("Only on Sundays", tool="ring_desk", arguments={"a": 1})
     script.step(f"{prose(100)}\n[steer] {RULE} [/steer]\n{prose(100)}")
     script.step("Alas, no room.", tool="write_file", arguments={"path": "lost.py"})
-    return script.say("@survey").user("Survey 1 is back. It found NOISE.").steps(80).body()
+    return (
+        script.say("@survey")
+        .user("Survey 1 is back. It found NOISE.")
+        .say("Ok.")
+        .user("On.")
+        .steps(80)
+        .body()
+    )
 
 
 def understood(fitted):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
@@ -38,5 +39,11 @@ def _kind_of(field: FieldDescriptor) -> dict[str, Any]:
         return {"type": click.Choice(words, case_sensitive=False)}
     if field.type == FieldDescriptor.TYPE_BOOL:
         return {"is_flag": True, "default": None}
+    if field.message_type:
+        return {"type": _json_object, "metavar": "JSON"}
     kinds = {FieldDescriptor.TYPE_INT32: POSITIVE, FieldDescriptor.TYPE_DOUBLE: click.FLOAT}
     return {"type": kinds.get(field.type, click.STRING), "multiple": field.is_repeated}
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    return msgspec.json.decode(text, type=dict[str, Any])
