@@ -162,7 +162,9 @@ def _element(text: str, start: re.Match[str]) -> _Found:
     if closed and is_compound and attributes:
         return [TextCall(tag, attributes | {"content": body}, form)], end
     if closed and (is_compound or tag == "code") and not text[end : end + 100].strip():
-        return [TextCall(tag, {"input": body.strip()}, Form.FENCE)], end
+        is_program = tag == "code" and body.startswith("\n")
+        form = Form.CALL if is_program else Form.FENCE
+        return [TextCall(tag, {"code" if is_program else "input": body.strip()}, form)], end
     return [], start.end()
 
 

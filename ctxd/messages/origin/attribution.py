@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ctxd.messages.model import Block, Entry, Kind, Message, Origin, Role
 from ctxd.messages.origin import manner
 from ctxd.messages.origin.habits import Habits, habit_of
-from ctxd.messages.origin.questions import asks_user
+from ctxd.messages.origin.questions import asks_user, may_reach_user
 from ctxd.messages.origin.verdicts import reports_failure
 from ctxd.messages.origin.words import (
     answer_in,
@@ -121,8 +121,7 @@ class _Step:
         """Whether the output is the user's answer to the call."""
         if asks_user(call.tool, call.arguments, self._host):
             return not reports_failure(output, self._host)
-        may_ask = not call.tool or "question" in call.arguments or "questions" in call.arguments
-        return may_ask and "command" not in call.arguments and reads_as_answer(output)
+        return may_reach_user(call.tool, call.arguments) and reads_as_answer(output)
 
     def _text(self, text: str) -> _Said:
         host = self._host
@@ -228,8 +227,13 @@ class _Step:
         if label:
             self._note(habit)
             return times > 1 or (len(text) > manner.SHORT and not label[0].isalpha())
-        if call.tool or (manner.has_prose_end(text) and self._times(_BARE) < 2):
+        if call.tool:
             return False
+        if manner.has_prose_end(text) and self._times(_BARE) < 2:
+            # A sentence of the host's own may stand above each output.
+            habit = habit_of("line", _NUMBER.sub("0", text[:200].partition("\n")[0]))
+            self._note(habit)
+            return self._times(habit) > 1 and not manner.is_prose(text.rpartition("\n")[2])
         self._note(_BARE)
         return self._times(_BARE) > 1 or len(text) > manner.SHORT
 

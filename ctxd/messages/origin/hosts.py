@@ -173,6 +173,7 @@ HOSTS = {
         agent_names=(
             *("*agent", "*assistant", "*_bot", "bot", "*tool", "*expert", "*executor", "*coder"),
             *("*critic", "*planner", "*researcher", "*reviewer", "*verifier", "*supervisor"),
+            *("*engineer", "*writer", "*analyst", "*scientist", "*developer", "*tester", "*solver"),
         ),
     ),
 }

@@ -15,10 +15,15 @@ _ASKING = frozenset(
     }
 )
 _ONLY_ASKING = frozenset(("clarify", "clarification", "clarifying", "elicit", "elicitation"))
+_HELP = frozenset(("assistance", "help", "review", "feedback"))
+# Tools that hand the work or a message to the user, who may or may not reply.
+_HANDS_OVER = re.compile(r"(?i)finish|complet|done|final|submit|plan|respond|user|human")
 _FILLERS = frozenset(["request", "get", "for", "a", "multiple", "followup", "follow", "up", "tool"])
 _QUESTION_KEYS = ("question", "questions", "prompt", "message", "query", "text", "input")
 _CHOICE_KEYS = frozenset(("options", "choices", "suggestions", "follow_up"))
-_OTHER_KEYS = frozenset(("header", "title", "context", "default", "reason", "type"))
+_OTHER_KEYS = frozenset(
+    ("action", "summary", "header", "title", "context", "default", "reason", "type")
+)
 
 
 def asks_user(tool: str, arguments: Json, host: Host) -> bool:
@@ -28,11 +33,21 @@ def asks_user(tool: str, arguments: Json, host: Host) -> bool:
     words = {word.lower() for word in _NAME_WORD.findall(name)}
     if words & _ONLY_ASKING or (words & _PEOPLE and words & _ASKING):
         return True
+    if words & _HELP and words & {"human", "interactive"}:
+        return True
     if not arguments.keys() <= {*_QUESTION_KEYS, *_CHOICE_KEYS, *_OTHER_KEYS}:
         return False
     # `ask_docs` asks something else, and so does an `ask_question` that takes a repository.
     offers_choices = "question" in arguments and bool(arguments.keys() & _CHOICE_KEYS)
-    return offers_choices or (bool(words & _ASKING) and words <= _ASKING | _FILLERS)
+    asking = _ASKING | {"feedback"} if arguments else _ASKING
+    return offers_choices or (bool(words & asking) and words <= asking | _FILLERS)
+
+
+def may_reach_user(tool: str, arguments: Json) -> bool:
+    """Whether its result is the user's answer, if the result says so itself."""
+    if "command" in arguments or re.match(r"(?i)get|list|read|find|search|fetch|lookup", tool):
+        return False
+    return not tool or bool(_HANDS_OVER.search(tool) or arguments.keys() & _QUESTION_KEYS[:2])
 
 
 def question_in(arguments: Json) -> str:

@@ -104,7 +104,7 @@ def verdict_on(output: str, shows: Shows, host: Host) -> Verdict:
 def reports_failure(output: str, host: Host) -> bool:
     """For a question's result. "Can't say" is an answer, so only a program's wording counts."""
     text = without_header(output, host)
-    return bool(host.failure.match(text) or host.denial.match(text))
+    return bool(text.startswith("Error: ") or host.failure.match(text) or host.denial.match(text))
 
 
 def _exit_code(output: str) -> re.Match[str] | None:

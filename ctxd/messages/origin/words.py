@@ -14,24 +14,35 @@ _REMINDER = re.compile(r"\s*<(system-reminder|environment_details)>")
 # These quote files and output, in which nothing is the user's, whatever it claims.
 _QUOTING_TAG = re.compile(r"content|file|selection|std(?:out|err)|task.notification|skill")
 _OUTPUT_TAG = re.compile(r"<[\w-]+-std(?:out|err)>")
-_USER_ELEMENT = re.compile(
-    r"<((?:user|human)[-_]?(?:message|input|query|request|reply|response|feedback|answer)"
-    r"|(?:queued|steering)[-_]message|answer|feedback)(?: [^<>\n]{0,300})?>",
-    re.IGNORECASE,
-)
 _PERSON = r"(?:user|human|operator)"
+_USER_TAG = (
+    rf"(?:{_PERSON}|queued|steering)[-_]?"
+    r"(?:message|input|query|request|reply|response|feedback|answer|interjection|interrupt\w*|note)"
+)
+_USER_ELEMENT = re.compile(rf"<({_USER_TAG}|answer|feedback)(?: [^<>\n]{{0,300}})?>", re.IGNORECASE)
 # A host's note that passes on a message: "The user sent this while you were working:".
 _PASSES_ON = re.compile(
-    rf"[^\n.:]{{0,100}}?\b(?:{_PERSON} (?:[\w,]+ ){{0,4}}?(?:sent|sends|said|says|typed|wrote"
-    r"|writes|added|adds|asked|asks|replied|responded|interjected|interrupted|queued|messaged?|feedback"
-    rf"|input|instructions?)\b(?=[^\n.]{{0,120}}[:\"“\n])"
-    rf"|(?:message|note|input|feedback|instructions?|update)s? (?:\w+ ){{0,3}}?(?:from|by) "
-    rf"(?:the |your )?{_PERSON}\b(?!'))(?:[^\n:\"“]{{0,120}}:)?",
+    r"[^\n]{0,120}?(?<!if the )(?<!when the )(?<!unless the )(?<!until the )(?<!what the )\b"
+    rf"(?:{_PERSON} (?:[\w,]+ ){{0,4}}?(?:sent|sends|said|says|typed|wrote|writes|added|adds|asked"
+    r"|asks|replied|responded|interject\w+|interrupted|queued|messaged?|feedback|input|instruction"
+    r"|wants you to know)\b"
+    r"|(?:message|note|input|feedback|instruction|update)s? (?:\w+ ){0,3}?(?:from|by) "
+    rf"(?:the |your )?{_PERSON}\b(?!'))"
+    r"(?:[^\n:\"“]{0,120}:|(?=[^\n.]{0,80}\.?[\"“\n]))",
     re.IGNORECASE,
 )
+# A last paragraph that a host adds to a result for the same purpose.
+_APPENDED = re.compile(
+    rf"\n\n(?:(?P<element><{_USER_TAG}[ >])"
+    rf"|(?=[^\n:]{{0,100}}\b(?:while you|mid-turn))(?=[^\n:]{{0,100}}\b{_PERSON} ))",
+    re.IGNORECASE,
+)
+_JSON_REASON = re.compile(rf"{_PERSON}_?(?:feedback|message|reason|comment)", re.IGNORECASE)
+_LONGEST_APPENDED = 4000
 # A result that opens with the user's decision on the call, and goes on with their reason.
 _DECISION = re.compile(
-    rf"\W{{0,3}}(?:(?:error: )?(?:the )?{_PERSON} (?:has )?(?:denied|rejected|declined|refused"
+    rf"\W{{0,3}}(?:(?:permission|request|call) (?:denied|rejected)\W{{1,3}}(?:the )?{_PERSON}\b"
+    rf"|(?:error: )?(?:the )?{_PERSON} (?:has )?(?:denied|rejected|declined|refused"
     r"|cancell?ed|interrupted|skipped|approved|answered your|provided the following|chose not"
     r"|(?:does|did)(?:n't| not) (?:want|allow|approve))"
     r"|(?:[\w:]+ ){0,4}(?:denied|rejected|declined|cancell?ed|interrupted) by (?:the )?"
@@ -44,7 +55,7 @@ _REASON = re.compile(
     re.IGNORECASE,
 )
 _ANSWER_LABEL = re.compile(
-    rf"(?:the )?{_PERSON}(?:'s)? (?:has )?(?:respon|answer|repl|select|chose|said|typed)"
+    rf"(?:the )?{_PERSON}(?:'s)? (?:has )?(?:respon|answer|repl|select|chose|said|typed|feedback)"
     r"[\w ]{0,30}:",
     re.IGNORECASE,
 )
@@ -103,7 +114,7 @@ def relayed_words(output: str, host: Host = ANY_HOST) -> str:
         words = _wrapped(own, host.wrappers) or _reason(own)
     elif not words and own.endswith("</feedback>"):
         words = _wrapped(own[max(0, own.rfind("\nThe user ")) :].lstrip(), host.wrappers)
-    return _together(words, *_in_notes(after, host))
+    return _together(words or _appended(own) or _json_reason(own), *_in_notes(after, host))
 
 
 def answer_in(output: str, host: Host) -> str:
@@ -151,6 +162,9 @@ def without_notes(text: str, host: Host) -> tuple[str, list[tuple[str, str]]]:
         if not closing or not host.injected_tag.fullmatch(closing[1]):
             break
         start = text.rfind(f"\n<{closing[1]}", 0, end) + 1
+        if not start and text[closing.start() - 1] == "\n":
+            # The host has joined it to output that does not end its last line.
+            start = max(0, text.rfind(f"<{closing[1]}>\n", 0, end))
         opening = _OPENING_TAG.match(text, start, end)
         if not opening or opening[1] != closing[1]:
             break
@@ -225,6 +239,24 @@ def _inside(text: str, start: int, wrapper: Wrapper) -> tuple[str, int]:
         return "", -1
     words = text[start : closing.start()]
     return str((wrapper.quoted and _parsed(f'"{words}"')) or words).strip(), closing.end()
+
+
+def _appended(output: str) -> str:
+    lead = _APPENDED.search(output, max(0, len(output) - _LONGEST_APPENDED))
+    rest = output[lead.start() :].strip() if lead else ""
+    if lead and lead["element"]:
+        return (sole_element(rest) or ("", ""))[1]
+    rest = rest[1:].removesuffix("]") if rest.startswith("[") else rest
+    return _together(*_in_notes([("", rest)], ANY_HOST)) if rest else ""
+
+
+def _json_reason(output: str) -> str:
+    """From a result such as {"approved": false, "user_feedback": "…"}."""
+    is_likely = output.startswith("{") and _JSON_REASON.search(output, 0, 200)
+    value = _parsed(output) if is_likely else None
+    if not isinstance(value, dict) or value.keys().isdisjoint(("approved", "denied", "rejected")):
+        return ""
+    return _together(*(str(each or "") for key, each in value.items() if _JSON_REASON.match(key)))
 
 
 def _reason(text: str) -> str:
