@@ -1,6 +1,7 @@
 """What servers refuse, checked with their makers' own packages where those can be installed."""
 
 import json
+import re
 from functools import cache
 from itertools import pairwise
 
@@ -37,14 +38,21 @@ def assert_alternates(body):
     assert "uu" not in letters and "tu" not in letters, letters
 
 
-@cache
-def _mistral_template(version):
+def template_of(source):
     from jinja2.sandbox import ImmutableSandboxedEnvironment
-    from mistral_common.integrations.chat_templates.chat_templates import generate_chat_template
-    from mistral_common.tokens.tokenizers.base import TokenizerVersion
 
     def refuse(message):
         raise AssertionError(message)
+
+    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    names = {"raise_exception": refuse, "bos_token": "<s>", "eos_token": "</s>"}
+    return environment.from_string(source, names)
+
+
+@cache
+def _mistral_template(version):
+    from mistral_common.integrations.chat_templates.chat_templates import generate_chat_template
+    from mistral_common.tokens.tokenizers.base import TokenizerVersion
 
     source = generate_chat_template(
         spm=False,
@@ -59,8 +67,7 @@ def _mistral_template(version):
         reasoning_effort_values=None,
         reasoning_effort_default=None,
     )
-    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(source, {"raise_exception": refuse})
+    return template_of(source)
 
 
 def mistral_prompt(body, version="v13"):
@@ -85,8 +92,6 @@ def converse_on_the_wire(body):
 
 def assert_bedrock_accepts(body):
     """With the rules that the model states in patterns and prose, which boto3 does not check."""
-    import re
-
     messages = converse_on_the_wire(body)["messages"]
     turns = [message["role"] for message in messages if message["role"] != "system"]
     assert turns[0] == turns[-1] == "user" and all(a != b for a, b in pairwise(turns)), turns

@@ -16,7 +16,12 @@ export function textAndStatus(error: unknown, status?: number): { text: string; 
   const { name, message, response } = thrown;
   // Some SDKs leave the response's body out of their messages.
   const body = thrown.error ?? thrown.responseBody ?? response?.data;
-  const own = [thrown.status, thrown.statusCode, response?.status, thrown.$metadata?.httpStatusCode];
+  const own = [
+    thrown.status,
+    thrown.statusCode,
+    response?.status,
+    thrown.$metadata?.httpStatusCode,
+  ];
   return {
     text: `${name}: ${message}\n${asText(body)}`,
     status: [status, ...own].find(isStatus),

@@ -181,3 +181,29 @@ test("keystrokes that are not awaited stay in order", async () => {
   }
   assert.match((await ctx.editContext({ workspace })).markdown, new RegExp(typed));
 });
+
+test("Bedrock's bytes are counted, and come back as bytes in a message that ctxd rewrote", async () => {
+  const bytes = Buffer.from("Plain words, and many of them. ".repeat(100));
+  const document = (source: Uint8Array | string) => ({
+    document: { format: "txt", name: "notes", source: { bytes: source } },
+  });
+  const body = (source: Uint8Array | string) => ({
+    modelId: "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    messages: [{ role: "user", content: [{ text: "Read this." }, document(source)] }],
+  });
+  const counted = await ctx.count(body(bytes));
+  assert.equal(counted.dialect, Dialect.BEDROCK_CONVERSE);
+  assert.equal(counted.tokens, (await ctx.count(body(bytes.toString("base64")))).tokens);
+
+  const chat = ctx.conversation("bedrock");
+  await chat.pin("Never push to main.");
+  const rewritten = async (source: Uint8Array | string) =>
+    (await chat.prepare(body(source), { dialect: "bedrock-converse" })).body.messages[0]!.content;
+  const [, first, pin] = await rewritten(bytes);
+  assert.deepEqual(first, document(new Uint8Array(bytes)));
+  assert.match(JSON.stringify(pin), /Never push/);
+  assert.deepEqual((await rewritten(bytes))[1], first);
+  bytes.write("Other");
+  assert.deepEqual((await rewritten(bytes))[1], document(new Uint8Array(bytes)));
+  assert.deepEqual((await rewritten("aGk="))[1], document("aGk="));
+});

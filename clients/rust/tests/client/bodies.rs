@@ -78,3 +78,23 @@ async fn a_request_past_the_limit_is_refused() {
     assert_eq!((error.kind, &*error.reason), (ErrorKind::ResourceExhausted, "REQUEST_TOO_LARGE"));
     assert_eq!(error.details["limit"], limit.to_string());
 }
+
+#[tokio::test]
+async fn bedrocks_blobs_stay_in_base64() {
+    let daemon = Daemon::new(&[]);
+    let client = daemon.client();
+    let document = json!({"document": {"format": "txt", "name": "a", "source": {"bytes": "aGk="}}});
+    let body = json!({
+        "modelId": "us.amazon.nova-pro-v1:0",
+        "messages": [{"role": "user", "content": [{"text": "Read this."}, document]}],
+    });
+    assert_eq!(client.count(&body).await.unwrap().dialect(), Dialect::BedrockConverse);
+
+    let chat = client.conversation("bedrock");
+    chat.pin("Never push to main.").await.unwrap();
+    let fitted = chat.prepare(&body).dialect(Dialect::BedrockConverse).await.unwrap();
+
+    let content = &fitted.body["messages"][0]["content"];
+    assert_eq!(content[1], document);
+    assert!(content[2]["text"].as_str().unwrap().ends_with("Never push to main."));
+}
