@@ -7,7 +7,17 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from ctxd import CannotFit
-from tests.histories import DIALECTS, Script, assert_valid, extends, history, prose, text_of
+from tests.histories import (
+    BEDROCK,
+    DIALECTS,
+    Script,
+    assert_valid,
+    extends,
+    history,
+    prose,
+    text_of,
+)
+from tests.providers.checks import assert_alternates, assert_bedrock_accepts
 
 words = st.sampled_from([0, 5, 80, 400, 2500])
 step = st.tuples(
@@ -53,12 +63,12 @@ def act(script, chat, number, kind, *details):
     return kind == "ask"
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", [*DIALECTS, BEDROCK])
 @settings(max_examples=25, phases=[Phase.generate])
 @given(
     actions=st.lists(action, min_size=8, max_size=30),
     budget=st.sampled_from([900, 3000, 9000]),
-    model=st.sampled_from(["gpt-4o", "unknown-model"]),
+    model=st.sampled_from(["gpt-4o", "unknown-model", "devstral-small"]),
 )
 def test_every_turn_fits_is_valid_and_keeps_what_it_must(ctx, dialect, actions, budget, model):
     chat, script = ctx.conversation(uuid.uuid4().hex), Script(dialect, model=model)
@@ -76,6 +86,10 @@ def test_every_turn_fits_is_valid_and_keeps_what_it_must(ctx, dialect, actions, 
             earlier = None
             continue
         assert_valid(fitted.body, dialect)
+        if dialect == BEDROCK:
+            assert_bedrock_accepts(fitted.body)
+        elif model == "devstral-small" and dialect != "gemini":
+            assert_alternates(fitted.body)
         assert ctx.count(fitted.body, dialect=dialect).tokens == fitted.tokens <= budget
         assert all(text in text_of(fitted.body) for text in protected)
         if earlier and is_whole and was_whole and not fitted.report.changes:
@@ -87,5 +101,6 @@ def test_every_turn_fits_is_valid_and_keeps_what_it_must(ctx, dialect, actions, 
 
 
 def typed_by_user(entry):
-    is_text = isinstance(entry.get("content"), str) or "text" in entry.get("parts", [{}])[0]
+    content = entry.get("content") or entry.get("parts") or [{}]
+    is_text = isinstance(content, str) or content[0].keys() == {"text"}
     return entry.get("role") == "user" and is_text

@@ -5,7 +5,7 @@ Requests to a model, as ctxd takes them and gives them back.
 
 Every error from every service carries a `google.rpc.ErrorInfo` with the domain "ctxd" and a
 stable `reason`; its message says what to do. Any call that takes a `ModelRequest` may fail with
-INVALID_ARGUMENT (MALFORMED_JSON, MALFORMED_REQUEST, TOO_DEEP) or RESOURCE_EXHAUSTED
+INVALID_ARGUMENT (MALFORMED_JSON, MALFORMED_REQUEST, UNKNOWN_SHAPE, TOO_DEEP) or RESOURCE_EXHAUSTED
 (REQUEST_TOO_LARGE, TOO_MANY_MESSAGES, TOO_MANY_VALUES); sending it again will not help.
 """
 

@@ -268,6 +268,8 @@ pub enum Dialect {
     OpenaiResponses = 3,
     /// Gemini generateContent.
     Gemini = 4,
+    /// Amazon Bedrock Converse, with `modelId` in the body or named apart, and bytes in base64.
+    BedrockConverse = 5,
 }
 impl Dialect {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -281,6 +283,7 @@ impl Dialect {
             Self::OpenaiChat => "DIALECT_OPENAI_CHAT",
             Self::OpenaiResponses => "DIALECT_OPENAI_RESPONSES",
             Self::Gemini => "DIALECT_GEMINI",
+            Self::BedrockConverse => "DIALECT_BEDROCK_CONVERSE",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -291,6 +294,7 @@ impl Dialect {
             "DIALECT_OPENAI_CHAT" => Some(Self::OpenaiChat),
             "DIALECT_OPENAI_RESPONSES" => Some(Self::OpenaiResponses),
             "DIALECT_GEMINI" => Some(Self::Gemini),
+            "DIALECT_BEDROCK_CONVERSE" => Some(Self::BedrockConverse),
             _ => None,
         }
     }
@@ -618,10 +622,14 @@ pub enum RepairKind {
     Empty = 4,
     /// Reasoning with no signature, or with nothing after it, was removed.
     StrayReasoning = 5,
-    /// A repeated call id was renamed.
+    /// A call id was renamed, since it was repeated or has a form that the provider refuses.
     RepeatedId = 6,
     /// A user message was added, since the history may not open or end with the model's.
     MissingUserTurn = 7,
+    /// Half of a surrogate pair became U+FFFD.
+    BrokenCharacter = 8,
+    /// Messages were joined, or one of the model's was put between them, since roles must alternate.
+    Alternation = 9,
 }
 impl RepairKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -638,6 +646,8 @@ impl RepairKind {
             Self::StrayReasoning => "REPAIR_KIND_STRAY_REASONING",
             Self::RepeatedId => "REPAIR_KIND_REPEATED_ID",
             Self::MissingUserTurn => "REPAIR_KIND_MISSING_USER_TURN",
+            Self::BrokenCharacter => "REPAIR_KIND_BROKEN_CHARACTER",
+            Self::Alternation => "REPAIR_KIND_ALTERNATION",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -651,6 +661,8 @@ impl RepairKind {
             "REPAIR_KIND_STRAY_REASONING" => Some(Self::StrayReasoning),
             "REPAIR_KIND_REPEATED_ID" => Some(Self::RepeatedId),
             "REPAIR_KIND_MISSING_USER_TURN" => Some(Self::MissingUserTurn),
+            "REPAIR_KIND_BROKEN_CHARACTER" => Some(Self::BrokenCharacter),
+            "REPAIR_KIND_ALTERNATION" => Some(Self::Alternation),
             _ => None,
         }
     }
@@ -759,7 +771,8 @@ pub struct ReportErrorRequest {
 /// What to do about a provider's error.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ReportErrorResponse {
-    /// Whether to prepare the turn again and resend it: the error is an overflow, and tries are left.
+    /// Whether to prepare the turn again and resend it: the error is an overflow and tries are left,
+    /// or the provider refused reasoning that the next request leaves out.
     /// False too if the maximum output alone fills the window: lower that.
     #[prost(bool, tag = "1")]
     pub retry: bool,
@@ -1154,6 +1167,7 @@ impl BlockKind {
 /// OUT_OF_RANGE (CANNOT_FIT): the system prompt, tools, pins, task and newest user message are too
 /// large. The metadata has `needed`, `budget`, `excess` and the largest part's `message_index`.
 /// OUT_OF_RANGE (MEDIA_CANNOT_FIT): they hold more images, bytes or messages than the provider takes.
+/// OUT_OF_RANGE (HELD_HISTORY_CANNOT_FIT): history that the provider holds is too long. Send it whole.
 /// ABORTED (STALE_REVISION), FAILED_PRECONDITION (NO_HISTORY) or INVALID_ARGUMENT
 /// (DIALECT_CHANGED), when appending: send the whole history instead.
 /// FAILED_PRECONDITION (CANNOT_CONTINUE), for a continuation: send the whole body instead.
@@ -3069,7 +3083,7 @@ pub struct GetLimitsRequest {
     pub model: ::prost::alloc::string::String,
 }
 /// A model's limits.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct GetLimitsResponse {
     /// The name that matched in the catalogue. Empty if none did.
     #[prost(string, tag = "1")]
@@ -3086,10 +3100,10 @@ pub struct GetLimitsResponse {
     /// The most output tokens. Zero: not known.
     #[prost(int32, tag = "5")]
     pub max_output_tokens: i32,
-    /// Whether the model is unknown, so that the figures are a guess.
+    /// Whether the limits are a guess: the model is not listed, or a local Ollama serves it.
     #[prost(bool, tag = "6")]
     pub is_guess: bool,
-    /// Whether the settings change any of the figures.
+    /// Whether the settings change any of the limits.
     #[prost(bool, tag = "7")]
     pub is_overridden: bool,
     /// The tokens held back for the reply when a request names no maximum.
@@ -3098,6 +3112,64 @@ pub struct GetLimitsResponse {
     /// The input budget that follows, under the size policy, in tokens.
     #[prost(int32, tag = "9")]
     pub budget: i32,
+    /// For a model that is not listed, the listed one whose limits it takes. Empty if there is none.
+    #[prost(string, tag = "10")]
+    pub relative: ::prost::alloc::string::String,
+    /// What its input costs.
+    #[prost(message, optional, tag = "11")]
+    pub prices: ::core::option::Option<Prices>,
+}
+/// What a model's input costs, and how its prompt cache behaves.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Prices {
+    /// The prices by size of request, smallest first. There is at least one.
+    #[prost(message, repeated, tag = "1")]
+    pub tiers: ::prost::alloc::vec::Vec<PriceTier>,
+    /// The shortest prefix that is cached, in tokens.
+    #[prost(int32, tag = "2")]
+    pub min_cache_prefix: i32,
+    /// Whether the provider caches a request that has no cache marker.
+    #[prost(bool, tag = "3")]
+    pub cache_is_automatic: bool,
+    /// Whether the provider takes cache markers.
+    #[prost(bool, tag = "4")]
+    pub takes_cache_markers: bool,
+}
+/// The prices for all the tokens of a request.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct PriceTier {
+    /// The tier holds for a request of more input tokens than this. Zero in the first.
+    #[prost(int32, tag = "1")]
+    pub above: i32,
+    /// For tokens that are neither read from the cache nor written to it.
+    #[prost(message, optional, tag = "2")]
+    pub input: ::core::option::Option<Price>,
+    /// For tokens that are read from the cache.
+    #[prost(message, optional, tag = "3")]
+    pub cache_read: ::core::option::Option<Price>,
+    /// For tokens that are written to it, by lifetime. The first is the default.
+    #[prost(message, repeated, tag = "4")]
+    pub cache_writes: ::prost::alloc::vec::Vec<CacheWrite>,
+}
+/// The price of caching a prefix for a while.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct CacheWrite {
+    /// How long an unused prefix stays cached, in seconds.
+    #[prost(int32, tag = "1")]
+    pub lifetime_seconds: i32,
+    /// The price, in place of that for plain input.
+    #[prost(message, optional, tag = "2")]
+    pub price: ::core::option::Option<Price>,
+}
+/// The price of one kind of token.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Price {
+    /// US dollars for a million tokens. Unset: not known.
+    #[prost(double, optional, tag = "1")]
+    pub dollars: ::core::option::Option<f64>,
+    /// As a multiple of the first tier's input price. The vendor's usual one where none is listed.
+    #[prost(double, tag = "2")]
+    pub multiple: f64,
 }
 /// Asks for a list of models.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -3217,6 +3289,9 @@ pub struct ClassifyErrorResponse {
     /// Whether the provider stopped counting, so that the request may be far larger than it says.
     #[prost(bool, tag = "8")]
     pub is_lower_bound: bool,
+    /// Whether a signature or encrypted reasoning was refused. Send the request without reasoning.
+    #[prost(bool, tag = "9")]
+    pub refuses_reasoning: bool,
 }
 /// What a provider's error means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -3279,8 +3354,8 @@ impl ErrorKind {
         }
     }
 }
-/// Gives a model's limits, however its name is spelled, with the user's overrides. An empty or
-/// unknown name is no error: it gets a guess, marked as one.
+/// Gives a model's limits and prices, however its name is spelled, with the user's overrides. An
+/// empty or unknown name is no error: it gets a guess, marked as one.
 impl crate::rpc::Unary for GetLimitsRequest {}
 impl crate::rpc::Rpc for GetLimitsRequest {
     type Reply = GetLimitsResponse;
