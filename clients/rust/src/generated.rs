@@ -389,9 +389,12 @@ pub struct Budget {
     /// The tokens held back for the reply.
     #[prost(int32, tag = "3")]
     pub reserve: i32,
-    /// Whether the model is unknown, so that the window is a guess.
+    /// Whether the window is a guess, as for a model that the catalogue does not list.
     #[prost(bool, tag = "4")]
     pub is_guess: bool,
+    /// Whether an overflow that was reported has lowered it. ResetLearning undoes that.
+    #[prost(bool, tag = "5")]
+    pub is_learned: bool,
 }
 /// What a caller may set about fitting. Every field is optional.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -464,6 +467,33 @@ pub struct Report {
     /// The fitted request's tokens by source.
     #[prost(message, optional, tag = "12")]
     pub meter: ::core::option::Option<Meter>,
+    /// What was brought back at the end of this request, in the order in which it is quoted.
+    #[prost(message, repeated, tag = "20")]
+    pub recalled: ::prost::alloc::vec::Vec<Recalled>,
+    /// The tokens of the message that quotes it.
+    #[prost(int32, tag = "21")]
+    pub recalled_tokens: i32,
+}
+/// A passage that had left the window, and is quoted again.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Recalled {
+    /// The index of the message that it came from, leading system messages included. For a file's text
+    /// it is the read or the edit that last showed the passage.
+    #[prost(int32, tag = "1")]
+    pub message_index: i32,
+    /// The id of its block. Empty where nothing is stored.
+    #[prost(string, tag = "2")]
+    pub reference: ::prost::alloc::string::String,
+    /// The file, if the passage is its text with the model's edits applied.
+    #[prost(string, tag = "3")]
+    pub path: ::prost::alloc::string::String,
+    /// Where it starts: in code points of the block from 0, or about which line of the file.
+    /// Both ends are 0 if the place in the file is not known.
+    #[prost(int32, tag = "4")]
+    pub start: i32,
+    /// Where it ends, exclusive.
+    #[prost(int32, tag = "5")]
+    pub end: i32,
 }
 /// A request's tokens by source, before any correction from recorded usage.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -895,6 +925,48 @@ pub struct GetConversationResponse {
     /// The dialect of its history. Unspecified for typed messages.
     #[prost(enumeration = "Dialect", tag = "5")]
     pub dialect: i32,
+    /// What it has learned about each model and endpoint.
+    #[prost(message, repeated, tag = "6")]
+    pub learned: ::prost::alloc::vec::Vec<LearnedInfo>,
+}
+/// What usage and errors have shown about one model at one endpoint. Zero: nothing.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LearnedInfo {
+    /// The model.
+    #[prost(string, tag = "1")]
+    pub model: ::prost::alloc::string::String,
+    /// The endpoint that Prepare named, if any.
+    #[prost(string, tag = "2")]
+    pub endpoint: ::prost::alloc::string::String,
+    /// The window that an overflow stated, in tokens.
+    #[prost(int32, tag = "3")]
+    pub window: i32,
+    /// The input limit that an overflow stated, in tokens.
+    #[prost(int32, tag = "4")]
+    pub max_input_tokens: i32,
+    /// The limit that ctxd inferred from an overflow with no figures, in tokens.
+    #[prost(int32, tag = "5")]
+    pub inferred_limit: i32,
+    /// The largest request that the provider took, in tokens.
+    #[prost(int32, tag = "6")]
+    pub accepted_tokens: i32,
+    /// The provider's last count less ctxd's own, in tokens.
+    #[prost(int32, tag = "7")]
+    pub offset_tokens: i32,
+}
+/// Asks to forget what was learned.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResetLearningRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+}
+/// The result of forgetting.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResetLearningResponse {
+    /// Whether it had learned anything.
+    #[prost(bool, tag = "1")]
+    pub was_reset: bool,
 }
 /// A pin.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1233,6 +1305,12 @@ impl crate::rpc::Rpc for UndoRequest {
     fn request_id(&mut self) -> Option<&mut String> {
         Some(&mut self.request_id)
     }
+}
+/// Forgets the limits and counts that usage and errors have taught a conversation.
+impl crate::rpc::Unary for ResetLearningRequest {}
+impl crate::rpc::Rpc for ResetLearningRequest {
+    type Reply = ResetLearningResponse;
+    const PATH: &'static str = "/ctxd.v1.ConversationService/ResetLearning";
 }
 /// Describes a conversation: its last turn and its pins.
 impl crate::rpc::Unary for GetConversationRequest {}
@@ -1942,7 +2020,11 @@ impl crate::rpc::Rpc for WatchConversationRequest {
 }
 /// Asks for the daemon's status.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct GetStatusRequest {}
+pub struct GetStatusRequest {
+    /// Whether to look at the daemon's files, for `is_outdated`. Default: false.
+    #[prost(bool, tag = "1")]
+    pub check_code: bool,
+}
 /// The daemon's status.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct GetStatusResponse {
@@ -1967,6 +2049,9 @@ pub struct GetStatusResponse {
     /// HOST:PORT of the listener for network callers. Empty if there is none, and for such callers.
     #[prost(string, tag = "7")]
     pub listen_address: ::prost::alloc::string::String,
+    /// Whether ctxd has been upgraded under a daemon that `ctxd serve` started. Restart it.
+    #[prost(bool, tag = "8")]
+    pub is_outdated: bool,
 }
 /// Input past these limits is refused.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -3075,6 +3160,276 @@ impl crate::rpc::Rpc for CloseInspectorRequest {
     type Reply = CloseInspectorResponse;
     const PATH: &'static str = "/ctxd.v1.InspectorService/CloseInspector";
 }
+/// A text to count.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CountTextRequest {
+    /// The text. Special-token literals count as ordinary text.
+    #[prost(string, tag = "1")]
+    pub text: ::prost::alloc::string::String,
+    /// The model. Default: none, which gives a cautious estimate.
+    #[prost(string, tag = "2")]
+    pub model: ::prost::alloc::string::String,
+}
+/// The count of a text.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CountTextResponse {
+    /// The tokens.
+    #[prost(int32, tag = "1")]
+    pub tokens: i32,
+    /// How far the count can be trusted.
+    #[prost(enumeration = "Accuracy", tag = "2")]
+    pub accuracy: i32,
+    /// The tokenizer that was used.
+    #[prost(string, tag = "3")]
+    pub tokenizer: ::prost::alloc::string::String,
+}
+/// Texts to count.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CountBatchRequest {
+    /// The texts.
+    #[prost(string, repeated, tag = "1")]
+    pub texts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The model. Default: none, which gives a cautious estimate.
+    #[prost(string, tag = "2")]
+    pub model: ::prost::alloc::string::String,
+}
+/// The counts of a batch.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CountBatchResponse {
+    /// The tokens of all texts together.
+    #[prost(int32, tag = "1")]
+    pub tokens: i32,
+    /// The tokens of each text, in order.
+    #[prost(int32, repeated, tag = "2")]
+    pub counts: ::prost::alloc::vec::Vec<i32>,
+    /// How far the counts can be trusted.
+    #[prost(enumeration = "Accuracy", tag = "3")]
+    pub accuracy: i32,
+    /// The tokenizer that was used.
+    #[prost(string, tag = "4")]
+    pub tokenizer: ::prost::alloc::string::String,
+}
+/// A request to count.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CountRequest {
+    /// The request, as it would be sent.
+    #[prost(message, optional, tag = "1")]
+    pub request: ::core::option::Option<ModelRequest>,
+}
+/// The count of a request.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CountResponse {
+    /// The input tokens.
+    #[prost(int32, tag = "1")]
+    pub tokens: i32,
+    /// How far the count can be trusted.
+    #[prost(enumeration = "Accuracy", tag = "2")]
+    pub accuracy: i32,
+    /// The tokenizer that was used.
+    #[prost(string, tag = "3")]
+    pub tokenizer: ::prost::alloc::string::String,
+    /// The model that was counted for.
+    #[prost(string, tag = "4")]
+    pub model: ::prost::alloc::string::String,
+    /// The dialect of the body. Unspecified for typed messages.
+    #[prost(enumeration = "Dialect", tag = "5")]
+    pub dialect: i32,
+    /// The tokens of each message of the history, in order, framing included.
+    #[prost(int32, repeated, tag = "6")]
+    pub by_message: ::prost::alloc::vec::Vec<i32>,
+    /// The tokens by kind of content. They add up to `tokens`.
+    #[prost(message, optional, tag = "7")]
+    pub by_kind: ::core::option::Option<TokensByKind>,
+}
+/// A request's tokens by kind of content.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TokensByKind {
+    /// The system prompt.
+    #[prost(int32, tag = "1")]
+    pub system: i32,
+    /// Tool definitions, with the provider's hidden tool prompt.
+    #[prost(int32, tag = "2")]
+    pub tools: i32,
+    /// Text in messages.
+    #[prost(int32, tag = "3")]
+    pub text: i32,
+    /// Images.
+    #[prost(int32, tag = "4")]
+    pub images: i32,
+    /// Calls to tools.
+    #[prost(int32, tag = "5")]
+    pub tool_calls: i32,
+    /// Results of calls.
+    #[prost(int32, tag = "6")]
+    pub tool_results: i32,
+    /// Reasoning that the provider keeps in the window.
+    #[prost(int32, tag = "7")]
+    pub reasoning: i32,
+    /// Documents, audio and unknown blocks.
+    #[prost(int32, tag = "8")]
+    pub opaque: i32,
+    /// Roles, separators and the response schema.
+    #[prost(int32, tag = "9")]
+    pub framing: i32,
+}
+/// Asks to forget remembered counts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ClearTokenCacheRequest {}
+/// The counts are forgotten.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ClearTokenCacheResponse {}
+/// Counts a text, with no message framing.
+impl crate::rpc::Unary for CountTextRequest {}
+impl crate::rpc::Rpc for CountTextRequest {
+    type Reply = CountTextResponse;
+    const PATH: &'static str = "/ctxd.v1.TokenService/CountText";
+}
+/// Counts many texts in one call.
+impl crate::rpc::Unary for CountBatchRequest {}
+impl crate::rpc::Rpc for CountBatchRequest {
+    type Reply = CountBatchResponse;
+    const PATH: &'static str = "/ctxd.v1.TokenService/CountBatch";
+}
+/// Counts a whole request as its provider does: system prompt, tools, messages and framing.
+impl crate::rpc::Unary for CountRequest {}
+impl crate::rpc::Rpc for CountRequest {
+    type Reply = CountResponse;
+    const PATH: &'static str = "/ctxd.v1.TokenService/Count";
+}
+/// Forgets remembered counts. For local callers only: others get PERMISSION_DENIED (LOCAL_ONLY).
+impl crate::rpc::Unary for ClearTokenCacheRequest {}
+impl crate::rpc::Rpc for ClearTokenCacheRequest {
+    type Reply = ClearTokenCacheResponse;
+    const PATH: &'static str = "/ctxd.v1.TokenService/ClearTokenCache";
+}
+/// A file, and how to read it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LogFile {
+    /// Its name, for messages. One that ends in .json, .jsonl or .ndjson is never taken for text.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// Its bytes: UTF-8, or UTF-16 with a byte-order mark.
+    #[prost(bytes = "vec", tag = "2")]
+    pub data: ::prost::alloc::vec::Vec<u8>,
+    /// The dialect of a request or a list of messages. Default: recognised.
+    #[prost(enumeration = "Dialect", tag = "3")]
+    pub dialect: i32,
+    /// The model. Default: the one that the file names.
+    #[prost(string, tag = "4")]
+    pub model: ::prost::alloc::string::String,
+}
+/// A file to read.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadLogRequest {
+    /// The file.
+    #[prost(message, optional, tag = "1")]
+    pub file: ::core::option::Option<LogFile>,
+    /// Whether the reply has `count` in the place of `body`, `history_key` and `turns`.
+    #[prost(bool, tag = "2")]
+    pub count_only: bool,
+}
+/// A file's conversation.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ReadLogResponse {
+    /// What wrote the file.
+    #[prost(enumeration = "LogFormat", tag = "1")]
+    pub format: i32,
+    /// The whole conversation as a provider's request, in UTF-8 JSON.
+    #[prost(bytes = "vec", tag = "2")]
+    pub body: ::prost::alloc::vec::Vec<u8>,
+    /// The dialect of `body`.
+    #[prost(enumeration = "Dialect", tag = "3")]
+    pub dialect: i32,
+    /// The field of `body` that lists its messages. Empty if none does.
+    #[prost(string, tag = "4")]
+    pub history_key: ::prost::alloc::string::String,
+    /// Each call to the model, in order.
+    #[prost(message, repeated, tag = "5")]
+    pub turns: ::prost::alloc::vec::Vec<LoggedTurn>,
+    /// What was left out or moved, in a sentence each, to show to the user.
+    #[prost(string, repeated, tag = "6")]
+    pub notes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The tokens of the request. Plain text is counted with no framing.
+    #[prost(message, optional, tag = "7")]
+    pub count: ::core::option::Option<CountResponse>,
+}
+/// One call to the model in a saved conversation.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LoggedTurn {
+    /// How many of the messages it was sent.
+    #[prost(int32, tag = "1")]
+    pub messages: i32,
+    /// When it was made, if the log says.
+    #[prost(message, optional, tag = "2")]
+    pub time: ::core::option::Option<::prost_types::Timestamp>,
+    /// The model that answered, if the log says.
+    #[prost(string, tag = "3")]
+    pub model: ::prost::alloc::string::String,
+    /// The input tokens that the provider reported, cached or not. Zero if the log has none.
+    #[prost(int32, tag = "4")]
+    pub input_tokens: i32,
+    /// Those of them that were read from the prompt cache.
+    #[prost(int32, tag = "5")]
+    pub cache_read_tokens: i32,
+    /// Those of them that were written to it.
+    #[prost(int32, tag = "6")]
+    pub cache_write_tokens: i32,
+}
+/// What wrote a file. It is told from the content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum LogFormat {
+    /// Not set.
+    Unspecified = 0,
+    /// A provider's request body.
+    Request = 1,
+    /// A provider's messages, as a list or as JSON Lines.
+    Messages = 2,
+    /// Plain text. As a request, it is one message of the user's.
+    Text = 3,
+    /// A session of Claude Code.
+    ClaudeCode = 4,
+    /// A session of Codex.
+    Codex = 5,
+    /// The `api_conversation_history.json` of Cline, Roo Code or Kilo Code.
+    Cline = 6,
+}
+impl LogFormat {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "LOG_FORMAT_UNSPECIFIED",
+            Self::Request => "LOG_FORMAT_REQUEST",
+            Self::Messages => "LOG_FORMAT_MESSAGES",
+            Self::Text => "LOG_FORMAT_TEXT",
+            Self::ClaudeCode => "LOG_FORMAT_CLAUDE_CODE",
+            Self::Codex => "LOG_FORMAT_CODEX",
+            Self::Cline => "LOG_FORMAT_CLINE",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "LOG_FORMAT_UNSPECIFIED" => Some(Self::Unspecified),
+            "LOG_FORMAT_REQUEST" => Some(Self::Request),
+            "LOG_FORMAT_MESSAGES" => Some(Self::Messages),
+            "LOG_FORMAT_TEXT" => Some(Self::Text),
+            "LOG_FORMAT_CLAUDE_CODE" => Some(Self::ClaudeCode),
+            "LOG_FORMAT_CODEX" => Some(Self::Codex),
+            "LOG_FORMAT_CLINE" => Some(Self::Cline),
+            _ => None,
+        }
+    }
+}
+/// Gives a file's conversation as one request, or counts it.
+impl crate::rpc::Unary for ReadLogRequest {}
+impl crate::rpc::Rpc for ReadLogRequest {
+    type Reply = ReadLogResponse;
+    const PATH: &'static str = "/ctxd.v1.LogService/ReadLog";
+}
 /// Asks for a model's limits.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetLimitsRequest {
@@ -3669,6 +4024,48 @@ pub struct GrepContextResponse {
     #[prost(int32, tag = "2")]
     pub total: i32,
 }
+/// Asks for the passages about something.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchContextRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// The content. Default: all on the current branch, hidden history and granted content included.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// A question, words or identifiers, in 1 to 1,000 characters. No character has a special meaning.
+    #[prost(string, tag = "3")]
+    pub query: ::prost::alloc::string::String,
+    /// The most passages to give, up to 50. Default: 8.
+    #[prost(int32, tag = "4")]
+    pub max_results: i32,
+}
+/// Up to 1,000 characters of some content.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ContextPassage {
+    /// The content that holds it.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// Where `text` starts, in bytes, for ReadContext.
+    #[prost(int32, tag = "2")]
+    pub offset: i32,
+    /// The passage, word for word.
+    #[prost(string, tag = "3")]
+    pub text: ::prost::alloc::string::String,
+    /// For a message of the history: who wrote it, or which call it is the output of.
+    #[prost(string, tag = "4")]
+    pub description: ::prost::alloc::string::String,
+    /// How well it matches. About 1 means that it has all the query's main words.
+    #[prost(double, tag = "5")]
+    pub score: f64,
+}
+/// The passages that match.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SearchContextResponse {
+    /// The best first.
+    #[prost(message, repeated, tag = "1")]
+    pub passages: ::prost::alloc::vec::Vec<ContextPassage>,
+}
 /// Asks for the tools.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetContextToolsRequest {
@@ -3811,7 +4208,16 @@ impl crate::rpc::Rpc for GrepContextRequest {
     type Reply = GrepContextResponse;
     const PATH: &'static str = "/ctxd.v1.OffloadService/GrepContext";
 }
-/// Gives the definitions of context_list, context_read, context_tail and context_grep.
+/// Finds the passages that best match some words, ranked by BM25.
+///
+/// INVALID_ARGUMENT (INVALID_QUERY): give 1 to 1,000 characters.
+impl crate::rpc::Unary for SearchContextRequest {}
+impl crate::rpc::Rpc for SearchContextRequest {
+    type Reply = SearchContextResponse;
+    const PATH: &'static str = "/ctxd.v1.OffloadService/SearchContext";
+}
+/// Gives the definitions of context_list, context_read, context_tail, context_grep and
+/// context_search.
 impl crate::rpc::Unary for GetContextToolsRequest {}
 impl crate::rpc::Rpc for GetContextToolsRequest {
     type Reply = GetContextToolsResponse;
@@ -3823,6 +4229,135 @@ impl crate::rpc::Unary for CallToolRequest {}
 impl crate::rpc::Rpc for CallToolRequest {
     type Reply = CallToolResponse;
     const PATH: &'static str = "/ctxd.v1.OffloadService/CallTool";
+}
+/// Asks for a base URL.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CreateBaseUrlRequest {
+    /// The base URL that the SDK would have had, such as "<https://api.openai.com/v1".> It has no
+    /// password and no query. Required.
+    #[prost(string, tag = "1")]
+    pub upstream: ::prost::alloc::string::String,
+    /// How to fit each request, as for Prepare.
+    #[prost(message, optional, tag = "2")]
+    pub options: ::core::option::Option<FitOptions>,
+    /// The conversation of every request. Default: it is found from each request's history.
+    #[prost(string, tag = "3")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// The model to count for. Default: the one in each request.
+    #[prost(string, tag = "4")]
+    pub model: ::prost::alloc::string::String,
+    /// The absolute path of the folder that the conversations' files are in. Default: none.
+    #[prost(string, tag = "5")]
+    pub workspace: ::prost::alloc::string::String,
+    /// Any name, of up to 256 printable characters, under which several base URLs can be listed.
+    #[prost(string, tag = "6")]
+    pub group: ::prost::alloc::string::String,
+    /// A process on the daemon's machine. An on-demand daemon does not exit for idleness while it lives.
+    /// Default: not until the URL is revoked. It is ignored for network callers.
+    #[prost(int32, tag = "7")]
+    pub owner_pid: i32,
+}
+/// The base URL works.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CreateBaseUrlResponse {
+    /// The base URL.
+    #[prost(message, optional, tag = "1")]
+    pub base_url: ::core::option::Option<BaseUrl>,
+}
+/// A base URL, and what has gone through it.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct BaseUrl {
+    /// Its name in logs and for revoking. It is no secret.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// What to give the SDK. Whoever has it can add to the tenant's conversations: keep it private.
+    /// Empty in a list from a daemon that is not serving base URLs.
+    #[prost(string, tag = "2")]
+    pub url: ::prost::alloc::string::String,
+    /// Where its requests go.
+    #[prost(string, tag = "3")]
+    pub upstream: ::prost::alloc::string::String,
+    /// The conversation that it was made for, if any.
+    #[prost(string, tag = "4")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// Its group, if any.
+    #[prost(string, tag = "5")]
+    pub group: ::prost::alloc::string::String,
+    /// When it was made, in seconds since 1970.
+    #[prost(double, tag = "6")]
+    pub create_time: f64,
+    /// The model calls that were fitted.
+    #[prost(int64, tag = "7")]
+    pub requests: i64,
+    /// Their input tokens in all, had nothing been cut.
+    #[prost(int64, tag = "8")]
+    pub tokens_before: i64,
+    /// Their input tokens in all, as they were sent.
+    #[prost(int64, tag = "9")]
+    pub tokens_after: i64,
+}
+/// Asks for base URLs.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListBaseUrlsRequest {
+    /// Only those of this group. Default: all.
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+    /// The most to give. Default and maximum: 1,000.
+    #[prost(int32, tag = "2")]
+    pub page_size: i32,
+    /// The last page's `next_page_token`. Default: the first page.
+    #[prost(string, tag = "3")]
+    pub page_token: ::prost::alloc::string::String,
+}
+/// A page of base URLs.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListBaseUrlsResponse {
+    /// The base URLs.
+    #[prost(message, repeated, tag = "1")]
+    pub base_urls: ::prost::alloc::vec::Vec<BaseUrl>,
+    /// What asks for the next page. Empty on the last.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+    /// If a group was named: the conversations that went through it, the last used first. At most 100.
+    #[prost(string, repeated, tag = "3")]
+    pub conversation_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// A base URL to revoke.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RevokeBaseUrlRequest {
+    /// Its id, or the URL itself.
+    #[prost(string, tag = "1")]
+    pub base_url: ::prost::alloc::string::String,
+}
+/// The base URL no longer works.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RevokeBaseUrlResponse {
+    /// Whether there was one.
+    #[prost(bool, tag = "1")]
+    pub revoked: bool,
+}
+/// Gives a base URL. The same request gives the same one until that is revoked, also after a
+/// restart.
+///
+/// INVALID_ARGUMENT (INVALID_UPSTREAM, INVALID_ID, INVALID_NUMBER).
+/// PERMISSION_DENIED (UPSTREAM_NOT_ALLOWED): add it to `proxy.upstreams` in the settings.
+/// FAILED_PRECONDITION (CANNOT_LISTEN): free the port that `--proxy-port` names.
+impl crate::rpc::Unary for CreateBaseUrlRequest {}
+impl crate::rpc::Rpc for CreateBaseUrlRequest {
+    type Reply = CreateBaseUrlResponse;
+    const PATH: &'static str = "/ctxd.v1.ProxyService/CreateBaseUrl";
+}
+/// Gives a page of the tenant's base URLs, in the order of their ids.
+impl crate::rpc::Unary for ListBaseUrlsRequest {}
+impl crate::rpc::Rpc for ListBaseUrlsRequest {
+    type Reply = ListBaseUrlsResponse;
+    const PATH: &'static str = "/ctxd.v1.ProxyService/ListBaseUrls";
+}
+/// Makes a base URL stop working. Its conversations stay. Idempotent.
+impl crate::rpc::Unary for RevokeBaseUrlRequest {}
+impl crate::rpc::Rpc for RevokeBaseUrlRequest {
+    type Reply = RevokeBaseUrlResponse;
+    const PATH: &'static str = "/ctxd.v1.ProxyService/RevokeBaseUrl";
 }
 /// A rule or a workflow.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -4508,148 +5043,6 @@ impl crate::rpc::Rpc for TruncateTextRequest {
     type Reply = TruncateTextResponse;
     const PATH: &'static str = "/ctxd.v1.TextService/TruncateText";
 }
-/// A text to count.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CountTextRequest {
-    /// The text. Special-token literals count as ordinary text.
-    #[prost(string, tag = "1")]
-    pub text: ::prost::alloc::string::String,
-    /// The model. Default: none, which gives a cautious estimate.
-    #[prost(string, tag = "2")]
-    pub model: ::prost::alloc::string::String,
-}
-/// The count of a text.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CountTextResponse {
-    /// The tokens.
-    #[prost(int32, tag = "1")]
-    pub tokens: i32,
-    /// How far the count can be trusted.
-    #[prost(enumeration = "Accuracy", tag = "2")]
-    pub accuracy: i32,
-    /// The tokenizer that was used.
-    #[prost(string, tag = "3")]
-    pub tokenizer: ::prost::alloc::string::String,
-}
-/// Texts to count.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CountBatchRequest {
-    /// The texts.
-    #[prost(string, repeated, tag = "1")]
-    pub texts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    /// The model. Default: none, which gives a cautious estimate.
-    #[prost(string, tag = "2")]
-    pub model: ::prost::alloc::string::String,
-}
-/// The counts of a batch.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CountBatchResponse {
-    /// The tokens of all texts together.
-    #[prost(int32, tag = "1")]
-    pub tokens: i32,
-    /// The tokens of each text, in order.
-    #[prost(int32, repeated, tag = "2")]
-    pub counts: ::prost::alloc::vec::Vec<i32>,
-    /// How far the counts can be trusted.
-    #[prost(enumeration = "Accuracy", tag = "3")]
-    pub accuracy: i32,
-    /// The tokenizer that was used.
-    #[prost(string, tag = "4")]
-    pub tokenizer: ::prost::alloc::string::String,
-}
-/// A request to count.
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct CountRequest {
-    /// The request, as it would be sent.
-    #[prost(message, optional, tag = "1")]
-    pub request: ::core::option::Option<ModelRequest>,
-}
-/// The count of a request.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CountResponse {
-    /// The input tokens.
-    #[prost(int32, tag = "1")]
-    pub tokens: i32,
-    /// How far the count can be trusted.
-    #[prost(enumeration = "Accuracy", tag = "2")]
-    pub accuracy: i32,
-    /// The tokenizer that was used.
-    #[prost(string, tag = "3")]
-    pub tokenizer: ::prost::alloc::string::String,
-    /// The model that was counted for.
-    #[prost(string, tag = "4")]
-    pub model: ::prost::alloc::string::String,
-    /// The dialect of the body. Unspecified for typed messages.
-    #[prost(enumeration = "Dialect", tag = "5")]
-    pub dialect: i32,
-    /// The tokens of each message of the history, in order, framing included.
-    #[prost(int32, repeated, tag = "6")]
-    pub by_message: ::prost::alloc::vec::Vec<i32>,
-    /// The tokens by kind of content. They add up to `tokens`.
-    #[prost(message, optional, tag = "7")]
-    pub by_kind: ::core::option::Option<TokensByKind>,
-}
-/// A request's tokens by kind of content.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct TokensByKind {
-    /// The system prompt.
-    #[prost(int32, tag = "1")]
-    pub system: i32,
-    /// Tool definitions, with the provider's hidden tool prompt.
-    #[prost(int32, tag = "2")]
-    pub tools: i32,
-    /// Text in messages.
-    #[prost(int32, tag = "3")]
-    pub text: i32,
-    /// Images.
-    #[prost(int32, tag = "4")]
-    pub images: i32,
-    /// Calls to tools.
-    #[prost(int32, tag = "5")]
-    pub tool_calls: i32,
-    /// Results of calls.
-    #[prost(int32, tag = "6")]
-    pub tool_results: i32,
-    /// Reasoning that the provider keeps in the window.
-    #[prost(int32, tag = "7")]
-    pub reasoning: i32,
-    /// Documents, audio and unknown blocks.
-    #[prost(int32, tag = "8")]
-    pub opaque: i32,
-    /// Roles, separators and the response schema.
-    #[prost(int32, tag = "9")]
-    pub framing: i32,
-}
-/// Asks to forget remembered counts.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ClearTokenCacheRequest {}
-/// The counts are forgotten.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ClearTokenCacheResponse {}
-/// Counts a text, with no message framing.
-impl crate::rpc::Unary for CountTextRequest {}
-impl crate::rpc::Rpc for CountTextRequest {
-    type Reply = CountTextResponse;
-    const PATH: &'static str = "/ctxd.v1.TokenService/CountText";
-}
-/// Counts many texts in one call.
-impl crate::rpc::Unary for CountBatchRequest {}
-impl crate::rpc::Rpc for CountBatchRequest {
-    type Reply = CountBatchResponse;
-    const PATH: &'static str = "/ctxd.v1.TokenService/CountBatch";
-}
-/// Counts a whole request as its provider does: system prompt, tools, messages and framing.
-impl crate::rpc::Unary for CountRequest {}
-impl crate::rpc::Rpc for CountRequest {
-    type Reply = CountResponse;
-    const PATH: &'static str = "/ctxd.v1.TokenService/Count";
-}
-/// Forgets remembered counts. For local callers only: others get PERMISSION_DENIED (LOCAL_ONLY).
-impl crate::rpc::Unary for ClearTokenCacheRequest {}
-impl crate::rpc::Rpc for ClearTokenCacheRequest {
-    type Reply = ClearTokenCacheResponse;
-    const PATH: &'static str = "/ctxd.v1.TokenService/ClearTokenCache";
-}
 /// A request to fit.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TruncateRequest {
@@ -4706,33 +5099,35 @@ macro_rules! with_every_rpc {
     ($then:ident) => {
         $then ! { Unary PrepareRequest Unary RecordUsageRequest Unary ReportErrorRequest
         Unary PinRequest Unary UnpinRequest Unary ForkRequest Unary UndoRequest Unary
-        GetConversationRequest Unary GetHistoryRequest Unary ListConversationsRequest
-        Unary DeleteConversationRequest ServerStreaming CondenseRequest ServerStreaming
-        CondenseStatelessRequest ServerStreaming WatchCondensationRequest Unary
-        WaitForCondensationRequest Unary CancelCondensationRequest Unary
-        AnswerPromptRequest Unary ExpandSummaryRequest Unary ListSummarisersRequest
-        ServerStreaming WatchConversationRequest Unary GetStatusRequest Unary StopRequest
-        Unary CheckDatabaseRequest Unary BackUpRequest Unary RestoreRequest Unary
-        ListTenantsRequest Unary EraseTenantRequest Unary RecordEditRequest Unary
-        CloseDocumentRequest Unary GetEditContextRequest Unary ClearEditsRequest Unary
-        RecordFileRequest Unary AnnounceWriteRequest Unary ReportFileChangeRequest Unary
-        GetFileStatesRequest ServerStreaming WatchFilesRequest Unary TakeFileSetRequest
-        Unary GetFileNoticeRequest Unary SetFileNoticesRequest Unary
-        ExportTaskMetadataRequest Unary ImportTaskMetadataRequest Unary
-        CollectGarbageRequest Unary RedactRequest ServerStreaming
-        ExportConversationRequest ClientStreaming ImportConversationRequest Unary
-        OpenInspectorRequest Unary CloseInspectorRequest Unary GetLimitsRequest Unary
+        ResetLearningRequest Unary GetConversationRequest Unary GetHistoryRequest Unary
+        ListConversationsRequest Unary DeleteConversationRequest ServerStreaming
+        CondenseRequest ServerStreaming CondenseStatelessRequest ServerStreaming
+        WatchCondensationRequest Unary WaitForCondensationRequest Unary
+        CancelCondensationRequest Unary AnswerPromptRequest Unary ExpandSummaryRequest
+        Unary ListSummarisersRequest ServerStreaming WatchConversationRequest Unary
+        GetStatusRequest Unary StopRequest Unary CheckDatabaseRequest Unary BackUpRequest
+        Unary RestoreRequest Unary ListTenantsRequest Unary EraseTenantRequest Unary
+        RecordEditRequest Unary CloseDocumentRequest Unary GetEditContextRequest Unary
+        ClearEditsRequest Unary RecordFileRequest Unary AnnounceWriteRequest Unary
+        ReportFileChangeRequest Unary GetFileStatesRequest ServerStreaming
+        WatchFilesRequest Unary TakeFileSetRequest Unary GetFileNoticeRequest Unary
+        SetFileNoticesRequest Unary ExportTaskMetadataRequest Unary
+        ImportTaskMetadataRequest Unary CollectGarbageRequest Unary RedactRequest
+        ServerStreaming ExportConversationRequest ClientStreaming
+        ImportConversationRequest Unary OpenInspectorRequest Unary CloseInspectorRequest
+        Unary CountTextRequest Unary CountBatchRequest Unary CountRequest Unary
+        ClearTokenCacheRequest Unary ReadLogRequest Unary GetLimitsRequest Unary
         ListModelsRequest Unary GetBudgetRequest Unary RefreshCatalogueRequest Unary
         ResetCatalogueRequest Unary ClassifyErrorRequest Unary OffloadRequest
         ClientStreaming UploadRequest Unary OffloadMessageRequest Unary GrantRequest
         Unary ListContextRequest Unary ReadContextRequest Unary TailContextRequest Unary
-        GrepContextRequest Unary GetContextToolsRequest Unary CallToolRequest Unary
-        ListRulesRequest Unary SendRulesRequest Unary ToggleRuleRequest ServerStreaming
-        WatchRulesRequest Unary ConvertRulesFileRequest Unary RenderRulesRequest Unary
-        GetSettingsRequest Unary UpdateSettingsRequest Unary ResetSettingsRequest Unary
-        GetSizePolicyRequest Unary UpdateSizePolicyRequest Unary GetStatisticsRequest
-        Unary ResetStatisticsRequest Unary TruncateTextRequest Unary CountTextRequest
-        Unary CountBatchRequest Unary CountRequest Unary ClearTokenCacheRequest Unary
-        TruncateRequest }
+        GrepContextRequest Unary SearchContextRequest Unary GetContextToolsRequest Unary
+        CallToolRequest Unary CreateBaseUrlRequest Unary ListBaseUrlsRequest Unary
+        RevokeBaseUrlRequest Unary ListRulesRequest Unary SendRulesRequest Unary
+        ToggleRuleRequest ServerStreaming WatchRulesRequest Unary ConvertRulesFileRequest
+        Unary RenderRulesRequest Unary GetSettingsRequest Unary UpdateSettingsRequest
+        Unary ResetSettingsRequest Unary GetSizePolicyRequest Unary
+        UpdateSizePolicyRequest Unary GetStatisticsRequest Unary ResetStatisticsRequest
+        Unary TruncateTextRequest Unary TruncateRequest }
     };
 }

@@ -1277,6 +1277,7 @@ export const ConversationService: GenService<{
    * OUT_OF_RANGE (CANNOT_FIT): the system prompt, tools, pins, task and newest user message are too
    * large. The metadata has `needed`, `budget`, `excess` and the largest part's `message_index`.
    * OUT_OF_RANGE (MEDIA_CANNOT_FIT): they hold more images, bytes or messages than the provider takes.
+   * OUT_OF_RANGE (HELD_HISTORY_CANNOT_FIT): history that the provider holds is too long. Send it whole.
    * ABORTED (STALE_REVISION), FAILED_PRECONDITION (NO_HISTORY) or INVALID_ARGUMENT
    * (DIALECT_CHANGED), when appending: send the whole history instead.
    * FAILED_PRECONDITION (CANNOT_CONTINUE), for a continuation: send the whole body instead.

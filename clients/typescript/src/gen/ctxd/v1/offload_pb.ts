@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/offload.proto.
  */
 export const file_ctxd_v1_offload: GenFile = /*@__PURE__*/
-  fileDesc("ChVjdHhkL3YxL29mZmxvYWQucHJvdG8SB2N0eGQudjEipgEKDk9mZmxvYWRSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDAoEdG9vbBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRIiCgRraW5kGAUgASgOMhQuY3R4ZC52MS5Db250ZXh0S2luZBIWCgl0aHJlc2hvbGQYBiABKAVIAIgBAUIMCgpfdGhyZXNob2xkIkoKD09mZmxvYWRSZXNwb25zZRIMCgR0ZXh0GAEgASgJEgoKAmlkGAIgASgJEgwKBHNpemUYAyABKAUSDwoHd2FybmluZxgEIAEoCSJTCg1VcGxvYWRSZXF1ZXN0EiYKBXN0YXJ0GAEgASgLMhcuY3R4ZC52MS5PZmZsb2FkUmVxdWVzdBIMCgRkYXRhGAIgASgMEgwKBGxhc3QYAyABKAgiOgoOVXBsb2FkUmVzcG9uc2USKAoGcmVzdWx0GAEgASgLMhguY3R4ZC52MS5PZmZsb2FkUmVzcG9uc2UiagoVT2ZmbG9hZE1lc3NhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIUCgptZXNzYWdlX2lkGAIgASgJSAASFwoNbWVzc2FnZV9pbmRleBgDIAEoBUgAQgkKB21lc3NhZ2UiOgoWT2ZmbG9hZE1lc3NhZ2VSZXNwb25zZRIKCgJpZBgBIAEoCRIUCgx0b2tlbnNfc2F2ZWQYAiABKAUiUAoMR3JhbnRSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIaChJ0b19jb252ZXJzYXRpb25faWQYAiABKAkSCwoDaWRzGAMgAygJIhwKDUdyYW50UmVzcG9uc2USCwoDaWRzGAEgAygJImAKEkxpc3RDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSIgoEa2luZBgCIAEoDjIULmN0eGQudjEuQ29udGV4dEtpbmQSDQoFbGltaXQYAyABKAUiYAoLQ29udGV4dEl0ZW0SCgoCaWQYASABKAkSIgoEa2luZBgCIAEoDjIULmN0eGQudjEuQ29udGV4dEtpbmQSEwoLZGVzY3JpcHRpb24YAyABKAkSDAoEc2l6ZRgEIAEoBSJJChNMaXN0Q29udGV4dFJlc3BvbnNlEiMKBWl0ZW1zGAEgAygLMhQuY3R4ZC52MS5Db250ZXh0SXRlbRINCgV0b3RhbBgCIAEoBSJYChJSZWFkQ29udGV4dFJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgoKAmlkGAIgASgJEg4KBm9mZnNldBgDIAEoBRINCgVsaW1pdBgEIAEoBSKAAQoTUmVhZENvbnRleHRSZXNwb25zZRIMCgRkYXRhGAEgASgMEhMKC25leHRfb2Zmc2V0GAIgASgFEgwKBHNpemUYAyABKAUSDAoEZG9uZRgEIAEoCBISCgptZWRpYV90eXBlGAUgASgJEhYKDmF0dGFjaG1lbnRfaWRzGAYgAygJIkgKElRhaWxDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCgoCaWQYAiABKAkSDQoFbGluZXMYAyABKAUiUgoTVGFpbENvbnRleHRSZXNwb25zZRIMCgRkYXRhGAEgASgMEg4KBm9mZnNldBgCIAEoBRIMCgRzaXplGAMgASgFEg8KB2NsaXBwZWQYBCABKAgijgEKEkdyZXBDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCgoCaWQYAiABKAkSDwoHcGF0dGVybhgDIAEoCRITCgttYXhfcmVzdWx0cxgEIAEoBRIVCg1jb250ZXh0X2xpbmVzGAUgASgFEhYKDmNhc2Vfc2Vuc2l0aXZlGAYgASgIImUKDENvbnRleHRNYXRjaBIKCgJpZBgBIAEoCRIMCgRsaW5lGAIgASgFEg4KBm9mZnNldBgDIAEoBRIMCgR0ZXh0GAQgASgJEg4KBmJlZm9yZRgFIAMoCRINCgVhZnRlchgGIAMoCSJMChNHcmVwQ29udGV4dFJlc3BvbnNlEiYKB21hdGNoZXMYASADKAsyFS5jdHhkLnYxLkNvbnRleHRNYXRjaBINCgV0b3RhbBgCIAEoBSI7ChZHZXRDb250ZXh0VG9vbHNSZXF1ZXN0EiEKB2RpYWxlY3QYASABKA4yEC5jdHhkLnYxLkRpYWxlY3QiXQoXR2V0Q29udGV4dFRvb2xzUmVzcG9uc2USHAoFdG9vbHMYASADKAsyDS5jdHhkLnYxLlRvb2wSEgoKdG9vbHNfanNvbhgCIAEoCRIQCghndWlkYW5jZRgDIAEoCSJLCg9DYWxsVG9vbFJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSEQoJYXJndW1lbnRzGAMgASgJIlEKEENhbGxUb29sUmVzcG9uc2USDAoEdGV4dBgBIAEoCRIQCghpc19lcnJvchgCIAEoCBIdCgVpbWFnZRgDIAEoCzIOLmN0eGQudjEuSW1hZ2UqegoLQ29udGV4dEtpbmQSHAoYQ09OVEVYVF9LSU5EX1VOU1BFQ0lGSUVEEAASGQoVQ09OVEVYVF9LSU5EX0FSVElGQUNUEAESGAoUQ09OVEVYVF9LSU5EX0hJU1RPUlkQAhIYChRDT05URVhUX0tJTkRfQ0FUQUxPRxADMtUFCg5PZmZsb2FkU2VydmljZRI8CgdPZmZsb2FkEhcuY3R4ZC52MS5PZmZsb2FkUmVxdWVzdBoYLmN0eGQudjEuT2ZmbG9hZFJlc3BvbnNlEjsKBlVwbG9hZBIWLmN0eGQudjEuVXBsb2FkUmVxdWVzdBoXLmN0eGQudjEuVXBsb2FkUmVzcG9uc2UoARJRCg5PZmZsb2FkTWVzc2FnZRIeLmN0eGQudjEuT2ZmbG9hZE1lc3NhZ2VSZXF1ZXN0Gh8uY3R4ZC52MS5PZmZsb2FkTWVzc2FnZVJlc3BvbnNlEjYKBUdyYW50EhUuY3R4ZC52MS5HcmFudFJlcXVlc3QaFi5jdHhkLnYxLkdyYW50UmVzcG9uc2USSAoLTGlzdENvbnRleHQSGy5jdHhkLnYxLkxpc3RDb250ZXh0UmVxdWVzdBocLmN0eGQudjEuTGlzdENvbnRleHRSZXNwb25zZRJICgtSZWFkQ29udGV4dBIbLmN0eGQudjEuUmVhZENvbnRleHRSZXF1ZXN0GhwuY3R4ZC52MS5SZWFkQ29udGV4dFJlc3BvbnNlEkgKC1RhaWxDb250ZXh0EhsuY3R4ZC52MS5UYWlsQ29udGV4dFJlcXVlc3QaHC5jdHhkLnYxLlRhaWxDb250ZXh0UmVzcG9uc2USSAoLR3JlcENvbnRleHQSGy5jdHhkLnYxLkdyZXBDb250ZXh0UmVxdWVzdBocLmN0eGQudjEuR3JlcENvbnRleHRSZXNwb25zZRJUCg9HZXRDb250ZXh0VG9vbHMSHy5jdHhkLnYxLkdldENvbnRleHRUb29sc1JlcXVlc3QaIC5jdHhkLnYxLkdldENvbnRleHRUb29sc1Jlc3BvbnNlEj8KCENhbGxUb29sEhguY3R4ZC52MS5DYWxsVG9vbFJlcXVlc3QaGS5jdHhkLnYxLkNhbGxUb29sUmVzcG9uc2ViBnByb3RvMw", [file_ctxd_v1_message]);
+  fileDesc("ChVjdHhkL3YxL29mZmxvYWQucHJvdG8SB2N0eGQudjEipgEKDk9mZmxvYWRSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDAoEdG9vbBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRIiCgRraW5kGAUgASgOMhQuY3R4ZC52MS5Db250ZXh0S2luZBIWCgl0aHJlc2hvbGQYBiABKAVIAIgBAUIMCgpfdGhyZXNob2xkIkoKD09mZmxvYWRSZXNwb25zZRIMCgR0ZXh0GAEgASgJEgoKAmlkGAIgASgJEgwKBHNpemUYAyABKAUSDwoHd2FybmluZxgEIAEoCSJTCg1VcGxvYWRSZXF1ZXN0EiYKBXN0YXJ0GAEgASgLMhcuY3R4ZC52MS5PZmZsb2FkUmVxdWVzdBIMCgRkYXRhGAIgASgMEgwKBGxhc3QYAyABKAgiOgoOVXBsb2FkUmVzcG9uc2USKAoGcmVzdWx0GAEgASgLMhguY3R4ZC52MS5PZmZsb2FkUmVzcG9uc2UiagoVT2ZmbG9hZE1lc3NhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIUCgptZXNzYWdlX2lkGAIgASgJSAASFwoNbWVzc2FnZV9pbmRleBgDIAEoBUgAQgkKB21lc3NhZ2UiOgoWT2ZmbG9hZE1lc3NhZ2VSZXNwb25zZRIKCgJpZBgBIAEoCRIUCgx0b2tlbnNfc2F2ZWQYAiABKAUiUAoMR3JhbnRSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIaChJ0b19jb252ZXJzYXRpb25faWQYAiABKAkSCwoDaWRzGAMgAygJIhwKDUdyYW50UmVzcG9uc2USCwoDaWRzGAEgAygJImAKEkxpc3RDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSIgoEa2luZBgCIAEoDjIULmN0eGQudjEuQ29udGV4dEtpbmQSDQoFbGltaXQYAyABKAUiYAoLQ29udGV4dEl0ZW0SCgoCaWQYASABKAkSIgoEa2luZBgCIAEoDjIULmN0eGQudjEuQ29udGV4dEtpbmQSEwoLZGVzY3JpcHRpb24YAyABKAkSDAoEc2l6ZRgEIAEoBSJJChNMaXN0Q29udGV4dFJlc3BvbnNlEiMKBWl0ZW1zGAEgAygLMhQuY3R4ZC52MS5Db250ZXh0SXRlbRINCgV0b3RhbBgCIAEoBSJYChJSZWFkQ29udGV4dFJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgoKAmlkGAIgASgJEg4KBm9mZnNldBgDIAEoBRINCgVsaW1pdBgEIAEoBSKAAQoTUmVhZENvbnRleHRSZXNwb25zZRIMCgRkYXRhGAEgASgMEhMKC25leHRfb2Zmc2V0GAIgASgFEgwKBHNpemUYAyABKAUSDAoEZG9uZRgEIAEoCBISCgptZWRpYV90eXBlGAUgASgJEhYKDmF0dGFjaG1lbnRfaWRzGAYgAygJIkgKElRhaWxDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCgoCaWQYAiABKAkSDQoFbGluZXMYAyABKAUiUgoTVGFpbENvbnRleHRSZXNwb25zZRIMCgRkYXRhGAEgASgMEg4KBm9mZnNldBgCIAEoBRIMCgRzaXplGAMgASgFEg8KB2NsaXBwZWQYBCABKAgijgEKEkdyZXBDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCgoCaWQYAiABKAkSDwoHcGF0dGVybhgDIAEoCRITCgttYXhfcmVzdWx0cxgEIAEoBRIVCg1jb250ZXh0X2xpbmVzGAUgASgFEhYKDmNhc2Vfc2Vuc2l0aXZlGAYgASgIImUKDENvbnRleHRNYXRjaBIKCgJpZBgBIAEoCRIMCgRsaW5lGAIgASgFEg4KBm9mZnNldBgDIAEoBRIMCgR0ZXh0GAQgASgJEg4KBmJlZm9yZRgFIAMoCRINCgVhZnRlchgGIAMoCSJMChNHcmVwQ29udGV4dFJlc3BvbnNlEiYKB21hdGNoZXMYASADKAsyFS5jdHhkLnYxLkNvbnRleHRNYXRjaBINCgV0b3RhbBgCIAEoBSJfChRTZWFyY2hDb250ZXh0UmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCgoCaWQYAiABKAkSDQoFcXVlcnkYAyABKAkSEwoLbWF4X3Jlc3VsdHMYBCABKAUiXgoOQ29udGV4dFBhc3NhZ2USCgoCaWQYASABKAkSDgoGb2Zmc2V0GAIgASgFEgwKBHRleHQYAyABKAkSEwoLZGVzY3JpcHRpb24YBCABKAkSDQoFc2NvcmUYBSABKAEiQgoVU2VhcmNoQ29udGV4dFJlc3BvbnNlEikKCHBhc3NhZ2VzGAEgAygLMhcuY3R4ZC52MS5Db250ZXh0UGFzc2FnZSI7ChZHZXRDb250ZXh0VG9vbHNSZXF1ZXN0EiEKB2RpYWxlY3QYASABKA4yEC5jdHhkLnYxLkRpYWxlY3QiXQoXR2V0Q29udGV4dFRvb2xzUmVzcG9uc2USHAoFdG9vbHMYASADKAsyDS5jdHhkLnYxLlRvb2wSEgoKdG9vbHNfanNvbhgCIAEoCRIQCghndWlkYW5jZRgDIAEoCSJLCg9DYWxsVG9vbFJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSEQoJYXJndW1lbnRzGAMgASgJIlEKEENhbGxUb29sUmVzcG9uc2USDAoEdGV4dBgBIAEoCRIQCghpc19lcnJvchgCIAEoCBIdCgVpbWFnZRgDIAEoCzIOLmN0eGQudjEuSW1hZ2UqegoLQ29udGV4dEtpbmQSHAoYQ09OVEVYVF9LSU5EX1VOU1BFQ0lGSUVEEAASGQoVQ09OVEVYVF9LSU5EX0FSVElGQUNUEAESGAoUQ09OVEVYVF9LSU5EX0hJU1RPUlkQAhIYChRDT05URVhUX0tJTkRfQ0FUQUxPRxADMqUGCg5PZmZsb2FkU2VydmljZRI8CgdPZmZsb2FkEhcuY3R4ZC52MS5PZmZsb2FkUmVxdWVzdBoYLmN0eGQudjEuT2ZmbG9hZFJlc3BvbnNlEjsKBlVwbG9hZBIWLmN0eGQudjEuVXBsb2FkUmVxdWVzdBoXLmN0eGQudjEuVXBsb2FkUmVzcG9uc2UoARJRCg5PZmZsb2FkTWVzc2FnZRIeLmN0eGQudjEuT2ZmbG9hZE1lc3NhZ2VSZXF1ZXN0Gh8uY3R4ZC52MS5PZmZsb2FkTWVzc2FnZVJlc3BvbnNlEjYKBUdyYW50EhUuY3R4ZC52MS5HcmFudFJlcXVlc3QaFi5jdHhkLnYxLkdyYW50UmVzcG9uc2USSAoLTGlzdENvbnRleHQSGy5jdHhkLnYxLkxpc3RDb250ZXh0UmVxdWVzdBocLmN0eGQudjEuTGlzdENvbnRleHRSZXNwb25zZRJICgtSZWFkQ29udGV4dBIbLmN0eGQudjEuUmVhZENvbnRleHRSZXF1ZXN0GhwuY3R4ZC52MS5SZWFkQ29udGV4dFJlc3BvbnNlEkgKC1RhaWxDb250ZXh0EhsuY3R4ZC52MS5UYWlsQ29udGV4dFJlcXVlc3QaHC5jdHhkLnYxLlRhaWxDb250ZXh0UmVzcG9uc2USSAoLR3JlcENvbnRleHQSGy5jdHhkLnYxLkdyZXBDb250ZXh0UmVxdWVzdBocLmN0eGQudjEuR3JlcENvbnRleHRSZXNwb25zZRJOCg1TZWFyY2hDb250ZXh0Eh0uY3R4ZC52MS5TZWFyY2hDb250ZXh0UmVxdWVzdBoeLmN0eGQudjEuU2VhcmNoQ29udGV4dFJlc3BvbnNlElQKD0dldENvbnRleHRUb29scxIfLmN0eGQudjEuR2V0Q29udGV4dFRvb2xzUmVxdWVzdBogLmN0eGQudjEuR2V0Q29udGV4dFRvb2xzUmVzcG9uc2USPwoIQ2FsbFRvb2wSGC5jdHhkLnYxLkNhbGxUb29sUmVxdWVzdBoZLmN0eGQudjEuQ2FsbFRvb2xSZXNwb25zZWIGcHJvdG8z", [file_ctxd_v1_message]);
 
 /**
  * Output to save.
@@ -719,6 +719,118 @@ export const GrepContextResponseSchema: GenMessage<GrepContextResponse> = /*@__P
   messageDesc(file_ctxd_v1_offload, 17);
 
 /**
+ * Asks for the passages about something.
+ *
+ * @generated from message ctxd.v1.SearchContextRequest
+ */
+export type SearchContextRequest = Message<"ctxd.v1.SearchContextRequest"> & {
+  /**
+   * The conversation.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * The content. Default: all on the current branch, hidden history and granted content included.
+   *
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * A question, words or identifiers, in 1 to 1,000 characters. No character has a special meaning.
+   *
+   * @generated from field: string query = 3;
+   */
+  query: string;
+
+  /**
+   * The most passages to give, up to 50. Default: 8.
+   *
+   * @generated from field: int32 max_results = 4;
+   */
+  maxResults: number;
+};
+
+/**
+ * Describes the message ctxd.v1.SearchContextRequest.
+ * Use `create(SearchContextRequestSchema)` to create a new message.
+ */
+export const SearchContextRequestSchema: GenMessage<SearchContextRequest> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_offload, 18);
+
+/**
+ * Up to 1,000 characters of some content.
+ *
+ * @generated from message ctxd.v1.ContextPassage
+ */
+export type ContextPassage = Message<"ctxd.v1.ContextPassage"> & {
+  /**
+   * The content that holds it.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Where `text` starts, in bytes, for ReadContext.
+   *
+   * @generated from field: int32 offset = 2;
+   */
+  offset: number;
+
+  /**
+   * The passage, word for word.
+   *
+   * @generated from field: string text = 3;
+   */
+  text: string;
+
+  /**
+   * For a message of the history: who wrote it, or which call it is the output of.
+   *
+   * @generated from field: string description = 4;
+   */
+  description: string;
+
+  /**
+   * How well it matches. About 1 means that it has all the query's main words.
+   *
+   * @generated from field: double score = 5;
+   */
+  score: number;
+};
+
+/**
+ * Describes the message ctxd.v1.ContextPassage.
+ * Use `create(ContextPassageSchema)` to create a new message.
+ */
+export const ContextPassageSchema: GenMessage<ContextPassage> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_offload, 19);
+
+/**
+ * The passages that match.
+ *
+ * @generated from message ctxd.v1.SearchContextResponse
+ */
+export type SearchContextResponse = Message<"ctxd.v1.SearchContextResponse"> & {
+  /**
+   * The best first.
+   *
+   * @generated from field: repeated ctxd.v1.ContextPassage passages = 1;
+   */
+  passages: ContextPassage[];
+};
+
+/**
+ * Describes the message ctxd.v1.SearchContextResponse.
+ * Use `create(SearchContextResponseSchema)` to create a new message.
+ */
+export const SearchContextResponseSchema: GenMessage<SearchContextResponse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_offload, 20);
+
+/**
  * Asks for the tools.
  *
  * @generated from message ctxd.v1.GetContextToolsRequest
@@ -737,7 +849,7 @@ export type GetContextToolsRequest = Message<"ctxd.v1.GetContextToolsRequest"> &
  * Use `create(GetContextToolsRequestSchema)` to create a new message.
  */
 export const GetContextToolsRequestSchema: GenMessage<GetContextToolsRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_offload, 18);
+  messageDesc(file_ctxd_v1_offload, 21);
 
 /**
  * The tools.
@@ -772,7 +884,7 @@ export type GetContextToolsResponse = Message<"ctxd.v1.GetContextToolsResponse">
  * Use `create(GetContextToolsResponseSchema)` to create a new message.
  */
 export const GetContextToolsResponseSchema: GenMessage<GetContextToolsResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_offload, 19);
+  messageDesc(file_ctxd_v1_offload, 22);
 
 /**
  * A model's call.
@@ -807,7 +919,7 @@ export type CallToolRequest = Message<"ctxd.v1.CallToolRequest"> & {
  * Use `create(CallToolRequestSchema)` to create a new message.
  */
 export const CallToolRequestSchema: GenMessage<CallToolRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_offload, 20);
+  messageDesc(file_ctxd_v1_offload, 23);
 
 /**
  * The reply to a model's call.
@@ -842,7 +954,7 @@ export type CallToolResponse = Message<"ctxd.v1.CallToolResponse"> & {
  * Use `create(CallToolResponseSchema)` to create a new message.
  */
 export const CallToolResponseSchema: GenMessage<CallToolResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_offload, 21);
+  messageDesc(file_ctxd_v1_offload, 24);
 
 /**
  * What a piece of content is.
@@ -990,7 +1102,20 @@ export const OffloadService: GenService<{
     output: typeof GrepContextResponseSchema;
   },
   /**
-   * Gives the definitions of context_list, context_read, context_tail and context_grep.
+   * Finds the passages that best match some words, ranked by BM25.
+   *
+   * INVALID_ARGUMENT (INVALID_QUERY): give 1 to 1,000 characters.
+   *
+   * @generated from rpc ctxd.v1.OffloadService.SearchContext
+   */
+  searchContext: {
+    methodKind: "unary";
+    input: typeof SearchContextRequestSchema;
+    output: typeof SearchContextResponseSchema;
+  },
+  /**
+   * Gives the definitions of context_list, context_read, context_tail, context_grep and
+   * context_search.
    *
    * @generated from rpc ctxd.v1.OffloadService.GetContextTools
    */

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/report.proto.
  */
 export const file_ctxd_v1_report: GenFile = /*@__PURE__*/
-  fileDesc("ChRjdHhkL3YxL3JlcG9ydC5wcm90bxIHY3R4ZC52MSJfCgZCdWRnZXQSDgoGdG9rZW5zGAEgASgFEg4KBndpbmRvdxgCIAEoBRIPCgdyZXNlcnZlGAMgASgFEhAKCGlzX2d1ZXNzGAQgASgIEhIKCmlzX2xlYXJuZWQYBSABKAgizAEKCkZpdE9wdGlvbnMSDgoGd2luZG93GAEgASgFEhkKEW1heF9vdXRwdXRfdG9rZW5zGAIgASgFEg4KBmJ1ZGdldBgDIAEoBRIZChFzaG9ydGVuX3VzZXJfdGV4dBgEIAEoCBIUCgxleGVtcHRfdG9vbHMYBSADKAkSEgoKcmVhZF90b29scxgGIAMoCRITCgt3cml0ZV90b29scxgHIAMoCRISCgplZGl0X3Rvb2xzGAggAygJEhUKDWFjY2VwdF9zcGxpY2UYCSABKAgi1QIKBlJlcG9ydBIVCg10b2tlbnNfYmVmb3JlGAEgASgFEhQKDHRva2Vuc19hZnRlchgCIAEoBRIjCghhY2N1cmFjeRgDIAEoDjIRLmN0eGQudjEuQWNjdXJhY3kSHwoGYnVkZ2V0GAQgASgLMg8uY3R4ZC52MS5CdWRnZXQSDQoFbW9kZWwYBSABKAkSFwoPbWVzc2FnZXNfYmVmb3JlGAYgASgFEhYKDm1lc3NhZ2VzX2FmdGVyGAcgASgFEhcKD2hpZGRlbl9tZXNzYWdlcxgIIAEoBRIcChRjYWNoZWRfcHJlZml4X3Rva2VucxgJIAEoBRIgCgdjaGFuZ2VzGAogAygLMg8uY3R4ZC52MS5DaGFuZ2USIAoHcmVwYWlycxgLIAMoCzIPLmN0eGQudjEuUmVwYWlyEh0KBW1ldGVyGAwgASgLMg4uY3R4ZC52MS5NZXRlciJcCgVNZXRlchIOCgZzeXN0ZW0YASABKAUSDQoFdG9vbHMYAiABKAUSDAoEdXNlchgDIAEoBRIRCglhc3Npc3RhbnQYBCABKAUSEwoLdG9vbF9vdXRwdXQYBSABKAUiggEKBkNoYW5nZRIhCgRraW5kGAEgASgOMhMuY3R4ZC52MS5DaGFuZ2VLaW5kEhUKDW1lc3NhZ2VfaW5kZXgYAiABKAUSFQoNbWVzc2FnZV9jb3VudBgDIAEoBRIUCgx0b2tlbnNfc2F2ZWQYBCABKAUSEQoJcmVmZXJlbmNlGAUgASgJIlcKBlJlcGFpchIhCgRraW5kGAEgASgOMhMuY3R4ZC52MS5SZXBhaXJLaW5kEhUKDW1lc3NhZ2VfaW5kZXgYAiABKAUSEwoLZGVzY3JpcHRpb24YAyABKAkqfgoIQWNjdXJhY3kSGAoUQUNDVVJBQ1lfVU5TUEVDSUZJRUQQABISCg5BQ0NVUkFDWV9FWEFDVBABEhUKEUFDQ1VSQUNZX0FOQ0hPUkVEEAISFQoRQUNDVVJBQ1lfTU9ERUxMRUQQAxIWChJBQ0NVUkFDWV9FU1RJTUFURUQQBCrPAQoKQ2hhbmdlS2luZBIbChdDSEFOR0VfS0lORF9VTlNQRUNJRklFRBAAEhkKFUNIQU5HRV9LSU5EX09GRkxPQURFRBABEhoKFkNIQU5HRV9LSU5EX1NVUEVSU0VERUQQAhIXChNDSEFOR0VfS0lORF9TVFVCQkVEEAMSFgoSQ0hBTkdFX0tJTkRfSElEREVOEAQSGQoVQ0hBTkdFX0tJTkRfU0hPUlRFTkVEEAUSIQodQ0hBTkdFX0tJTkRfUkVBU09OSU5HX1JFTU9WRUQQBiq6AgoKUmVwYWlyS2luZBIbChdSRVBBSVJfS0lORF9VTlNQRUNJRklFRBAAEh4KGlJFUEFJUl9LSU5EX01JU1NJTkdfUkVTVUxUEAESHQoZUkVQQUlSX0tJTkRfT1JQSEFOX1JFU1VMVBACEhkKFVJFUEFJUl9LSU5EX1JFT1JERVJFRBADEhUKEVJFUEFJUl9LSU5EX0VNUFRZEAQSHwobUkVQQUlSX0tJTkRfU1RSQVlfUkVBU09OSU5HEAUSGwoXUkVQQUlSX0tJTkRfUkVQRUFURURfSUQQBhIhCh1SRVBBSVJfS0lORF9NSVNTSU5HX1VTRVJfVFVSThAHEiAKHFJFUEFJUl9LSU5EX0JST0tFTl9DSEFSQUNURVIQCBIbChdSRVBBSVJfS0lORF9BTFRFUk5BVElPThAJYgZwcm90bzM");
+  fileDesc("ChRjdHhkL3YxL3JlcG9ydC5wcm90bxIHY3R4ZC52MSJfCgZCdWRnZXQSDgoGdG9rZW5zGAEgASgFEg4KBndpbmRvdxgCIAEoBRIPCgdyZXNlcnZlGAMgASgFEhAKCGlzX2d1ZXNzGAQgASgIEhIKCmlzX2xlYXJuZWQYBSABKAgizAEKCkZpdE9wdGlvbnMSDgoGd2luZG93GAEgASgFEhkKEW1heF9vdXRwdXRfdG9rZW5zGAIgASgFEg4KBmJ1ZGdldBgDIAEoBRIZChFzaG9ydGVuX3VzZXJfdGV4dBgEIAEoCBIUCgxleGVtcHRfdG9vbHMYBSADKAkSEgoKcmVhZF90b29scxgGIAMoCRITCgt3cml0ZV90b29scxgHIAMoCRISCgplZGl0X3Rvb2xzGAggAygJEhUKDWFjY2VwdF9zcGxpY2UYCSABKAgikwMKBlJlcG9ydBIVCg10b2tlbnNfYmVmb3JlGAEgASgFEhQKDHRva2Vuc19hZnRlchgCIAEoBRIjCghhY2N1cmFjeRgDIAEoDjIRLmN0eGQudjEuQWNjdXJhY3kSHwoGYnVkZ2V0GAQgASgLMg8uY3R4ZC52MS5CdWRnZXQSDQoFbW9kZWwYBSABKAkSFwoPbWVzc2FnZXNfYmVmb3JlGAYgASgFEhYKDm1lc3NhZ2VzX2FmdGVyGAcgASgFEhcKD2hpZGRlbl9tZXNzYWdlcxgIIAEoBRIcChRjYWNoZWRfcHJlZml4X3Rva2VucxgJIAEoBRIgCgdjaGFuZ2VzGAogAygLMg8uY3R4ZC52MS5DaGFuZ2USIAoHcmVwYWlycxgLIAMoCzIPLmN0eGQudjEuUmVwYWlyEh0KBW1ldGVyGAwgASgLMg4uY3R4ZC52MS5NZXRlchIjCghyZWNhbGxlZBgUIAMoCzIRLmN0eGQudjEuUmVjYWxsZWQSFwoPcmVjYWxsZWRfdG9rZW5zGBUgASgFIl4KCFJlY2FsbGVkEhUKDW1lc3NhZ2VfaW5kZXgYASABKAUSEQoJcmVmZXJlbmNlGAIgASgJEgwKBHBhdGgYAyABKAkSDQoFc3RhcnQYBCABKAUSCwoDZW5kGAUgASgFIlwKBU1ldGVyEg4KBnN5c3RlbRgBIAEoBRINCgV0b29scxgCIAEoBRIMCgR1c2VyGAMgASgFEhEKCWFzc2lzdGFudBgEIAEoBRITCgt0b29sX291dHB1dBgFIAEoBSKCAQoGQ2hhbmdlEiEKBGtpbmQYASABKA4yEy5jdHhkLnYxLkNoYW5nZUtpbmQSFQoNbWVzc2FnZV9pbmRleBgCIAEoBRIVCg1tZXNzYWdlX2NvdW50GAMgASgFEhQKDHRva2Vuc19zYXZlZBgEIAEoBRIRCglyZWZlcmVuY2UYBSABKAkiVwoGUmVwYWlyEiEKBGtpbmQYASABKA4yEy5jdHhkLnYxLlJlcGFpcktpbmQSFQoNbWVzc2FnZV9pbmRleBgCIAEoBRITCgtkZXNjcmlwdGlvbhgDIAEoCSp+CghBY2N1cmFjeRIYChRBQ0NVUkFDWV9VTlNQRUNJRklFRBAAEhIKDkFDQ1VSQUNZX0VYQUNUEAESFQoRQUNDVVJBQ1lfQU5DSE9SRUQQAhIVChFBQ0NVUkFDWV9NT0RFTExFRBADEhYKEkFDQ1VSQUNZX0VTVElNQVRFRBAEKs8BCgpDaGFuZ2VLaW5kEhsKF0NIQU5HRV9LSU5EX1VOU1BFQ0lGSUVEEAASGQoVQ0hBTkdFX0tJTkRfT0ZGTE9BREVEEAESGgoWQ0hBTkdFX0tJTkRfU1VQRVJTRURFRBACEhcKE0NIQU5HRV9LSU5EX1NUVUJCRUQQAxIWChJDSEFOR0VfS0lORF9ISURERU4QBBIZChVDSEFOR0VfS0lORF9TSE9SVEVORUQQBRIhCh1DSEFOR0VfS0lORF9SRUFTT05JTkdfUkVNT1ZFRBAGKroCCgpSZXBhaXJLaW5kEhsKF1JFUEFJUl9LSU5EX1VOU1BFQ0lGSUVEEAASHgoaUkVQQUlSX0tJTkRfTUlTU0lOR19SRVNVTFQQARIdChlSRVBBSVJfS0lORF9PUlBIQU5fUkVTVUxUEAISGQoVUkVQQUlSX0tJTkRfUkVPUkRFUkVEEAMSFQoRUkVQQUlSX0tJTkRfRU1QVFkQBBIfChtSRVBBSVJfS0lORF9TVFJBWV9SRUFTT05JTkcQBRIbChdSRVBBSVJfS0lORF9SRVBFQVRFRF9JRBAGEiEKHVJFUEFJUl9LSU5EX01JU1NJTkdfVVNFUl9UVVJOEAcSIAocUkVQQUlSX0tJTkRfQlJPS0VOX0NIQVJBQ1RFUhAIEhsKF1JFUEFJUl9LSU5EX0FMVEVSTkFUSU9OEAliBnByb3RvMw");
 
 /**
  * How many input tokens a request may have.
@@ -230,6 +230,20 @@ export type Report = Message<"ctxd.v1.Report"> & {
    * @generated from field: ctxd.v1.Meter meter = 12;
    */
   meter?: Meter | undefined;
+
+  /**
+   * What was brought back at the end of this request, in the order in which it is quoted.
+   *
+   * @generated from field: repeated ctxd.v1.Recalled recalled = 20;
+   */
+  recalled: Recalled[];
+
+  /**
+   * The tokens of the message that quotes it.
+   *
+   * @generated from field: int32 recalled_tokens = 21;
+   */
+  recalledTokens: number;
 };
 
 /**
@@ -238,6 +252,57 @@ export type Report = Message<"ctxd.v1.Report"> & {
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_report, 2);
+
+/**
+ * A passage that had left the window, and is quoted again.
+ *
+ * @generated from message ctxd.v1.Recalled
+ */
+export type Recalled = Message<"ctxd.v1.Recalled"> & {
+  /**
+   * The index of the message that it came from, leading system messages included. For a file's text
+   * it is the read or the edit that last showed the passage.
+   *
+   * @generated from field: int32 message_index = 1;
+   */
+  messageIndex: number;
+
+  /**
+   * The id of its block. Empty where nothing is stored.
+   *
+   * @generated from field: string reference = 2;
+   */
+  reference: string;
+
+  /**
+   * The file, if the passage is its text with the model's edits applied.
+   *
+   * @generated from field: string path = 3;
+   */
+  path: string;
+
+  /**
+   * Where it starts: in code points of the block from 0, or about which line of the file.
+   * Both ends are 0 if the place in the file is not known.
+   *
+   * @generated from field: int32 start = 4;
+   */
+  start: number;
+
+  /**
+   * Where it ends, exclusive.
+   *
+   * @generated from field: int32 end = 5;
+   */
+  end: number;
+};
+
+/**
+ * Describes the message ctxd.v1.Recalled.
+ * Use `create(RecalledSchema)` to create a new message.
+ */
+export const RecalledSchema: GenMessage<Recalled> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 3);
 
 /**
  * A request's tokens by source, before any correction from recorded usage.
@@ -286,7 +351,7 @@ export type Meter = Message<"ctxd.v1.Meter"> & {
  * Use `create(MeterSchema)` to create a new message.
  */
 export const MeterSchema: GenMessage<Meter> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 3);
+  messageDesc(file_ctxd_v1_report, 4);
 
 /**
  * One thing that left the window.
@@ -335,7 +400,7 @@ export type Change = Message<"ctxd.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 4);
+  messageDesc(file_ctxd_v1_report, 5);
 
 /**
  * One repair.
@@ -370,7 +435,7 @@ export type Repair = Message<"ctxd.v1.Repair"> & {
  * Use `create(RepairSchema)` to create a new message.
  */
 export const RepairSchema: GenMessage<Repair> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 5);
+  messageDesc(file_ctxd_v1_report, 6);
 
 /**
  * How far a count can be trusted.
