@@ -19,6 +19,15 @@ _LONGEST_NAME = 200
 
 class HousekeepingCalls:
     @unary
+    def erase_text(self, text: str, *, only_in: str = "") -> Call[pb.RedactResponse]:
+        """Erase a text wherever it stands, or from one conversation. There is no undo.
+
+        The conversations that held it mask it in later requests.
+        """
+        request = pb.RedactRequest(text=text, conversation_id=only_in, only_here=bool(only_in))
+        return call(request, pb.RedactResponse)
+
+    @unary
     def gc(
         self,
         *,

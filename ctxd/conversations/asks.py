@@ -54,6 +54,18 @@ class Resolved(Struct, frozen=True):
 
 def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resolved:
     request = _read(snapshot, asked)
+    if not snapshot.properties.erased.needles:
+        return _matched(snapshot, asked, request, last)
+    clean = snapshot.history.raws
+    request = snapshot.tombstones_in(request.dialect).masked(request, clean)
+    found = _matched(snapshot, asked, request, last)
+    # The host's own entries may hold an erased text, so the reply must not name them.
+    return replace(found, match=replace(found.match, is_whole=False))
+
+
+def _matched(
+    snapshot: Snapshot, asked: TurnRequest, request: Request, last: View | None
+) -> Resolved:
     if asked.since:
         return _appended(snapshot, asked, request)
     if held := request.frame.held:

@@ -80,7 +80,11 @@ def _load(connection: "Connection", known: Snapshot, key: int) -> Snapshot:
     state = msgpack.decode(newest.state, type=State)
     fields = {name: Raw(data) for name, data in stored.read_properties(connection, key).items()}
     properties = msgpack.decode(msgpack.encode(fields), type=Properties)
-    if key != known.key or properties.redactions != known.properties.redactions:
+    old = known.properties
+    if key != known.key or (properties.redactions, properties.erased) != (
+        old.redactions,
+        old.erased,
+    ):
         known = known.blank()
     new = replace(
         known, key=key, revision=newest.revision, state=state, properties=properties, memos={}

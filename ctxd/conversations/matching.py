@@ -5,11 +5,12 @@ whose bytes are new get parsed.
 """
 
 from collections.abc import Sequence
-from itertools import compress, count, dropwhile, takewhile
+from itertools import compress, count, dropwhile, islice, takewhile
 from operator import ne
 
 from msgspec import Struct, msgpack
 
+from ctxd.conversations import gaps
 from ctxd.conversations.loading import branch
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import PIN_HEADING, State, Turn
@@ -24,6 +25,8 @@ from ctxd.messages.request import Request
 from ctxd.store import conversations as stored
 from ctxd.store import nodes
 
+_MOST_GAPS_TRIED = 200
+
 
 class Match(Struct, frozen=True):
     """The new history is the first `kept` entries of the old one, then `entries`."""
@@ -34,10 +37,12 @@ class Match(Struct, frozen=True):
     swaps: dict[int, Entry]
     # Whether the request's history is the new history, entry for entry.
     is_whole: bool = False
-    # Whether it was a fitted one.
+    # Whether it was a fitted one, or has a gap, so that its indexes are not the history's.
     is_echo: bool = False
     # The host's bytes for entries that ctxd had written, by their identity and source.
     echoes: dict[tuple[bytes, int], bytes] = {}
+    # The kept entries that the request itself leaves out.
+    gap: range = range(0)
 
 
 def match_appended(snapshot: Snapshot, entries: list[Entry]) -> Match:
@@ -58,6 +63,8 @@ def match_whole(snapshot: Snapshot, request: Request, last: View | None) -> Matc
             partly = _from_view(snapshot, request, last, echoed, swapped)
             if echoed == len(last.items):
                 return partly
+    if not partly and (shortened := _across_gap(snapshot, request, agreed, swaps)):
+        return shortened
     new = request.entries(agreed)
     # An erased note has left the plan, so the last view no longer ends with it.
     departs = agreed < len(history) or new[0].identity in snapshot.properties.redactions
@@ -67,27 +74,63 @@ def match_whole(snapshot: Snapshot, request: Request, last: View | None) -> Matc
 
 
 def _agreement(
-    snapshot: Snapshot, request: Request, raws: list[bytes], known: Sequence[Entry]
+    snapshot: Snapshot,
+    request: Request,
+    raws: list[bytes],
+    known: Sequence[Entry],
+    gap: range = range(0),
 ) -> tuple[int, dict[int, Entry]]:
-    """How many entries the request shares with the known ones, and which it spells differently."""
+    """Up to which known entry the request agrees, and those that it spells differently.
+
+    With a gap, only what follows it is compared.
+    """
     history = snapshot.history
     swaps: dict[int, Entry] = {}
-    for index in list(compress(count(), map(ne, request.history, raws))):
-        raw = request.history[index]
+    sent, own = (request.history[gap.start :], raws[gap.stop :]) if gap else (request.history, raws)
+    for index in compress(count(gap.stop), map(ne, sent, own)):
+        position = index - len(gap)
+        raw = request.history[position]
         if raws is history.raws and history.is_spelled(index, raw):
             continue
-        entry = read_entry(request.dialect, raw, index + len(request.frame.leading))
-        if not _is_same(snapshot, known[index], entry):
+        entry = read_entry(request.dialect, raw, position + len(request.frame.leading))
+        if not _is_same(snapshot, known[index], entry, history.step_of(index)):
             return index, swaps
         if not known[index].redacted:
             swaps[index] = respelled(known[index], entry)
-    return min(len(request.history), len(known)), swaps
+    return min(len(request.history) + len(gap), len(known)), swaps
 
 
-def _is_same(snapshot: Snapshot, known: Entry, entry: Entry) -> bool:
+def _across_gap(
+    snapshot: Snapshot, request: Request, agreed: int, swaps: dict[int, Entry]
+) -> Match | None:
+    """The request goes on with the history's later entries, as far as their end."""
+    history = snapshot.history
+    if agreed >= len(history) or history.step_of(agreed) > gaps.LAST_KEPT_STEP:
+        return None
+    # The first entry after the gap may have got a cache marker.
+    stops = (
+        index - offset
+        for offset, raw in enumerate(request.history[agreed : agreed + 2])
+        for index in range(agreed + offset + 1, len(history) - 2)
+        if history.is_spelled(index, raw)
+    )
+    for stop in islice(stops, _MOST_GAPS_TRIED):
+        gap = range(agreed, stop)
+        kept, later = _agreement(snapshot, request, history.raws, history.entries, gap)
+        # Hosts drop a one-turn reminder from the last entry.
+        if kept >= len(history) - 1 and gaps.can_bridge(history, snapshot.plan, gap):
+            stale = {index: entry for index, entry in _unmarked(snapshot).items() if index in gap}
+            new = request.entries(kept - len(gap))
+            return Match(kept, new, swaps | stale | later, is_echo=True, gap=gap)
+    return None
+
+
+def _is_same(snapshot: Snapshot, known: Entry, entry: Entry, step: int) -> bool:
     if known.identity in (entry.identity, snapshot.tombstones.identity_of(entry)):
         return True
-    # An earlier ctxd may have stored it under another identity than this one would give it.
+    if known.redacted:
+        return snapshot.tombstones.unless_erased(entry, step).raw == known.raw
+    # An earlier ctxd may have stored it under another identity, or a text in it was erased.
     return read_entry(snapshot.history.dialect, known.raw).identity == entry.identity
 
 

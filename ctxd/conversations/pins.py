@@ -13,6 +13,7 @@ from ctxd.fitting.plan import Note, Plan, end_of
 from ctxd.fitting.references import message_reference, parse_reference
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
+from ctxd.messages.masking import masked
 from ctxd.messages.quoting import fenced
 
 MAX_PINS = 1000
@@ -22,7 +23,7 @@ def pin_text(snapshot: Snapshot, text: str) -> tuple[Transition | None, str]:
     """Gives the pin's id, as `pin_message` does."""
     if not text.strip():
         raise InvalidArgument("EMPTY_PIN", "A pin needs some text.")
-    data = jsonio.utf8(text)
+    data = masked(jsonio.utf8(text), snapshot.properties.erased.needles)
     return _add(snapshot, Pin(f"p{digest(data).hex()[:12]}", data))
 
 
@@ -49,7 +50,7 @@ def message_index(snapshot: Snapshot, message: str | int) -> int:
     if isinstance(message, int):
         if message >= 0 and snapshot.last and snapshot.last.turn.echoed:
             problem = (
-                "A fitted body's indexes are not the history's. Use an id or a negative index."
+                "The last request's indexes are not the history's. Use an id or a negative index."
             )
             raise InvalidArgument("AMBIGUOUS_INDEX", problem)
         setup = snapshot.properties.setup

@@ -20,7 +20,7 @@ from ctxd.fitting.outline import Outline
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.view import View
 from ctxd.fitting.viewer import Viewer
-from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT
+from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT, Dialect
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Kind
 from ctxd.messages.request import Opening, Request, assemble, cannot_continue
@@ -88,10 +88,13 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def tombstones(self) -> Tombstones:
-        dialect, redactions = self.history.dialect, self.properties.redactions
+        return self.tombstones_in(self.history.dialect)
+
+    def tombstones_in(self, dialect: Dialect) -> Tombstones:
+        basis = (dialect, self.properties.redactions, self.properties.erased)
         known: Tombstones | None = self.memos.get(Tombstones)
-        if not (known and known.dialect is dialect and known.redactions is redactions):
-            known = self.memos[Tombstones] = Tombstones(dialect, redactions)
+        if not known or (known.dialect, known.redactions, known.erased) != basis:
+            known = self.memos[Tombstones] = Tombstones(*basis)
         return known
 
     def require_stored(self) -> None:

@@ -9,8 +9,10 @@ from msgspec import Struct
 
 from ctxd.conversations.target import Options
 from ctxd.fitting.outcome import Meter
+from ctxd.messages.masking import Needle
 from ctxd.messages.origin.conventions import Conventions
 from ctxd.messages.request import Fields
+from ctxd.messages.traces import Trace
 from ctxd.tokens.calibration import Calibration
 
 PIN_HEADING = "[Pinned. This holds for the whole conversation.]\n"
@@ -150,6 +152,17 @@ class Chain(Struct, frozen=True, omit_defaults=True):
     reply: Reply = Reply()
 
 
+class Erased(Struct, frozen=True):
+    """Hashes by which erased messages, and erased texts, are known if they come again."""
+
+    traces: tuple[Trace, ...] = ()
+    needles: tuple[Needle, ...] = ()
+
+    def joined(self, other: "Erased") -> "Erased":
+        traces, needles = self.traces + other.traces, self.needles + other.needles
+        return Erased(tuple(dict.fromkeys(traces)), tuple(dict.fromkeys(needles)))
+
+
 class Properties(Struct, frozen=True):
     """What changes too seldom for `State`. Each field is stored apart, and only when it changes."""
 
@@ -159,6 +172,7 @@ class Properties(Struct, frozen=True):
     learned: dict[str, Learned] = {}
     # The tombstone of each erased entry, by the erased one's identity.
     redactions: dict[bytes, bytes] = {}
+    erased: Erased = Erased()
     chain: Chain = Chain()
 
 

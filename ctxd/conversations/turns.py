@@ -9,7 +9,7 @@ from ctxd.conversations import chains, learning, pins
 from ctxd.conversations.advisers import Advice, Adviser, PendingTurn
 from ctxd.conversations.asks import Resolved, TurnRequest, resolved
 from ctxd.conversations.goals import calibrated, goal_of, is_retry
-from ctxd.conversations.plans import changed_reminders, plan_for_branch, without_edits
+from ctxd.conversations.plans import changed_reminders, inherited_plan, without_edits
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
@@ -67,7 +67,7 @@ def _decided(
     setup = snapshot.properties.setup
     last_model = model_name(setup.options.model, last.frame) if setup and last else ""
 
-    inherited, resumes = plan_for_branch(draft, draft.history.shared_with(snapshot.history))
+    inherited, resumes = inherited_plan(snapshot, draft, asked.match)
     plan = without_edits(inherited, changed_reminders(snapshot, asked.match))
     pending = _with_pins(_with_provider(PendingTurn(draft, target, plan, local), last_model))
     pending, advice = _advised(pending, advisers)
@@ -128,8 +128,15 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
         raise ResourceExhausted("TOO_MANY_MESSAGES", problem, limit=MAX_MESSAGES)
     if dialect is not snapshot.history.dialect:
         snapshot = snapshot.with_history(History(dialect))
-    entries = list(map(snapshot.tombstones.unless_erased, match.entries))
     history = snapshot.history.under(conventions_for(snapshot.configuration(), asked.options))
+    entries = match.entries
+    if redactions := snapshot.properties.redactions:
+        after_model = match.kept > 0 and history.entries[match.kept - 1].message.from_model
+        step = max(0, history.step_of(match.kept - 1))
+        entries = snapshot.tombstones.without_erased(entries, step, after_model)
+        # An erased message in a new spelling gets a tombstone of its own.
+        new = {entry.identity: entry.raw for entry in entries if entry.redacted}
+        snapshot = snapshot.with_properties(redactions=new | redactions)
     return snapshot.with_history(history.extended(match.kept, entries, match.swaps))
 
 

@@ -97,10 +97,17 @@ class Plan(Struct, frozen=True):
     abridged: int = 0
     # Whether economy made the cut, so that it is undone if economy is switched off.
     economical: bool = False
+    # Whether the host's gap takes in the task too.
+    without_task: bool = False
+
+    @property
+    def is_hosts_gap(self) -> bool:
+        """Whether the hidden steps are only those that the host itself has left out."""
+        return bool(self.hidden) and not self.record
 
     @property
     def loses_anything(self) -> bool:
-        return bool(self.hidden or self.edits or self.reasoning_from > self.foreign)
+        return bool(self.record or self.edits or self.reasoning_from > self.foreign)
 
     @property
     def reach(self) -> int:

@@ -132,6 +132,8 @@ class Viewer:
 
     def _edited(self, step: int, plan: Plan) -> Segment:
         history, span = self.history, self.history.span(step)
+        if not step and plan.without_task and plan.is_hosts_gap:
+            return counted(self.counter, [])
         may_lose_reasoning = step > 0 and self.accepted.reasoning is not Reasoning.REQUIRED
         shape = _Shape(
             {index: plan.edits[index] for index in span if index in plan.edits},

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 
 from ctxd.fitting.recalling import HEADING as RECALL_HEADING
 from ctxd.messages.model import Entry
+from ctxd.messages.traces import TELLING_LENGTH
 from ctxd.offload.ids import replying_tool
 from ctxd.offload.names import ToolName
 from ctxd.offload.transcript import result_title
-
-# Shorter lines are too common to show that one text was copied from another.
-TELLING_LINE = 12
 
 _ID = re.compile(r"\b[amh]\d{1,15}\b")
 _STUB = re.compile(r"saved to context file\]\(context:(m\d{1,15})\b")
@@ -48,7 +46,7 @@ class Copies:
         return any(id[0] == "h" for id in named) and any(map(self._is_copied, lines))
 
     def _is_copied(self, line: str) -> bool:
-        if len(line) >= TELLING_LINE:
+        if len(line) >= TELLING_LENGTH:
             return any(line in text for text in self._texts)
         return line in self._lines and any(map(str.isalnum, line))
 

@@ -4,7 +4,7 @@ Nodes keep their ids, so every reference and branch stays whole. Each erased nod
 a tombstone, which also replaces the message whenever the host sends it again.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,13 +18,14 @@ from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Pin, Reply
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.planner import after_change
 from ctxd.fitting.references import message_reference
-from ctxd.housekeeping.copies import TELLING_LINE, Copies, texts_of
+from ctxd.housekeeping.copies import Copies, texts_of
+from ctxd.housekeeping.erased_plan import plan_without
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import note_entry, read_entry, tombstone
-from ctxd.messages.model import Entry, Kind
+from ctxd.messages.model import Entry
+from ctxd.messages.traces import TELLING_LENGTH, Trace, lines_in, trace_of
 from ctxd.offload.ids import artifact_id, bare_id, is_artifact_id, linked_artifacts, replying_tool
 from ctxd.offload.library import Library, messages_of, not_found, reference_in
 from ctxd.store import artifacts, relatives, trees
@@ -35,9 +36,13 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 
-class Erased(NamedTuple):
+class Erasure(NamedTuple):
     conversations: list[str]
     ids: list[str]
+
+    def add(self, conversation: str, ids: list[str]) -> None:
+        self.conversations.append(conversation)
+        self.ids.extend(each for each in ids if each not in self.ids)
 
 
 class _Secret(NamedTuple):
@@ -53,20 +58,19 @@ class _Stored(NamedTuple):
     entry: Entry
 
 
-def redact(library: Library, message: str | int, *, only_here: bool) -> Erased:
+def redact(library: Library, message: str | int, *, only_here: bool) -> Erasure:
     conversations = library.conversations
     with library.snapshot() as snapshot:
         secret = _secret(library, snapshot, message)
         nodes = [secret.node, *(each.node for each in _holding(snapshot, secret))]
         with library.database.reading() as connection:
             others = relatives.holding(connection, snapshot.key, nodes, secret.artifacts)
-    erased = Erased([], [])
+    erased = Erasure([], [])
     # This one comes last, so that running it again after a failure still finds the others.
     for id in [library.id] if only_here else [*others, library.id]:
         erase = partial(_erase, owners=conversations.owners, secret=secret)
         if ids := conversations.apply(library.tenant, id, erase):
-            erased.conversations.append(id)
-            erased.ids.extend(each for each in ids if each not in erased.ids)
+            erased.add(id, ids)
     library.database.reclaim()
     return erased
 
@@ -100,7 +104,7 @@ def _holding(snapshot: Snapshot, secret: _Secret) -> list[_Stored]:
         ]
     original = secret.entry or next((s.entry for s in stored if s.node == secret.node), None)
     texts = texts_of(original) if original else []
-    is_telling = any(len(line) >= TELLING_LINE for text in texts for line in text.splitlines())
+    is_telling = any(len(line) >= TELLING_LENGTH for text in texts for line in text.splitlines())
 
     def is_source(entry: Entry) -> bool:
         # The same words in another dialect have another identity.
@@ -129,20 +133,21 @@ def _erase(
         return None, []
     redactions = dict(snapshot.properties.redactions)
     for node, dialect, entry in found:
-        text = f"[Erased on request: {message_reference(node)}]"
-        redactions.setdefault(entry.identity, tombstone(DIALECTS[dialect], entry, text))
+        redactions.setdefault(entry.identity, tombstone(DIALECTS[dialect], entry, _notice(node)))
+    erased = snapshot.properties.erased
+    erased = replace(erased, traces=(*erased.traces, *_traces(snapshot, found)))
     texts = [jsonio.utf8(text) for each in found for text in texts_of(each.entry)]
     pins = tuple(pin for pin in snapshot.properties.pins if not _quotes(pin, redactions, texts))
     nodes = {each.node for each in found}
-    plan = _plan_without(snapshot, nodes, pins)
+    plan = plan_without(snapshot, nodes, pins)
     for entry in _left_with_host(snapshot, nodes, plan):
         text = f"[Erased on request: copy {entry.identity.hex()[:12]}]"
         redactions.setdefault(entry.identity, tombstone(snapshot.history.dialect, entry, text))
 
     def write(connection: "Connection", key: int) -> None:
         for node, dialect, entry in found:
-            erased = read_entry(DIALECTS[dialect], redactions[entry.identity])
-            trees.overwrite(connection, snapshot.tenant, key, node, erased)
+            new = read_entry(DIALECTS[dialect], redactions[entry.identity])
+            trees.overwrite(connection, snapshot.tenant, key, node, new)
         artifacts.remove(connection, key, secret.artifacts)
         for owner in owners:
             owner.redact(connection, key)
@@ -150,29 +155,24 @@ def _erase(
     # The last reply, which is kept for a chain to go on from, may quote the secret.
     chain = replace(snapshot.properties.chain, reply=Reply())
     after = replace(
-        snapshot.with_properties(pins=pins, redactions=redactions, chain=chain), plan=plan
+        snapshot.with_properties(pins=pins, redactions=redactions, erased=erased, chain=chain),
+        plan=plan,
     )
     ids = [*(message_reference(each.node) for each in found), *sorted(own & secret.artifacts)]
     return Transition(Event.REDACTION, snapshot, after, resumes=FIRST_PLAN, writes=[write]), ids
 
 
-def _plan_without(snapshot: Snapshot, nodes: set[bytes], pins: Iterable[Pin]) -> Plan:
-    """Only what cannot have been derived from the nodes. The next turn cuts again if it must."""
-    history, plan = snapshot.history, snapshot.plan
-    erased = [index for index, node in enumerate(history.ids) if node in nodes]
-    steps = set(map(history.step_of, erased))
-    edits = {i: own for i, own in plan.edits.items() if history.step_of(i) not in steps}
-    if plan.summary or (erased and erased[0] < plan.hidden):
-        plan = replace(plan.restored(), length=plan.length, budget=plan.budget)
-    # Notices go too, since one may quote a file that a message held.
-    shown = {pin.id for pin in pins}
-    plan = replace(plan, edits=edits, notes=tuple(n for n in plan.notes if n.pin in shown))
-    # A step that has lost its signed reasoning must be sent as another provider's would be.
-    if signed := [index for index in erased if _is_signed(history.entries[index])]:
-        foreign = max(plan.foreign, signed[-1] + 1)
-        plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
-    has_changed = erased or plan.notes != snapshot.plan.notes
-    return after_change(snapshot.viewer(), plan) if has_changed else plan
+def _notice(node: bytes) -> str:
+    return f"[Erased on request: {message_reference(node)}]"
+
+
+def _traces(snapshot: Snapshot, found: list[_Stored]) -> Iterator[Trace]:
+    history, nodes = snapshot.history, {each.node for each in found}
+    own = list(zip(history.ids, history.entries, strict=True))
+    common = {line for id, entry in own if id not in nodes for line in lines_in(entry)}
+    steps = {id: history.step_of(index) for index, id in enumerate(history.ids) if id in nodes}
+    for node, _, entry in found:
+        yield trace_of(entry, _notice(node), steps.get(node, history.newest_step), common)
 
 
 def _left_with_host(snapshot: Snapshot, nodes: set[bytes], plan: Plan) -> Iterator[Entry]:
@@ -185,11 +185,7 @@ def _left_with_host(snapshot: Snapshot, nodes: set[bytes], plan: Plan) -> Iterat
             yield item.entry
 
 
-def _is_signed(entry: Entry) -> bool:
-    return any(block.kind is Kind.REASONING or block.signature for block in entry.message.blocks)
-
-
 def _quotes(pin: Pin, redactions: dict[bytes, bytes], texts: list[bytes]) -> bool:
     if pin.identity:
         return pin.identity in redactions
-    return any(pin.text in t or (len(t) >= TELLING_LINE and t in pin.text) for t in texts)
+    return any(pin.text in t or (len(t) >= TELLING_LENGTH and t in pin.text) for t in texts)

@@ -40,7 +40,7 @@ def grant(library: Library, to: str, given: Sequence[str]) -> list[str]:
             for node, entry in messages:
                 shared[node] = None
                 rows |= {each: saved[each] for each in linked_artifacts(entry.raw) & saved.keys()}
-        key, redactions = source.key, source.properties.redactions
+        key, given_from = source.key, source.properties
 
     def write(connection: "Connection", target: int) -> None:
         # As they are stored now, so that nothing which was erased meanwhile comes back.
@@ -51,8 +51,11 @@ def grant(library: Library, to: str, given: Sequence[str]) -> list[str]:
 
     def receive(before: Snapshot) -> tuple[Transition, None]:
         # If the other's host sends an erased message as its own history, it stays erased.
-        erased = (redactions if shared else {}) | before.properties.redactions
-        after = before.with_properties(redactions=erased)
+        own, after = before.properties, before
+        if shared:
+            redactions = given_from.redactions | own.redactions
+            erased = own.erased.joined(given_from.erased)
+            after = before.with_properties(redactions=redactions, erased=erased)
         return Transition(Event.OFFLOAD, before, after, writes=[write]), None
 
     if to != library.id:

@@ -59,6 +59,8 @@ class Library:
         if is_artifact_id(id):
             return self.stored(self.artifact(id))
         with self.snapshot() as snapshot:
+            if pin := _pins(snapshot).get(id):
+                return pin
             # Paging must not render a long transcript again for every page.
             last = snapshot.memo(_Rendered, _Rendered)
             if not last.opened or last.opened.id != id:
@@ -91,7 +93,7 @@ class Library:
             return artifacts.listed(connection, key)
 
     def current_branch(self, may_match: Callable[[bytes], bool]) -> Iterator[Content]:
-        """The history in order, then granted messages, then saved output, the newest first.
+        """Pins, the history in order, then granted messages, then saved output, the newest first.
 
         Messages are left out, many at a time, if `may_match` finds nothing in their lines.
         """
@@ -100,6 +102,8 @@ class Library:
         granted, saved = self._granted_and_saved()
         with self.snapshot() as snapshot:
             own = list(zip(snapshot.history.ids, snapshot.history.entries, strict=True))
+            pins = _pins(snapshot)
+        yield from pins.values()
         messages = list(dict(chain(own, granted)).items())
         for start in range(0, len(messages), _SIFTED_AT_ONCE):
             batch = messages[start : start + _SIFTED_AT_ONCE]
@@ -169,6 +173,11 @@ def _history_content(snapshot: Snapshot, id: str) -> Content:
         block = blocks[int(number)]
         blocks = block.attachments
     return block_content(id, block)
+
+
+def _pins(snapshot: Snapshot) -> dict[str, Content]:
+    """A pinned message is in the history already."""
+    return {pin.id: Held(pin.id, pin.text) for pin in snapshot.properties.pins if not pin.identity}
 
 
 def _abandoned(snapshot: Snapshot) -> set[str]:

@@ -6,6 +6,7 @@ from sqlalchemy import (
     Column,
     Connection,
     LargeBinary,
+    ScalarSelect,
     Table,
     Text,
     bindparam,
@@ -84,8 +85,13 @@ def save_parts(
     connection.execute(insert(edit_checkpoints), rows)
 
 
-def erase_for_tenant_of(connection: Connection, key: int) -> None:
-    """Every history of the tenant that has this conversation."""
-    tenant = select(conversations.c.tenant).filter_by(key=key).scalar_subquery()
+def erase_for_tenant(connection: Connection, tenant: str | ScalarSelect[str]) -> None:
     for table in (edit_journals, edit_checkpoints):
         connection.execute(delete(table).where(table.c.tenant == tenant))
+
+
+def erase_for_tenant_of(connection: Connection, key: int) -> None:
+    """Every history of the tenant that has this conversation."""
+    erase_for_tenant(
+        connection, select(conversations.c.tenant).filter_by(key=key).scalar_subquery()
+    )

@@ -1,6 +1,6 @@
 """Which rules are on, and the text of those that network callers sent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Boolean, Column, Connection, LargeBinary, Table, Text, delete, select, update
@@ -62,3 +62,11 @@ def remove(connection: Connection, shelf: Shelf, name: Name) -> None:
 def toggle(connection: Connection, shelf: Shelf, name: Name, enabled: bool) -> None:
     rule = update(rules).filter_by(**shelf._asdict(), kind=name[0], path=name[1])
     connection.execute(rule.values(enabled=enabled))
+
+
+def rewrite(connection: Connection, tenant: str, change: Callable[[bytes], bytes]) -> None:
+    """Change the text of all the tenant's rules."""
+    for row in connection.execute(select(rules).filter_by(tenant=tenant)).all():
+        if (content := change(row.content)) != row.content:
+            shelf = Shelf(tenant, row.workspace, row.on_disk)
+            put(connection, shelf, {(row.kind, row.path): content})

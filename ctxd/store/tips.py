@@ -131,13 +131,13 @@ def conversation_ids(connection: Connection, base_urls: Sequence[str], limit: in
     return list(connection.scalars(query.limit(limit)))
 
 
-def redactions(connection: Connection, tenant: str, id: str) -> list[bytes]:
-    """That property of one conversation; or, with no id, of all that the proxy has served."""
+def property_values(connection: Connection, tenant: str, id: str, name: str) -> list[bytes]:
+    """A property of one conversation; or, with no id, of all that the proxy has served."""
     served = conversations.c.key.in_(select(tips.c.conversation))
     query = (
         select(properties.c.data)
         .join_from(properties, conversations)
-        .where(properties.c.name == "redactions", conversations.c.tenant == tenant)
+        .where(properties.c.name == name, conversations.c.tenant == tenant)
         .where(conversations.c.id == id if id else served)
     )
     return [unpack(data) for data in connection.scalars(query)]

@@ -130,13 +130,16 @@ class RedactRequest(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_INDEX_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
     ONLY_HERE_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
-    """The conversation."""
+    """The conversation. Optional with `text`, unless `only_here` is set."""
     message_id: _builtins.str
     """Its id, on any branch. The id of saved output erases that, and the messages that refer to it."""
     message_index: _builtins.int
     """Its index in the host's request. A negative one counts from the end."""
+    text: _builtins.str
+    """A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules."""
     only_here: _builtins.bool
     """Whether to leave other conversations alone. Default: it is also erased from each that shares
     it, such as a fork or one that it was granted to.
@@ -147,13 +150,14 @@ class RedactRequest(_message.Message):
         conversation_id: _builtins.str = ...,
         message_id: _builtins.str = ...,
         message_index: _builtins.int = ...,
+        text: _builtins.str = ...,
         only_here: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "message_id", b"message_id", "message_index", b"message_index"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "message_id", b"message_id", "message_index", b"message_index", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "message", b"message", "message_id", b"message_id", "message_index", b"message_index", "only_here", b"only_here"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "message", b"message", "message_id", b"message_id", "message_index", b"message_index", "only_here", b"only_here", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["message_id", "message_index"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["message_id", "message_index", "text"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -173,7 +177,7 @@ class RedactResponse(_message.Message):
 
     @_builtins.property
     def erased_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The messages and the saved output that were erased."""
+        """The messages, pins and saved output that were erased, or that held the text."""
 
     def __init__(
         self,

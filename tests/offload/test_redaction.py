@@ -26,7 +26,7 @@ def ctx(daemon):
 
 @pytest.fixture
 def secret():
-    return f"sk_live_{uuid.uuid4().hex}"
+    return f"launch{uuid.uuid4().int}"
 
 
 def message_with(chat, text):
@@ -130,11 +130,11 @@ def test_searches_and_pages_of_the_history(daemon, chat, dialect, secret):
         r"context:(h\d+)", text_of(chat.prepare(script.steps(30).body(), budget=1200).body)
     )
     source = message_with(chat, secret)
-    assert secret in ask(chat, script, "context_grep", id=hidden, pattern="sk_live")
+    assert secret in ask(chat, script, "context_grep", id=hidden, pattern="launch")
     first_reply = chat.history(limit=1000).messages[-1].id
-    offset = chat.grep("sk_live", hidden).matches[0].offset
+    offset = chat.grep("launch", hidden).matches[0].offset
     assert secret in ask(chat, script, "context_read", id=hidden, offset=offset, limit=300)
-    assert secret in ask(chat, script, "context_grep", id=first_reply, pattern="sk_live")
+    assert secret in ask(chat, script, "context_grep", id=first_reply, pattern="launch")
     innocent = ask(chat, script, "context_grep", id=hidden, pattern="module_7")
     chat.redact(source)
     assert_gone(daemon, chat, script, secret)
@@ -174,13 +174,13 @@ def test_the_text_kept_for_diffs(daemon, ctx, tmp_path, secret, on_disk):
 @pytest.mark.parametrize("sends_back", ["its own history", "the fitted body"])
 def test_a_notice_comes_again_without_its_diff(daemon, ctx, tmp_path, secret, sends_back):
     chat, file = ctx.conversation(uuid.uuid4().hex, workspace=tmp_path), tmp_path / "config.py"
-    file.write_text(text := f"key = {secret}\n{log(30)}")
+    file.write_text(text := f"name = {secret}\n{log(30)}")
     chat.set_file_notices(), chat.record_file(file)
     script = Script("anthropic").step(text, tool="read_file", arguments={"path": "config.py"})
     chat.prepare(script.body())
     file.write_text(log(30))
     fitted = chat.prepare(script.steps(1).body()).body
-    assert f"-key = {secret}" in text_of(fitted)
+    assert f"-name = {secret}" in text_of(fitted)
     if sends_back == "the fitted body":
         script.entries = history(fitted)
     chat.redact(2)
@@ -191,7 +191,7 @@ def test_a_notice_comes_again_without_its_diff(daemon, ctx, tmp_path, secret, se
 
 
 def test_the_edit_history_goes_and_typing_resumes(daemon, ctx, chat, tmp_path, secret):
-    line = f"KEY = '{secret}'\n"
+    line = f"NAME = '{secret}'\n"
     ctx.record_edit("typed.py", before="", workspace=tmp_path)
     ctx.record_edit("typed.py", after=line, workspace=tmp_path)
     ctx.record_edit("opened.py", before=line, workspace=tmp_path)
@@ -207,8 +207,10 @@ def test_the_edit_history_goes_and_typing_resumes(daemon, ctx, chat, tmp_path, s
     assert (
         reason_of(ctx.record_edit, "opened.py", typing, workspace=tmp_path) == "DOCUMENT_NOT_OPEN"
     )
-    ctx.record_edit("opened.py", typing, before="KEY = None\n", workspace=tmp_path)
-    assert [edit.new_text for edit in ctx.edit_context(workspace=tmp_path).edits] == ["#KEY = None"]
+    ctx.record_edit("opened.py", typing, before="NAME = None\n", workspace=tmp_path)
+    assert [edit.new_text for edit in ctx.edit_context(workspace=tmp_path).edits] == [
+        "#NAME = None"
+    ]
     assert not ctx.edit_context().edits and not traces(daemon, secret)
 
 

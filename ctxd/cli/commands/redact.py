@@ -7,24 +7,33 @@ from ctxd.client.api import Client
 
 
 @click.command("redact", context_settings={"ignore_unknown_options": True})
-@click.argument("conversation")
-@click.argument("message")
-@click.option("--only-here", is_flag=True, help="Leave it in forks and grantees.")
+@click.argument("conversation", required=False)
+@click.argument("message", required=False)
+@click.option("--text", help="Erase this text wherever it stands; - reads it from standard input.")
+@click.option("--only-here", is_flag=True, help="Leave it in other conversations.")
 @json_option
-def command(conversation: str, message: str, only_here: bool, as_json: bool) -> None:
-    """Erase a message and all that was derived from it, for good.
+def command(
+    conversation: str | None, message: str | None, text: str | None, only_here: bool, as_json: bool
+) -> None:
+    """Erase a text, or a message and all that was derived from it, for good.
 
     MESSAGE is an id that `ctxd context grep` or `ctxd conversations history` shows, or an index:
     -1 is the last message.
     """
-    chosen = int(message) if re.fullmatch(r"-?\d{1,9}", message) else message
-    with Client() as ctx:
-        erased = ctx.conversation(conversation).redact(chosen, only_here=only_here)
+    if text is not None and not message and (conversation or not only_here):
+        text = click.open_file("-", encoding="utf-8-sig").read() if text == "-" else text
+        with Client(timeout=None) as ctx:
+            erased = ctx.erase_text(text, only_in=(conversation or "") * only_here)
+    elif text is None and conversation and message:
+        chosen = int(message) if re.fullmatch(r"-?\d{1,9}", message) else message
+        with Client() as ctx:
+            erased = ctx.conversation(conversation).redact(chosen, only_here=only_here)
+    else:
+        raise click.UsageError("Give CONVERSATION and MESSAGE, or --text.")
     if as_json:
         print_json(erased)
-    elif erased.erased_ids:
-        click.echo(
-            f"Erased {', '.join(erased.erased_ids)} from {', '.join(erased.conversation_ids)}."
-        )
+    elif erased.conversation_ids:
+        what = ", ".join(erased.erased_ids) if text is None else "the text"
+        click.echo(f"Erased {what} from {', '.join(erased.conversation_ids)}.")
     else:
-        click.echo("It was erased already.")
+        click.echo("It was erased already." if text is None else "No conversation holds that text.")

@@ -9,8 +9,9 @@ from ctxd.housekeeping.collection import collect
 from ctxd.housekeeping.exports import exported
 from ctxd.housekeeping.imports import Import
 from ctxd.housekeeping.redaction import redact
+from ctxd.housekeeping.text_erasure import erase_text
 from ctxd.offload.library import Library
-from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
 from ctxd.rpc.uploads import steps_or, until_last
 from ctxd.v1 import housekeeping_pb2 as pb
@@ -45,9 +46,16 @@ class HousekeepingService:
         return reply
 
     def redact(self, request: pb.RedactRequest, caller: Caller) -> pb.RedactResponse:
-        message = request.message_index if request.HasField("message_index") else request.message_id
-        library = self._library(request.conversation_id, caller)
-        erased = redact(library, message, only_here=request.only_here)
+        id, only_here = request.conversation_id, request.only_here
+        if request.HasField("text"):
+            id = (checked_id if only_here else optional_id)(id, "conversation_id")
+            erased = erase_text(
+                self._conversations, caller.tenant, request.text, id, only_here=only_here
+            )
+        else:
+            by_index = request.HasField("message_index")
+            message = request.message_index if by_index else request.message_id
+            erased = redact(self._library(id, caller), message, only_here=only_here)
         return pb.RedactResponse(conversation_ids=erased.conversations, erased_ids=erased.ids)
 
     async def export_conversation(

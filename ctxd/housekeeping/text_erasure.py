@@ -1,0 +1,118 @@
+"""Erases a text wherever it stands, and leaves the rest of each message as it is."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ctxd.conversations.loading import entry_of
+from ctxd.conversations.owners import RowOwner
+from ctxd.conversations.registry import Conversations
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Event, Properties, Reply
+from ctxd.conversations.transition import Transition
+from ctxd.errors import NotFound, ResourceExhausted
+from ctxd.fitting.references import message_reference
+from ctxd.housekeeping.erased_plan import plan_without
+from ctxd.housekeeping.redaction import Erasure
+from ctxd.messages.masking import Needle, masked, masked_json, needle_of, spellings
+from ctxd.offload.content import Stored
+from ctxd.store import artifacts, edits, nodes, rules, tenants, trees
+from ctxd.store.plans import FIRST_PLAN
+from ctxd.store.scanning import own_values
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+MAX_NEEDLES = 2000
+
+
+def erase_text(
+    conversations: Conversations, tenant: str, text: str, named: str, *, only_here: bool
+) -> Erasure:
+    """From each conversation that holds it. The named one, if any, keeps it out in any case."""
+    wanted, database, erased = spellings(text), conversations.database, Erasure([], [])
+    if named:
+        conversations.key(tenant, named)
+    with database.reading() as connection:
+        ids = [named] if only_here else tenants.conversation_ids(connection, tenant)
+    for id in sorted(ids):
+        erase = partial(_erase, owners=conversations.owners, wanted=wanted, is_named=id == named)
+        # It may have been deleted meanwhile.
+        with suppress(NotFound):
+            if (found := conversations.apply(tenant, id, erase)) is not None:
+                erased.add(id, found)
+    with database.writing() as connection:
+        edits.erase_for_tenant(connection, tenant)
+        rules.rewrite(connection, tenant, partial(masked, needles=list(map(needle_of, wanted))))
+    database.reclaim()
+    return erased
+
+
+def _erase(
+    snapshot: Snapshot, owners: Sequence[RowOwner], wanted: list[bytes], is_named: bool
+) -> tuple[Transition | None, list[str] | None]:
+    """Gives the ids of what held the text, or None if the conversation does not change."""
+    needles, key, old = tuple(map(needle_of, wanted)), snapshot.key, snapshot.properties
+    with snapshot.database.reading() as connection:
+        every = nodes.read(connection, key, trees.node_ids(connection, key))
+        pairs = ((node, masked_json(node.raw, needles)) for node in every)
+        changed = [node._replace(raw=raw) for node, raw in pairs if raw is not node.raw]
+        is_elsewhere = any(_holds(value, wanted) for value in own_values(connection, key))
+        listed = artifacts.listed(connection, key)
+    saved = [each.id for each in listed if _is_in_output(snapshot, each, wanted)]
+    properties = _masked_properties(old, needles)
+    if not (changed or saved or is_elsewhere or (is_named and properties.erased != old.erased)):
+        return None, None
+    same_pins = [pin for pin in properties.pins if pin in old.pins]
+    plan = plan_without(snapshot, {node.id for node in changed}, same_pins)
+
+    def write(connection: "Connection", key: int) -> None:
+        for node in changed:
+            trees.overwrite(connection, snapshot.tenant, key, node.id, entry_of(node))
+        artifacts.remove(connection, key, saved)
+        for owner in owners:
+            owner.redact(connection, key)
+
+    after = replace(snapshot, properties=properties, plan=plan)
+    ids = [message_reference(node.id) for node in changed] + saved
+    ids += [pin.id for pin in old.pins if pin not in same_pins]
+    return Transition(Event.REDACTION, snapshot, after, resumes=FIRST_PLAN, writes=[write]), ids
+
+
+def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properties:
+    every = sorted({*old.erased.needles, *needles}, key=lambda each: (-each.length, each.hash))
+    if len(every) > MAX_NEEDLES:
+        problem = "Too many texts have been erased from one conversation. Delete it instead."
+        raise ResourceExhausted("TOO_MANY_ERASED_TEXTS", problem, limit=MAX_NEEDLES)
+    setup = old.setup and replace(
+        old.setup,
+        fields=tuple((key, masked_json(raw, needles)) for key, raw in old.setup.fields),
+        leading=tuple(masked_json(raw, needles) for raw in old.setup.leading),
+    )
+    return replace(
+        old,
+        setup=setup,
+        pins=tuple(replace(pin, text=masked(pin.text, needles)) for pin in old.pins),
+        redactions={key: masked_json(raw, needles) for key, raw in old.redactions.items()},
+        erased=replace(old.erased, needles=tuple(every)),
+        chain=replace(old.chain, reply=Reply()),
+    )
+
+
+def _is_in_output(snapshot: Snapshot, saved: artifacts.Artifact, wanted: list[bytes]) -> bool:
+    pieces = (
+        Stored(snapshot.database, saved.id, saved.size, saved.blob).pieces() if saved.blob else ()
+    )
+    carried = b""
+    for _, piece in pieces:
+        if _holds(carried + piece, wanted):
+            return True
+        carried = (carried + piece)[-len(wanted[0]) :]
+    return _holds(saved.description.encode(), wanted)
+
+
+def _holds(data: bytes, wanted: Iterable[bytes]) -> bool:
+    return any(each in data for each in wanted)
