@@ -49,7 +49,7 @@ def test_fit_prints_the_body_and_reports_on_stderr(daemon, dialect):
         (["fit"], b"[" * 100_000, "nested"),
         (["fit"], b"", "empty"),
         (["fit"], b'[{"role": "user", "content": 3}]', "messages[0]"),
-        (["fit", "--window", "300"], b"word " * 900, "over the budget"),
+        (["fit", "--window", "300", "--no-shorten-user-text"], b"word " * 900, "over the budget"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -275,7 +275,7 @@ def test_a_dry_run_and_a_refusal_change_nothing(ctx, chat):
     assert prepare(chat, copy.deepcopy(script).steps(60), dry_run=True).report.changes
     prepare(chat, Script("gemini").steps(2), dry_run=True)
     with pytest.raises(CannotFit):
-        prepare(chat, copy.deepcopy(script).say("Yes?").user(prose(9000)))
+        prepare(chat, copy.deepcopy(script).say("Yes?").user(prose(9000)), shorten_user_text=False)
     assert chat.describe().revision == before.revision
     assert chat.prepare({"messages": []}, append_since=before.revision).body == before.body
 

@@ -107,19 +107,6 @@ def test_the_newest_step_is_shortened_if_it_must_be(chat, dialect):
         assert json.loads(call["arguments"])["path"] == "big.txt"
 
 
-@every_dialect
-def test_a_pasted_log_is_refused_by_name_or_shortened_on_request(chat, dialect):
-    script = Script(dialect).steps(1).say("Send the log.").user(prose(9000))
-    with pytest.raises(CannotFit) as refusal:
-        chat.prepare(script.body(), budget=2000)
-    index = len(history(script.body())) - 1
-    assert refusal.value.details["message_index"] == str(index)
-    assert f"{script.key}[{index}]" in refusal.value.message
-    assert int(refusal.value.details["needed"]) > 9000
-    fitted = check(chat, script, 2000, shorten_user_text=True)
-    assert "(context:m" in text_of(history(fitted.body)[-1])
-
-
 def test_a_pasted_log_is_shortened_once_the_user_has_moved_on(chat):
     script = Script("openai-chat").say("Send the log.").user(prose(9000)).user("Never mind.")
     assert kinds(check(chat, script, 2000)) == {"SHORTENED"}

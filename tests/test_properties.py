@@ -80,7 +80,9 @@ def test_every_turn_fits_is_valid_and_keeps_what_it_must(ctx, dialect, actions, 
         opening = next((i for i, e in enumerate(script.entries) if not typed_by_user(e)), len(said))
         protected = [*said[:opening], said[-1], *pins]
         try:
-            fitted = chat.prepare(script.body(), budget=budget, dialect=dialect)
+            fitted = chat.prepare(
+                script.body(), budget=budget, dialect=dialect, shorten_user_text=False
+            )
         except CannotFit:
             assert ctx.count_text(" ".join(protected), model).tokens > budget / 3
             earlier = None
@@ -95,7 +97,7 @@ def test_every_turn_fits_is_valid_and_keeps_what_it_must(ctx, dialect, actions, 
         if earlier and is_whole and was_whole and not fitted.report.changes:
             assert extends(fitted.body, earlier.body)
         earlier, was_whole = fitted, is_whole
-    stateless = ctx.fit(script.body(), budget=budget, dialect=dialect, shorten_user_text=True)
+    stateless = ctx.fit(script.body(), budget=budget, dialect=dialect)
     assert_valid(stateless.body, dialect)
     assert stateless.tokens <= budget and history(stateless.body)
 

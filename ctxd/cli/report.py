@@ -9,9 +9,10 @@ from ctxd.v1 import report_pb2 as pb
 _CHANGES = {
     "offloaded": "oversized outputs cut to a preview",
     "superseded": "superseded file reads stubbed",
-    "stubbed": "old outputs and arguments stubbed",
+    "stubbed": "old outputs stubbed",
     "hidden": "messages hidden behind a record",
     "shortened": "blocks shortened",
+    "pasted": "of the user's messages cut to their own words and a preview",
     "reasoning_removed": "old reasoning blocks removed",
 }
 
@@ -28,7 +29,7 @@ def report_lines(report: pb.Report) -> Iterator[str]:
     counts: Counter[str] = Counter()
     saved: Counter[str] = Counter()
     for change in report.changes:
-        kind = enum_words(pb.ChangeKind, change.kind)
+        kind = "pasted" if change.is_users else enum_words(pb.ChangeKind, change.kind)
         counts[kind] += change.message_count
         saved[kind] += change.tokens_saved
     for kind, count in counts.items():

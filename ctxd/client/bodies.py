@@ -31,6 +31,7 @@ class MoreOptions(TypedDict, total=False):
     """See `FitOptions` in the protos."""
 
     budget: int
+    economy: bool
     shorten_user_text: bool
     exempt_tools: Sequence[str]
     read_tools: Sequence[str]

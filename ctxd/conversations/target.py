@@ -15,12 +15,13 @@ from ctxd.messages.origin.conventions import Conventions, joined
 from ctxd.models.acceptance import UNLIMITED, acceptance_of, caps_within
 from ctxd.models.budget import Budget
 from ctxd.settings.configuration import Configuration
+from ctxd.settings.size import SizeMode
 from ctxd.tokens.counter import Counter
 from ctxd.tokens.tokenizer import tokenizer_for
 
 
 class Options(Struct, frozen=True):
-    """What a caller may set. Zero and empty mean the default."""
+    """What a caller may set. Zero, empty and None mean the default."""
 
     model: str = ""
     # Tells apart servers that offer one model with different limits or counts.
@@ -28,12 +29,14 @@ class Options(Struct, frozen=True):
     window: int = 0
     max_output: int = 0
     budget: int = 0
-    shorten_user_text: bool = False
+    # The opposite of `shorten_user_text`, under which name older versions stored their default.
+    refuses_long_text: bool | None = None
     exempt_tools: tuple[str, ...] = ()
     read_tools: tuple[str, ...] = ()
     write_tools: tuple[str, ...] = ()
     edit_tools: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
+    economy: bool | None = None
 
     def overridden_by(self, other: "Options") -> "Options":
         default = asdict(Options())
@@ -69,15 +72,19 @@ class Target:
                 settings.write_tools + options.write_tools,
                 settings.edit_tools + options.edit_tools,
             ),
-            options.shorten_user_text,
+            shorten_user_text=not options.refuses_long_text,
         )
+        is_default = configuration.profile(self.model).size.mode is SizeMode.ECONOMY
+        wants_economy = is_default if options.economy is None else options.economy
+        self.economical = wants_economy and self.budget.enforced
         # MCP hosts put the server's name in front of a tool's.
         self._read_tool = next((t.name for t in frame.tools if t.name.endswith(READ_TOOL)), "")
 
     def budget_under(self, window: int | None) -> Budget:
         if self.options.budget:
             usual = self.configuration.budget(self.model, None, None)
-            return replace(usual, tokens=self.options.budget, enforced=True, is_guess=False)
+            tokens = self.options.budget
+            return replace(usual, tokens=tokens, enforced=True, is_guess=False, set_by="budget")
         asked, own = self.options.max_output or None, self.frame.max_output
         return self.configuration.budget(self.model, window, asked, own)
 
@@ -85,7 +92,17 @@ class Target:
         """Without a store there is no next turn to keep the cache warm for, so a cut is shallow."""
         tokens = budget.tokens if budget.enforced else UNLIMITED
         caps = caps_within(self.accepted, budget.window) if budget.enforced else None
-        return Goal(tokens, tokens, Links(stored, self._read_tool), self.policy, caps, deep=stored)
+        links, economical = Links(stored, self._read_tool), stored and self.economical
+        return Goal(
+            tokens,
+            tokens,
+            links,
+            self.policy,
+            caps,
+            deep=stored,
+            economical=economical,
+            limits=budget,
+        )
 
     def viewer(self, history: History, earlier: Viewer | None = None) -> Viewer:
         """It takes over all that the earlier viewer has counted, if those counts still hold."""

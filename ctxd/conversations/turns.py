@@ -206,7 +206,7 @@ def _planned(
         if chained:
             uncut = chains.without_cut(viewer, plan, goal, chained)
             if not uncut:
-                raise cannot_fit(viewer.view(plan), goal)
+                raise cannot_fit(viewer.view(plan), goal, viewer.counter.tokenizer)
             return learned, budget, goal, uncut
         goal = _for_a_cut(pending, advisers, goal)
         return learned, budget, goal, replan(viewer, plan, goal)

@@ -8,7 +8,7 @@ from ctxd.fitting.plan import Loss, Plan
 from ctxd.fitting.references import block_reference, history_reference
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
-from ctxd.messages.model import Kind
+from ctxd.messages.model import Kind, Origin
 
 
 class Change(Struct, frozen=True):
@@ -17,6 +17,8 @@ class Change(Struct, frozen=True):
     count: int
     tokens_saved: int
     reference: str = ""
+    # Whether it is a text that the user sent.
+    is_users: bool = False
 
 
 def changes_between(viewer: Viewer, old: Plan, new: Plan) -> list[Change]:
@@ -49,9 +51,10 @@ def _edited(viewer: Viewer, old: Plan, new: Plan) -> Iterator[Change]:
             if was != edit and position < len(cost.blocks):
                 before = count(jsonio.from_utf8(was.text)) if was else cost.blocks[position]
                 saved = before - count(jsonio.from_utf8(edit.text))
-                yield Change(
-                    edit.loss, index, 1, saved, block_reference(history.ids[index], position)
-                )
+                block = history.entries[index].message.blocks[position]
+                is_users = block.origin is Origin.USER and block.kind is Kind.TEXT
+                reference = block_reference(history.ids[index], position)
+                yield Change(edit.loss, index, 1, saved, reference, is_users)
 
 
 def _reasoning(viewer: Viewer, old: Plan, new: Plan) -> Iterator[Change]:

@@ -101,7 +101,9 @@ class Cut:
                 return draft.plan
             stage()
         if not draft.fits():
-            raise cannot_fit(self._viewer.view(draft.plan), draft.goal)
+            raise cannot_fit(
+                self._viewer.view(draft.plan), draft.goal, self._viewer.counter.tokenizer
+            )
         return draft.plan
 
     def _restore_old_calls(self) -> None:

@@ -8,6 +8,7 @@ from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.plan import Summary
 from ctxd.fitting.stubs.text import Links
 from ctxd.models.acceptance import Caps
+from ctxd.models.budget import Budget
 
 
 class Policy(Struct, frozen=True):
@@ -35,5 +36,7 @@ class Goal(Struct, frozen=True):
     outdated: Set[str] = frozenset()
     # A summary that is ready for use.
     summary: Summary | None = None
+    # Where the budget comes from, for a refusal to say.
+    limits: Budget | None = None
     # The steps before this entry's are hidden whatever the size. The newest step never is.
     hide_before: int = 0

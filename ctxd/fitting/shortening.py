@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from ctxd.fitting.choice.worth import RECENT_STEPS
 from ctxd.fitting.draft import Draft
 from ctxd.fitting.exchanges import Place
+from ctxd.fitting.pastes import parts_of
 from ctxd.fitting.plan import Edit, Edits, Loss
+from ctxd.fitting.previews import PREVIEW_CHARACTERS
 from ctxd.fitting.stubs.choice import may_shorten
 from ctxd.fitting.stubs.text import shortened
 from ctxd.messages import jsonio
@@ -16,8 +18,8 @@ from ctxd.messages.model import Kind, Origin, Role
 
 # In tokens: a message that fits stays word for word if it is smaller than this.
 _SMALLEST_PASTE = 4000
-# In characters: what stays of an old message with a paste, the user's own words first.
-_OLD_PASTE = 5000
+# In characters: with less of the user's request than this, a refusal is more use than a reply.
+_LEAST_REQUEST = 400
 
 
 class Reach(Enum):
@@ -61,7 +63,9 @@ def shorten_pastes(draft: Draft) -> None:
         is_shortened = place.position in draft.plan.edits.get(place.index, ())
         is_large = draft.block_tokens(place) > max(goal.allowance / 2, _SMALLEST_PASTE)
         if goal.deep and is_old and (is_shortened or is_large):
-            draft.apply([_capped(draft, place, min(_OLD_PASTE, goal.allowance // 2))])
+            typed = sum(len(part.text) for part in parts_of(place.block.text) if not part.pasted)
+            cap = min(typed + PREVIEW_CHARACTERS, goal.allowance // 2)
+            draft.apply([_capped(draft, place, cap)])
 
     def tokens() -> int:
         return sum(map(draft.block_tokens, places))
@@ -111,7 +115,9 @@ def _is_newest(draft: Draft, place: Place) -> bool:
 
 
 def _capped(draft: Draft, place: Place, cap: int) -> Edits:
-    block = place.block
+    block, history = place.block, draft.history
+    if block.origin is Origin.USER and place.index in (*history.span(0), *history.spoken[-1:]):
+        cap = max(cap, _LEAST_REQUEST * (not block.media))
     has_media = (block.media or block.attachments) and cap < 2000
     if len(block.text) <= cap + 150 and not has_media:
         return {}

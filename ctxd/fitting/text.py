@@ -101,7 +101,8 @@ def _token_limit(policy: TextPolicy, budget: Budget) -> tuple[int, Reason]:
     target = policy.target(budget.window)
     if budget.tokens < target:
         return budget.tokens, Reason.MODEL_LIMIT
-    is_chosen = policy.mode is not SizeMode.AUTO and policy.wanted(budget.window) <= target
+    is_chosen = policy.mode in (SizeMode.FIXED, SizeMode.PERCENTAGE)
+    is_chosen = is_chosen and policy.wanted(budget.window) <= target
     return target, Reason.USER_LIMIT if is_chosen else Reason.TOKEN_LIMIT
 
 

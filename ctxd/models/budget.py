@@ -19,6 +19,8 @@ class Budget(Struct, frozen=True):
     enforced: bool = True
     # Whether an overflow has lowered it.
     is_learned: bool = False
+    # The option or setting that holds it below what the model takes, if one does.
+    set_by: str = ""
 
 
 def model_budget(

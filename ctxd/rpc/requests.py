@@ -48,12 +48,13 @@ def options_of(model: str, options: report_pb2.FitOptions, endpoint: str = "") -
         options.window,
         options.max_output_tokens,
         options.budget,
-        options.shorten_user_text,
+        not options.shorten_user_text if options.HasField("shorten_user_text") else None,
         tuple(options.exempt_tools),
         tuple(options.read_tools),
         tuple(options.write_tools),
         tuple(options.edit_tools),
         _conventions(options.conventions),
+        economy=options.economy if options.HasField("economy") else None,
     )
 
 
@@ -109,6 +110,7 @@ def write_report(report: report_pb2.Report, outcome: Outcome) -> None:
             message_count=change.count,
             tokens_saved=change.tokens_saved,
             reference=change.reference,
+            is_users=change.is_users,
         )
     for each in outcome.recalled:
         source = each.source

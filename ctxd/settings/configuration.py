@@ -70,7 +70,9 @@ class Configuration:
         most = model_budget(profile.limits, window, max_output, requested_output)
         tokens = min(most.tokens, profile.size.target(most.window))
         is_guess = profile.is_guess and not window
-        return Budget(tokens, most.window, most.reserve, is_guess, profile.size.truncate)
+        size = profile.size
+        set_by = size.deciding_key(most.window) if tokens < most.tokens else ""
+        return Budget(tokens, most.window, most.reserve, is_guess, size.truncate, set_by=set_by)
 
     def prices(self, model: str) -> Prices:
         return self.profile(model).prices

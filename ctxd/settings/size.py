@@ -18,6 +18,8 @@ class SizeMode(StrEnum):
     AUTO = "auto"
     FIXED = "fixed"
     PERCENTAGE = "percentage"
+    # As AUTO, and a conversation is also cut whenever that makes it cheaper.
+    ECONOMY = "economy"
 
 
 class SizePolicy(Section, frozen=True):
@@ -36,10 +38,16 @@ class SizePolicy(Section, frozen=True):
         """What the mode asks for, before any bound."""
         if self.mode is SizeMode.FIXED:
             return self.fixed_tokens
-        return window if self.mode is SizeMode.AUTO else round(window * self.percentage / 100)
+        return round(window * self.percentage / 100) if self.mode is SizeMode.PERCENTAGE else window
 
     def target(self, window: int) -> int:
         return min(max(self.wanted(window), self.min_tokens, 1), self.max_tokens or MAX_TOKENS)
+
+    def deciding_key(self, window: int) -> str:
+        """The setting to raise for a larger target."""
+        if self.target(window) == self.max_tokens:
+            return "size.max_tokens"
+        return "size.fixed_tokens" if self.mode is SizeMode.FIXED else "size.percentage"
 
 
 class TextPolicy(SizePolicy, frozen=True):

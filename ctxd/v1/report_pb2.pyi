@@ -64,11 +64,11 @@ class _ChangeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChangeKind
     CHANGE_KIND_SUPERSEDED: _ChangeKind.ValueType  # 2
     """A file read was outdated by a later read, a write or a change on disk."""
     CHANGE_KIND_STUBBED: _ChangeKind.ValueType  # 3
-    """An old output, image or call argument gave way to a stub."""
+    """An old output or image gave way to a stub."""
     CHANGE_KIND_HIDDEN: _ChangeKind.ValueType  # 4
     """Whole steps gave way to a record or a summary."""
     CHANGE_KIND_SHORTENED: _ChangeKind.ValueType  # 5
-    """Part of the newest step was shortened, because nothing else was left to cut."""
+    """Part of the newest step, or a paste of the user's, was shortened because it could not fit."""
     CHANGE_KIND_REASONING_REMOVED: _ChangeKind.ValueType  # 6
     """Reasoning was removed, because it was old or its signature no longer holds."""
 
@@ -82,11 +82,11 @@ CHANGE_KIND_OFFLOADED: ChangeKind.ValueType  # 1
 CHANGE_KIND_SUPERSEDED: ChangeKind.ValueType  # 2
 """A file read was outdated by a later read, a write or a change on disk."""
 CHANGE_KIND_STUBBED: ChangeKind.ValueType  # 3
-"""An old output, image or call argument gave way to a stub."""
+"""An old output or image gave way to a stub."""
 CHANGE_KIND_HIDDEN: ChangeKind.ValueType  # 4
 """Whole steps gave way to a record or a summary."""
 CHANGE_KIND_SHORTENED: ChangeKind.ValueType  # 5
-"""Part of the newest step was shortened, because nothing else was left to cut."""
+"""Part of the newest step, or a paste of the user's, was shortened because it could not fit."""
 CHANGE_KIND_REASONING_REMOVED: ChangeKind.ValueType  # 6
 """Reasoning was removed, because it was old or its signature no longer holds."""
 Global___ChangeKind: _TypeAlias = ChangeKind  # noqa: Y015
@@ -197,6 +197,7 @@ class FitOptions(_message.Message):
     EDIT_TOOLS_FIELD_NUMBER: _builtins.int
     ACCEPT_SPLICE_FIELD_NUMBER: _builtins.int
     CONVENTIONS_FIELD_NUMBER: _builtins.int
+    ECONOMY_FIELD_NUMBER: _builtins.int
     window: _builtins.int
     """The context window, in tokens. Default: the model's."""
     max_output_tokens: _builtins.int
@@ -204,9 +205,15 @@ class FitOptions(_message.Message):
     budget: _builtins.int
     """The budget itself, in tokens. It overrides both fields above."""
     shorten_user_text: _builtins.bool
-    """Whether a message of the user's that cannot fit is shortened. Default: fail with CANNOT_FIT."""
+    """Whether a message of the user's that cannot fit is sent as their own words around a preview of
+    the paste. Default: true. If false, the call fails with CANNOT_FIT.
+    """
     accept_splice: _builtins.bool
     """Whether the reply may be a `Splice`, which is faster than a whole body."""
+    economy: _builtins.bool
+    """Whether a conversation is also cut when it fits, if that makes it cheaper. A call that stores
+    nothing ignores it. Default: whether the setting size.mode is "economy".
+    """
     @_builtins.property
     def exempt_tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tools whose calls and output are never stubbed, besides those in the settings."""
@@ -233,19 +240,27 @@ class FitOptions(_message.Message):
         window: _builtins.int = ...,
         max_output_tokens: _builtins.int = ...,
         budget: _builtins.int = ...,
-        shorten_user_text: _builtins.bool = ...,
+        shorten_user_text: _builtins.bool | None = ...,
         exempt_tools: _abc.Iterable[_builtins.str] | None = ...,
         read_tools: _abc.Iterable[_builtins.str] | None = ...,
         write_tools: _abc.Iterable[_builtins.str] | None = ...,
         edit_tools: _abc.Iterable[_builtins.str] | None = ...,
         accept_splice: _builtins.bool = ...,
         conventions: Global___Conventions | None = ...,
+        economy: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["conventions", b"conventions"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "conventions", b"conventions", "economy", b"economy", "shorten_user_text", b"shorten_user_text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept_splice", b"accept_splice", "budget", b"budget", "conventions", b"conventions", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "accept_splice", b"accept_splice", "budget", b"budget", "conventions", b"conventions", "economy", b"economy", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__economy: _TypeAlias = _typing.Literal["economy"]  # noqa: Y015
+    _WhichOneofArgType__economy: _TypeAlias = _typing.Literal["_economy", b"_economy"]  # noqa: Y015
+    _WhichOneofReturnType__shorten_user_text: _TypeAlias = _typing.Literal["shorten_user_text"]  # noqa: Y015
+    _WhichOneofArgType__shorten_user_text: _TypeAlias = _typing.Literal["_shorten_user_text", b"_shorten_user_text"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__economy) -> _WhichOneofReturnType__economy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__shorten_user_text) -> _WhichOneofReturnType__shorten_user_text | None: ...
 
 Global___FitOptions: _TypeAlias = FitOptions  # noqa: Y015
 
@@ -501,6 +516,7 @@ class Change(_message.Message):
     MESSAGE_COUNT_FIELD_NUMBER: _builtins.int
     TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
+    IS_USERS_FIELD_NUMBER: _builtins.int
     kind: Global___ChangeKind.ValueType
     """Why it left."""
     message_index: _builtins.int
@@ -511,6 +527,8 @@ class Change(_message.Message):
     """The tokens that this freed."""
     reference: _builtins.str
     """The id that reads the original back. Empty where nothing is stored."""
+    is_users: _builtins.bool
+    """Whether it is a text of the user's, of which the model now gets only a part. Tell the user."""
     def __init__(
         self,
         *,
@@ -519,10 +537,11 @@ class Change(_message.Message):
         message_count: _builtins.int = ...,
         tokens_saved: _builtins.int = ...,
         reference: _builtins.str = ...,
+        is_users: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message_count", b"message_count", "message_index", b"message_index", "reference", b"reference", "tokens_saved", b"tokens_saved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_users", b"is_users", "kind", b"kind", "message_count", b"message_count", "message_index", b"message_index", "reference", b"reference", "tokens_saved", b"tokens_saved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -33,6 +33,8 @@ class _SizeModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SizeMode.Val
     """`fixed_tokens`, or for text `fixed_lines`."""
     SIZE_MODE_PERCENTAGE: _SizeMode.ValueType  # 3
     """`percentage` of the model's window."""
+    SIZE_MODE_ECONOMY: _SizeMode.ValueType  # 4
+    """As AUTO, and a conversation is also cut whenever that makes it cheaper."""
 
 class SizeMode(_SizeMode, metaclass=_SizeModeEnumTypeWrapper):
     """How a size is chosen."""
@@ -45,6 +47,8 @@ SIZE_MODE_FIXED: SizeMode.ValueType  # 2
 """`fixed_tokens`, or for text `fixed_lines`."""
 SIZE_MODE_PERCENTAGE: SizeMode.ValueType  # 3
 """`percentage` of the model's window."""
+SIZE_MODE_ECONOMY: SizeMode.ValueType  # 4
+"""As AUTO, and a conversation is also cut whenever that makes it cheaper."""
 Global___SizeMode: _TypeAlias = SizeMode  # noqa: Y015
 
 @_typing.final

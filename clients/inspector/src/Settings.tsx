@@ -102,6 +102,7 @@ function PolicyForm({ text }: { text: boolean }) {
       <fieldset>
         <legend>Context window size</legend>
         <div>{choice(SizeMode.AUTO, "Auto")}</div>
+        {!text && <div>{choice(SizeMode.ECONOMY, "Economy: also cut when that is cheaper")}</div>}
         <div>
           {choice(SizeMode.FIXED, "Fixed")}
           {amount("fixedTokens", "Fixed tokens", 1, undefined, !isFixed || !!policy.fixedLines)}

@@ -33,7 +33,11 @@ export interface FitOptions
     BodyOptions,
     Options<
       reports.FitOptions,
-      "window" | "budget" | "shortenUserText" | `${"exempt" | "read" | "write" | "edit"}Tools`
+      | "window"
+      | "budget"
+      | "economy"
+      | "shortenUserText"
+      | `${"exempt" | "read" | "write" | "edit"}Tools`
     > {
   /** The tokens to hold back for the reply. Default: the request's own maximum. */
   maxOutput?: number;

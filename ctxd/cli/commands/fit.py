@@ -25,7 +25,11 @@ from ctxd.client.api import Client
     "--drop-fraction", type=click.FloatRange(0, 1), help="Hide this share of the history."
 )
 @click.option("--keep-last", type=POSITIVE, help="Keep this many messages.")
-@click.option("--shorten-user-text", is_flag=True, help="Shorten a user message that cannot fit.")
+@click.option(
+    "--shorten-user-text/--no-shorten-user-text",
+    default=True,
+    help="Shorten a user's message that cannot fit, or refuse the request.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def command(
     file: IO[bytes],

@@ -9,6 +9,9 @@ from msgspec import Struct
 from ctxd.fitting.working_set.listings import Listing
 from ctxd.fitting.working_set.replacements import Replacement
 
+# The characters at each end of a passage that tell whether another text overlaps it.
+_EDGE = 200
+
 
 class Sighting(NamedTuple):
     """The read or edit that last showed a line."""
@@ -89,6 +92,7 @@ class KnownText:
                     end = start
         elif found := self._only_place_of(change.old):
             self._splice(found[0], found[0].text.find(change.old), change, sighting)
+            self._forget_any_of(change.old, found[0])
         else:
             self._forget_any_of(change.old)
             self._add(0, change.new, sighting)
@@ -110,16 +114,19 @@ class KnownText:
             if later.first > passage.first > 0:
                 later.first = max(passage.first + 1, later.first + added - gone)
 
-    def _forget_any_of(self, old: str) -> None:
+    def _forget_any_of(self, old: str, found_in: Passage | None = None) -> None:
         """The replaced text may overlap a passage's end, or differ from it in white space."""
         replaced = {line.strip() for line in old.split("\n") if any(map(str.isalnum, line))}
         left = []
         for passage in self.passages:
-            if any(line in passage.text for line in replaced):
-                lines = enumerate(passage.text.split("\n"))
-                left += passage.without({at for at, line in lines if line.strip() in replaced})
-            else:
+            text = passage.text
+            # Once it has been found whole, the same line deep inside another passage is a namesake.
+            suspect = text[:_EDGE] + text[-_EDGE:] if found_in else text
+            if passage is found_in or not any(line in suspect for line in replaced):
                 left.append(passage)
+            else:
+                lines = enumerate(text.split("\n"))
+                left += passage.without({at for at, line in lines if line.strip() in replaced})
         self.passages = left
 
     def _add(self, first: int, text: str, sighting: Sighting) -> None:
