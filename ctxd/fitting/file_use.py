@@ -53,6 +53,14 @@ _APPLIES_DIFF = re.compile(r"git apply (?!--check|--stat)|patch ")
 _LINE_RANGE = re.compile(r"(\d{1,9})(?:[,-](\d{1,9}|\$))?p?")
 _PLAIN_PATH = re.compile(r"(?!/dev/|-)[^*?$`{}\n]+")
 _SHOWING = frozenset(("cat", "nl", "bat", "less", "more", "Get-Content"))
+# Commands that rewrite the files that they name: restoring from git, formatters and fixers.
+_REWRITES = re.compile(
+    r"^git (?:checkout|restore) | --(?:write|fix)\b|\b(?:go(?:fmt|imports)|prettier|shfmt) .*-w\b"
+    r"|(?:^|-m |run )(?:black|isort|rustfmt|ruff format|clang-format -i) "
+)
+_ONLY_CHECKS = re.compile(r" (?:--check|--diff|--dry-run|--staged|-b)\b")
+# Tells a file from a branch, a folder or a subcommand.
+_HAS_EXTENSION = re.compile(r"\w\.[A-Za-z]\w{0,9}\Z")
 # These add nothing to a command that only reads or writes files.
 _IDLE = frozenset(("cd", "mkdir", "chmod", "true"))
 
@@ -222,6 +230,9 @@ class _Script:
             self._uses += _patched(self._unread, self._folder)[:_MOST_FILES]
             self._unread = ""
         else:
+            line = " ".join(words)
+            if _REWRITES.search(line) and not _ONLY_CHECKS.search(line):
+                self._note(Access.EDIT, list(filter(_HAS_EXTENSION.search, operands)))
             return False
         return True
 
