@@ -39,7 +39,6 @@ _KNOWN = {
     " inserteditintofile multireplacestringinfile appendfile appendtofile patchfile undoedit",
 }
 _ACCESS = {name: access for access, names in _KNOWN.items() for name in names.split()}
-_HAS_SUFFIX = re.compile(r"\.[A-Za-z]\w*\Z")
 _REMOVING = frozenset(("deletefile", "removefile", "filedelete"))
 _PATH_KEYS = (
     *("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path"),
@@ -213,10 +212,6 @@ class _Script:
         if program in ("sed", "perl") and in_place:
             scripts = max(1, sum(bool(re.fullmatch(r"-\w*e", word)) for word in arguments))
             self._note(Access.EDIT, list(filter(None, operands))[scripts:])
-        elif program == "git" and arguments[:1] in (["checkout"], ["restore"]):
-            # What follows may also be a branch, and a branch seldom has a dot in its last part.
-            self._note(Access.EDIT, [each for each in operands[1:] if _HAS_SUFFIX.search(each)])
-            return False
         elif program in ("rm", "touch"):
             self._note(Access.EDIT, operands, removed=program == "rm")
         elif program in ("mv", "cp") and len(operands) > 1:
