@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ctxd.cli.money import cost_lines
 from ctxd.contract import enum_words
 from ctxd.v1 import report_pb2 as pb
 
@@ -42,3 +43,4 @@ def report_lines(report: pb.Report) -> Iterator[str]:
     for description, indexes in places.items():
         listed = ", ".join(indexes[:8]) + (", ..." if indexes[8:] else "")
         yield f"  {len(indexes):>5,} repaired: {description} At message {listed}."
+    yield from cost_lines(report)

@@ -32,6 +32,7 @@ class MoreOptions(TypedDict, total=False):
 
     budget: int
     economy: bool
+    cache: bool
     shorten_user_text: bool
     exempt_tools: Sequence[str]
     read_tools: Sequence[str]
@@ -110,4 +111,6 @@ def _fitted_body(sent: Body, fitted: message_pb2.FittedRequest) -> Any:
     restore_blobs({splice.history_key: written}, splice.entries, sent)
     own, others = sent[splice.history_key], iter(written)
     history = [own[index] if index >= 0 else next(others) for index in splice.order]
-    return sent | {splice.history_key: history}
+    fields = jsonio.loads(splice.fields) if splice.fields else {}
+    restore_blobs(fields, splice.fields, sent)
+    return sent | fields | {splice.history_key: history}

@@ -5,6 +5,7 @@ import time
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
+from ctxd.caching.forecast import Outlook
 from ctxd.condense import plans
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.plans import Shown
@@ -41,6 +42,9 @@ class StatelessSubject(Subject):
                 problem = "The request has no message at that index."
                 raise NotFound("MESSAGE_NOT_FOUND", problem, field="before_message_index")
         super().__init__(ask, target, self._shown, wanted, allowance)
+
+    def outlook(self, outcome: Outcome) -> Outlook:
+        return self._target.lone_outlook(outcome, self._shown.history)
 
     def _cached(self, shown: Shown) -> Layer | None:
         layer = self._earlier

@@ -5,7 +5,7 @@ was taken, `commit` raises `Aborted` and stores nothing.
 """
 
 from msgspec import msgpack
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ctxd.build import reader_fingerprint
 from ctxd.conversations.snapshot import Snapshot
@@ -16,7 +16,7 @@ from ctxd.fitting.outline import Outline
 from ctxd.messages.entries import lasting
 from ctxd.messages.layout import layout_of
 from ctxd.store import conversations as stored
-from ctxd.store import nodes, plans, statistics
+from ctxd.store import nodes, plans, spending, statistics
 
 # A cut writes the outline again if that spares a load this many more entries.
 _OUTLINE_STRIDE = 32
@@ -51,6 +51,8 @@ def commit(transition: Transition) -> Snapshot:
             stored.write_outline(to, key, reader_fingerprint(), msgpack.encode(outline))
         if cut:
             statistics.record(to, before.tenant, cut.kind, cut.tokens_saved, cut.summary_tokens)
+        if transition.spent:
+            spending.add(to, before.tenant, key, astuple(transition.spent))
         for write in transition.writes:
             write(to, key)
     return replace(

@@ -3,6 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.caching.forecast import Forecast, settled
+from ctxd.caching.money import Spending
 from ctxd.conversations import learned_limits
 from ctxd.conversations.chains import with_reply
 from ctxd.conversations.loading import stored_turn
@@ -31,6 +33,12 @@ class UsageReport(Struct, frozen=True):
     predicted: int
     reported: int
     silently_truncated: bool
+    predicted_read: int = 0
+    # Whether the provider said how much it read from the cache.
+    gives_read: bool = False
+    settled: Forecast = Forecast()
+    # The system messages that lead the history.
+    leading: int = 0
 
 
 class Recovery(Struct, frozen=True):
@@ -76,19 +84,30 @@ def record_usage(
     learned = learned_for(snapshot, turn.model, turn.endpoint)
     tokens = reported.nearest(turn.tokens)
     observed = _observation(learned, turn, tokens)
-    usage = UsageReport(turn_id, turn.tokens, tokens, learned.calibration.is_truncated(observed))
+    frame, prices = snapshot.target().frame, snapshot.configuration().prices(turn.model)
+    usage = UsageReport(
+        turn_id,
+        turn.tokens,
+        tokens,
+        learned.calibration.is_truncated(observed),
+        turn.forecast.split.read,
+        reported.cache.read is not None,
+        settled(prices, turn.forecast, tokens, reported.cache),
+        len(frame.leading),
+    )
     if turn_id <= learned.usage_turn:
         return None, usage
-    if not (usage.silently_truncated or reported.may_be_sum(turn.tokens, snapshot.target().frame)):
+    if not (usage.silently_truncated or reported.may_be_sum(turn.tokens, frame)):
         is_believed = _is_plausible(learned, turn, tokens)
         if is_believed or turn.is_guess:
             learned = learned_limits.after_acceptance(learned, turn, tokens)
         if is_believed:
             learned = _calibrated(learned, turn, observed)
         learned = replace(learned, doubted=None if is_believed else (turn.tokens, tokens))
-    after = _with(snapshot, turn, replace(learned, usage_turn=turn_id))
+    after = _with(snapshot, turn, replace(learned, usage_turn=turn_id, settled=usage.settled))
     after = with_reply(after, reported) if turn_id == snapshot.state.turn else after
-    return Transition(Event.USAGE, snapshot, after, detail=usage), usage
+    spent = Spending.of(usage.settled.bill).plus(_counted(learned, turn_id, turn), -1)
+    return Transition(Event.USAGE, snapshot, after, detail=usage, spent=spent), usage
 
 
 def report_error(
@@ -105,8 +124,10 @@ def report_error(
         observed = _observation(learned, turn, learned_limits.size_in(error))
         if error.limit and observed.reported and not learned.calibration.is_truncated(observed):
             learned = _calibrated(learned, turn, observed)
-        learned = replace(learned, overflow_turn=turn_id)
-        transition = Transition(Event.OVERFLOW, snapshot, _with(snapshot, turn, learned))
+        # A request that is refused costs nothing.
+        refund = Spending().plus(_counted(learned, turn_id, turn), -1)
+        after = _with(snapshot, turn, replace(learned, overflow_turn=turn_id))
+        transition = Transition(Event.OVERFLOW, snapshot, after, spent=refund)
     left = MAX_OVERFLOW_RETRIES - (transition or snapshot).state.overflows
     output_fills_it = bool(error.limit and (error.output_tokens or 0) >= error.limit)
     retry = error.overflow and left >= 0 and not output_fills_it
@@ -126,6 +147,18 @@ def _without_reasoning(snapshot: Snapshot, turn_id: int) -> tuple[Transition | N
     return Transition(Event.REASONING_REFUSED, snapshot, after, resumes=resumes), Recovery(
         False, True, left
     )
+
+
+def forecast_of(learned: Learned, turn_id: int, turn: Turn) -> Forecast:
+    """By the provider's figures, if those are in."""
+    return (turn_id == learned.usage_turn and learned.settled) or turn.forecast
+
+
+def _counted(learned: Learned, turn_id: int, turn: Turn) -> Spending:
+    """What the totals hold for a turn."""
+    if not turn.time or turn_id == learned.overflow_turn:
+        return Spending()
+    return Spending.of(forecast_of(learned, turn_id, turn).bill)
 
 
 def _is_plausible(learned: Learned, turn: Turn, tokens: int) -> bool:

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from ctxd.caching.forecast import Forecast, Memory
+from ctxd.caching.money import Spending
 from ctxd.conversations.target import Options
 from ctxd.fitting.outcome import Meter
 from ctxd.messages.masking import Needle
@@ -49,6 +51,7 @@ class State(Struct, frozen=True, omit_defaults=True):
     epoch: int = 0
     # Overflows reported since the history last changed or a request succeeded.
     overflows: int = 0
+    spending: Spending = Spending()
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
@@ -74,6 +77,10 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     echoed: bool = False
     view_id: bytes = b""
     view_length: int = 0
+    # In seconds since 1970.
+    time: float = 0.0
+    forecast: Forecast = Forecast()
+    memory: Memory = Memory()
 
 
 class Setup(Struct, frozen=True):
@@ -103,8 +110,9 @@ class Learned(Struct, frozen=True):
     """What usage and overflows have shown about one model at one endpoint."""
 
     calibration: Calibration = Calibration()
-    # The last turn whose usage was recorded, with its epoch and user turns.
+    # The last turn whose usage was recorded, with its cost by that usage, its epoch and user turns.
     usage_turn: int = 0
+    settled: Forecast | None = None
     epoch: int = 0
     user_turns: int = 0
     overflow_turn: int = 0

@@ -1,11 +1,17 @@
 """What a request is fitted to: the model, its counter and its budget, from options and settings."""
 
+from functools import cached_property
+
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from ctxd.caching.forecast import Outlook
+from ctxd.caching.markers import Markable
+from ctxd.caching.stateless import lone_outlook
 from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.goal import Goal, Policy
 from ctxd.fitting.history import History
+from ctxd.fitting.outcome import Outcome
 from ctxd.fitting.stubs.text import READ_TOOL, Links
 from ctxd.fitting.viewer import Viewer
 from ctxd.limits import MAX_ID_LENGTH
@@ -14,6 +20,7 @@ from ctxd.messages.jsonio import well_formed
 from ctxd.messages.origin.conventions import Conventions, joined
 from ctxd.models.acceptance import UNLIMITED, acceptance_of, caps_within
 from ctxd.models.budget import Budget
+from ctxd.models.caches import cache_rules
 from ctxd.settings.configuration import Configuration
 from ctxd.settings.size import SizeMode
 from ctxd.tokens.counter import Counter
@@ -37,6 +44,7 @@ class Options(Struct, frozen=True):
     edit_tools: tuple[str, ...] = ()
     conventions: Conventions = Conventions()
     economy: bool | None = None
+    cache: bool | None = None
 
     def overridden_by(self, other: "Options") -> "Options":
         default = asdict(Options())
@@ -79,6 +87,20 @@ class Target:
         self.economical = wants_economy and self.budget.enforced
         # MCP hosts put the server's name in front of a tool's.
         self._read_tool = next((t.name for t in frame.tools if t.name.endswith(READ_TOOL)), "")
+
+    @cached_property
+    def markable(self) -> Markable:
+        prices = self.configuration.prices(self.model)
+        return Markable(self.frame, cache_rules(self.model, self.frame, prices))
+
+    @property
+    def places_markers(self) -> bool:
+        usual = self.configuration.settings.fitting.cache or self.economical
+        return usual if self.options.cache is None else self.options.cache
+
+    def lone_outlook(self, outcome: Outcome, history: History) -> Outlook:
+        """For a request with no conversation."""
+        return lone_outlook(self.markable, history, outcome, self.places_markers)
 
     def budget_under(self, window: int | None) -> Budget:
         if self.options.budget:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxd.caching.money import Spending
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, State
 from ctxd.store.nodes import Node
@@ -40,6 +41,8 @@ class Transition(Struct, frozen=True):
     writes: Sequence[Write] = ()
     # The nodes to store, if they are not just the history's new entries.
     nodes: Sequence[Node] | None = None
+    # What it adds to the cost of the conversation, and of its tenant.
+    spent: Spending | None = None
 
     @property
     def revision(self) -> int:
@@ -79,5 +82,6 @@ class Transition(Struct, frozen=True):
             plan=old.plan if self.after.plan is self.before.plan else number,
             turn=number if self.event is Event.TURN else old.turn,
             epoch=self.epoch,
+            spending=old.spending.plus(self.spent) if self.spent else old.spending,
             overflows=0 if moved or self.event is Event.USAGE else overflows,
         )

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ctxd.caching.forecast import Outlook
+from ctxd.caching.money import Spending
 from ctxd.conversations import chains, learning, pins
 from ctxd.conversations.advisers import Advice, Adviser, PendingTurn
 from ctxd.conversations.asks import Resolved, TurnRequest, resolved
@@ -14,6 +16,7 @@ from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
 from ctxd.conversations.transition import Cut, Transition
+from ctxd.conversations.warmth import turn_outlook
 from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
@@ -36,6 +39,7 @@ class TurnTransition(Transition, frozen=True, kw_only=True):
     outcome: Outcome
     asked: Resolved
     target: Target
+    outlook: Outlook
 
 
 def decide(
@@ -93,7 +97,10 @@ def _decided(
     epoch = Transition(Event.TURN, snapshot, draft, cut=cut, resumes=resumes).epoch
     outcome = calibrated(draft, outcome, learned, epoch)
     turn = replace(_turn(pending, outcome, epoch, saved), cut=bool(cut), echoed=asked.match.is_echo)
-    after = replace(draft, plan=plan, last=_as_last(snapshot, request, asked, turn, plan, outcome))
+    planned = replace(draft, plan=plan)
+    outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match, learned)
+    turn = replace(turn, time=snapshot.clock(), forecast=outlook.forecast, memory=outlook.memory)
+    after = replace(planned, last=_as_last(snapshot, request, asked, turn, plan, outcome))
     for memo in (each.memo for each in advice if each.memo):
         after = after.with_memo(memo)
     return TurnTransition(
@@ -111,6 +118,8 @@ def _decided(
         outcome=outcome,
         asked=asked,
         target=target,
+        outlook=outlook,
+        spent=Spending.of(outlook.forecast.bill),
     )
 
 

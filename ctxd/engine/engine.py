@@ -80,7 +80,7 @@ class Engine:
         outcome = stateless.fit(viewer, goal, target.budget, target.model, offer_for)
         if outcome.changes:
             self.note_saving(caller, "cut", outcome.tokens_before - outcome.tokens)
-        return Fitted(outcome, request)
+        return Fitted(outcome, request, target.lone_outlook(outcome, history))
 
     def prepare(self, caller: Caller, id: str, request: "TurnRequest") -> Fitted:
         from ctxd.conversations.turns import decide
@@ -96,7 +96,15 @@ class Engine:
             whole, echoes = asked.match.is_whole, asked.match.echoes
             unsent = asked.going_on.unsent(outcome.view) if asked.going_on else None
             return Fitted(
-                outcome, asked.request, whole, echoes, snapshot.revision, continuable, unsent
+                outcome,
+                asked.request,
+                transition.outlook,
+                whole,
+                echoes,
+                snapshot.revision,
+                continuable,
+                unsent,
+                transition.state.spending,
             )
 
         return self.conversations.update(caller.tenant, id, turn, create=True)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from ctxd.caching.forecast import Outlook
+from ctxd.caching.money import Spending
 from ctxd.fitting.outcome import Outcome
 from ctxd.messages.repair import Item
 from ctxd.messages.request import Request
@@ -22,6 +24,7 @@ class Fitted(Struct, frozen=True):
     outcome: Outcome
     # The request whose frame the fitted history goes into.
     request: Request
+    outlook: Outlook
     # Whether the request's history is the one that the view is of, entry for entry.
     is_whole: bool = True
     # The host's bytes for entries that ctxd had written, by their identity and source.
@@ -32,13 +35,21 @@ class Fitted(Struct, frozen=True):
     continuable: bool = False
     # Where the provider holds the start of the view: the entries after it.
     unsent: list[Item] | None = None
+    # The conversation's, with this turn.
+    spending: Spending | None = None
 
     @property
     def entries(self) -> list[bytes]:
-        """The fitted history, after the frame's leading entries."""
+        """The fitted history with its markers, from the frame's leading entries on."""
         items = self.outcome.view.items if self.unsent is None else self.unsent
-        return [self.echoes.get((i.entry.identity, i.source), i.entry.raw) for i in items]
+        entries = self.request.leading() if self.unsent is None else []
+        entries += [self.echoes.get((i.entry.identity, i.source), i.entry.raw) for i in items]
+        held = len(self.request.frame.leading) + len(self.outcome.view.items) - len(entries)
+        for place, raw in self.outlook.marking.entries.items():
+            if place >= held:
+                entries[place - held] = raw
+        return entries
 
     @property
     def body(self) -> bytes:
-        return self.request.body(self.entries, with_leading=self.unsent is None)
+        return self.request.body_of(self.entries, self.outlook.marking.fields)

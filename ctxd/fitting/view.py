@@ -1,9 +1,9 @@
 """A view: the entries that the provider gets, in segments, and what they cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
-from operator import attrgetter
+from itertools import chain, compress, count, islice
+from operator import attrgetter, is_not
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,7 +52,7 @@ class Segment(Struct, frozen=True):
 
 class View:
     def __init__(self, frame: Frame, counter: Counter, segments: list[Segment]) -> None:
-        self.frame, self._counter = frame, counter
+        self.frame, self.counter = frame, counter
         self.frame_cost = counter.frame_cost
         self.segments = segments
         self.items = list(chain.from_iterable(map(attrgetter("items"), segments)))
@@ -93,7 +93,7 @@ class View:
         for segment in self.segments:
             for item, cost in zip(segment.items, segment.costs, strict=True):
                 first, *others = item.pieces or (item,)
-                costs = self._counter.messages([e.entry.message for e in others]) if others else []
+                costs = self.counter.messages([e.entry.message for e in others]) if others else []
                 sizes = [sum(each.blocks) * bool(cost.tokens) for each in costs]
                 found += [(first, cost.tokens - sum(sizes)), *zip(others, sizes, strict=True)]
         return found
@@ -105,21 +105,42 @@ class View:
         """The tokens at its start that are as in an earlier view."""
         if self.frame is not earlier.frame and _prefix(self.frame) != _prefix(earlier.frame):
             return 0
-        same = 0
-        for ours, theirs in zip(self.segments, earlier.segments, strict=False):
-            if ours is not theirs and ours.identities != theirs.identities:
-                break
-            same += 1
-        whole = self.segments[:same]
-        shared = _total(whole, "tokens") - _total(whole[: self._past], "lapsing")
-        for ours, theirs in zip(
-            self.segments[same : same + 1], earlier.segments[same:], strict=False
-        ):
-            for item, other, cost in zip(ours.items, theirs.items, ours.costs, strict=False):
-                if item.entry.identity != other.entry.identity:
-                    break
-                shared += cost.tokens - (cost.lapsing if same < self._past else 0)
-        return self.frame_cost.tokens + shared
+        return self.tokens_in(self.agreement(earlier))
+
+    def agreement(self, earlier: "View") -> int:
+        """How many items at its start are as in an earlier view."""
+        ours, theirs = self.items, earlier.items
+        for index in compress(count(), map(is_not, ours, theirs)):
+            if ours[index].entry.identity != theirs[index].entry.identity:
+                return index
+        return min(len(ours), len(theirs))
+
+    def tokens_in(self, items: int) -> int:
+        """The tokens of the frame and the first items. It counts from the nearer end."""
+        if 2 * items < len(self.items):
+            return self.frame_cost.tokens + sum(islice(self._sizes(1), items))
+        return self.tokens - sum(islice(self._sizes(-1), max(0, len(self.items) - items)))
+
+    def tokens_before_joined(self, index: int) -> int:
+        """The tokens to the end of an item, without the blocks that were joined to it."""
+        tokens, pieces = self.tokens_in(index + 1), self.items[index].pieces
+        if not pieces:
+            return tokens
+        costs = chain.from_iterable(map(attrgetter("costs"), self.segments))
+        cost: Cost = next(islice(costs, index, None))
+        return tokens - sum(cost.blocks[len(pieces[0].entry.message.blocks) :])
+
+    def first_lapsed(self, earlier: "View") -> int | None:
+        """The first item of an earlier view whose reasoning the provider has dropped since."""
+        for at in range(earlier._past, min(self._past, len(earlier.segments))):
+            if earlier.segments[at].lapsing:
+                return sum(len(segment.items) for segment in earlier.segments[:at])
+        return None
+
+    def _sizes(self, direction: int) -> Iterator[int]:
+        for at in range(len(self.segments))[::direction]:
+            for cost in self.segments[at].costs[::direction]:
+                yield cost.tokens - cost.lapsing * (at < self._past)
 
 
 def counted(

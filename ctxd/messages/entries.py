@@ -46,9 +46,7 @@ def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
     marked = may_be_marked and (
         dialect.strip_annotations(value) | dialect.strip_cache_markers(value) or b'"ctxd"' in raw
     )
-    # Hosts turn a string into a list of one part in order to put a marker on it.
-    if isinstance(value.get(dialect.content_key), str):
-        value[dialect.content_key] = dialect.parts(value)
+    dialect.normalise(value)
     return Entry(raw, message, digest(jsonio.dumps(value, sort_keys=True)), marked)
 
 

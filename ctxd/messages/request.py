@@ -4,7 +4,7 @@ Entries stay unparsed here: a conversation has seen nearly all of them before.
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -57,18 +57,28 @@ class Request(Struct, frozen=True):
         raws = enumerate(paced(self.history[start:]), first)
         return [read_known_entry(self.dialect, raw, position) for position, raw in raws]
 
-    def body(self, history: Iterable[bytes], *, with_leading: bool = True) -> bytes:
+    def leading(self) -> list[bytes]:
+        """The frame's leading entries as they are sent."""
+        entries = self.frame.leading
+        if self.mended and not self.dialect.is_typed:
+            entries = tuple(without_annotations(self.dialect, entry) for entry in entries)
+        return [jsonio.well_formed_json(entry.raw) for entry in entries]
+
+    def body(self, history: Iterable[bytes]) -> bytes:
         """The request with another history."""
-        leading = self.frame.leading if with_leading else ()
-        if self.mended:
-            leading = tuple(without_annotations(self.dialect, entry) for entry in leading)
-        entries = b",".join([*(jsonio.well_formed_json(entry.raw) for entry in leading), *history])
-        values = dict(self.fields) | {self.dialect.history_key: b"[%b]" % entries}
-        body = _object(values)
-        return _object(dict(self.wrapper) | {self.wrapper[-1][0]: body}) if self.wrapper else body
+        return self.body_of([*self.leading(), *history], {})
+
+    def body_of(self, entries: Iterable[bytes], fields: Mapping[str, bytes]) -> bytes:
+        """The same from entries that include the leading ones, and with some other fields."""
+        history = b"[%b]" % b",".join(entries)
+        values = {**dict(self.fields), **fields, self.dialect.history_key: history}
+        body = json_object(values)
+        return (
+            json_object(dict(self.wrapper) | {self.wrapper[-1][0]: body}) if self.wrapper else body
+        )
 
 
-def _object(values: dict[str, bytes]) -> bytes:
+def json_object(values: Mapping[str, bytes]) -> bytes:
     return b"{%b}" % b",".join(b"%b:%b" % (jsonio.dumps(key), raw) for key, raw in values.items())
 
 

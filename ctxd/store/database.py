@@ -24,7 +24,7 @@ from ctxd.store.engines.sqlite import Sqlite
 T = TypeVar("T")
 
 _BATCH = 200
-_INSERT_TEXTS: dict[tuple[str, Table, bool], str] = {}
+_INSERT_TEXTS: dict[tuple[str, Table, bool, bool], str] = {}
 # Faults that a database which can still be read may have.
 _UNWRITABLE = ("DISK_FULL", "DATABASE_DENIED", "DATABASE_UNAVAILABLE")
 
@@ -123,16 +123,25 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert:
 
 
 def insert_rows(
-    connection: Connection, table: Table, rows: list[tuple[Any, ...]], *, if_new: bool = False
+    connection: Connection,
+    table: Table,
+    rows: list[tuple[Any, ...]],
+    *,
+    if_new: bool = False,
+    adding: bool = False,
 ) -> None:
-    """Each row has every column, in the table's order. `if_new` passes over rows that exist.
+    """Each row has every column, in the table's order. `if_new` passes over rows that exist,
+    and `adding` adds to their numbers.
 
     Every turn comes here, and binding rows to a statement costs SQLAlchemy more than storing them.
     """
-    key = (connection.dialect.name, table, if_new)
+    key = (connection.dialect.name, table, if_new, adding)
     if key not in _INSERT_TEXTS:
         insert, own = upsert(connection, table), connection.dialect
         statement = insert.on_conflict_do_nothing() if if_new else insert
+        if adding:
+            sums = {c.name: c + insert.excluded[c.name] for c in table.c if not c.primary_key}
+            statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
         dialect = own if own.positional else own.__class__(paramstyle="format")  # type: ignore[call-arg]
         _INSERT_TEXTS[key] = str(statement.compile(dialect=dialect))
     connection.exec_driver_sql(_INSERT_TEXTS[key], rows)

@@ -1,6 +1,7 @@
 """Counts a request as its provider renders it: the frame, plus each message."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 from math import ceil
 
@@ -116,6 +117,19 @@ class Counter:
             self._settings.detail,
             frozenset(self._deferred.items()),
         )
+
+    @cached_property
+    def tool_costs(self) -> list[tuple[str, int]]:
+        """The name and tokens of each tool on offer, the largest first."""
+        costs = [
+            (
+                tool.name or peek(tool.definition, "type", str),
+                self._built_in(tool) or self._count(self._renderer.tool(tool)),
+            )
+            for tool in self._renderer.frame.tools
+            if not _is_deferred(tool)
+        ]
+        return sorted(costs, key=lambda cost: -cost[1])
 
     def messages(self, run: Sequence[Message]) -> list[Cost]:
         """The costs of consecutive messages. A run starts a history or a step."""

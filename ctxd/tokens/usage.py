@@ -24,6 +24,14 @@ _COUNTS: dict[str, tuple[str, ...]] = {
     "prompt_token_count": (),
     "prompt_eval_count": (),
 }
+# Where the cache's figures stand, and their names.
+_DETAILS = ("prompt_tokens_details", "input_tokens_details", "cache_creation")
+_READ = (
+    *("cache_read_input_tokens", "cacheReadInputTokens", "cached_tokens"),
+    *("cachedContentTokenCount", "cached_content_token_count", "prompt_cache_hit_tokens"),
+)
+_WRITTEN = ("cache_creation_input_tokens", "cacheWriteInputTokens", "cache_write_tokens")
+_WITH_TOTAL = ("totalTokenCount", "total_token_count", "totalTokens")
 # Three such fields still sum to a 32-bit count.
 _MAX_COUNT = 500_000_000
 # The types of the tools that a provider runs itself, and of their items in a response.
@@ -31,6 +39,15 @@ _SERVED = re.compile("web_|code_|file_search|mcp|tool_search|image_generation|ad
 # A count this many times the prediction may be two passes; one this close to it agrees with it.
 _TWO_PASSES = 1.5
 _AGREES = 0.15
+
+
+class CacheUse(Struct, frozen=True):
+    """Input tokens, as a provider gave them. None: it did not say."""
+
+    read: int | None = None
+    written: int | None = None
+    # The part of `written` that is kept for an hour.
+    long: int | None = None
 
 
 class Reported(Struct, frozen=True):
@@ -46,6 +63,7 @@ class Reported(Struct, frozen=True):
     # If it came in a whole response of OpenAI's: the response's id, and what the model wrote.
     reply_id: str = ""
     reply: Sequence[Json] = ()
+    cache: CacheUse = CacheUse()
 
     def nearest(self, predicted: int) -> int:
         """Of its two readings, the one that agrees with a prediction."""
@@ -101,7 +119,23 @@ def _reported(usage: Json, key: str, response: Json) -> Reported:
         written,
         peek(response, "id", str) if items else "",
         items,
+        _cache_use(first),
     )
+
+
+def _cache_use(usage: Json) -> CacheUse:
+    holders = [usage, *(peek(usage, key, dict) for key in _DETAILS)]
+
+    def given(*keys: str) -> int | None:
+        values = (holder[key] for holder in holders for key in keys if key in holder)
+        counts = [int(v) for v in values if type(v) in (int, float) and 0 <= v <= _MAX_COUNT]
+        return max(counts, default=None)
+
+    read, written = given(*_READ), given(*_WRITTEN)
+    # Gemini and Bedrock leave out a figure that is zero.
+    if read is None and any(key in usage for key in _WITH_TOTAL):
+        read, written = 0, written or (0 if "totalTokens" in usage else None)
+    return CacheUse(read, written, given("ephemeral_1h_input_tokens"))
 
 
 def _first_pass(usage: Json) -> Json:

@@ -250,6 +250,10 @@ class RecordUsageResponse(_message.Message):
     PREDICTED_TOKENS_FIELD_NUMBER: _builtins.int
     INPUT_TOKENS_FIELD_NUMBER: _builtins.int
     SILENTLY_TRUNCATED_FIELD_NUMBER: _builtins.int
+    PREDICTED_CACHE_READ_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_READ_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
     predicted_tokens: _builtins.int
     """What Prepare had reported, in tokens."""
     input_tokens: _builtins.int
@@ -258,18 +262,36 @@ class RecordUsageResponse(_message.Message):
     """Whether the provider saw far less than was sent, as when a local server cuts a prompt without
     saying so. Nothing is learned from such a count: raise the server's context length.
     """
+    predicted_cache_read_tokens: _builtins.int
+    """The tokens that Prepare expected the provider to read from its cache."""
+    cache_read_tokens: _builtins.int
+    """Those that it did read. Absent if the usage does not say."""
+    @_builtins.property
+    def cache(self) -> _report_pb2.CacheUse:
+        """The turn's use of the cache, corrected by the provider's figures."""
+
+    @_builtins.property
+    def cost(self) -> _report_pb2.Cost:
+        """The turn's cost by those figures. It takes the place of the predicted one in all totals."""
+
     def __init__(
         self,
         *,
         predicted_tokens: _builtins.int = ...,
         input_tokens: _builtins.int = ...,
         silently_truncated: _builtins.bool = ...,
+        predicted_cache_read_tokens: _builtins.int = ...,
+        cache_read_tokens: _builtins.int | None = ...,
+        cache: _report_pb2.CacheUse | None = ...,
+        cost: _report_pb2.Cost | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens", "cache", b"cache", "cache_read_tokens", b"cache_read_tokens", "cost", b"cost"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_tokens", b"input_tokens", "predicted_tokens", b"predicted_tokens", "silently_truncated", b"silently_truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens", "cache", b"cache", "cache_read_tokens", b"cache_read_tokens", "cost", b"cost", "input_tokens", b"input_tokens", "predicted_cache_read_tokens", b"predicted_cache_read_tokens", "predicted_tokens", b"predicted_tokens", "silently_truncated", b"silently_truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cache_read_tokens: _TypeAlias = _typing.Literal["cache_read_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cache_read_tokens: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cache_read_tokens) -> _WhichOneofReturnType__cache_read_tokens | None: ...
 
 Global___RecordUsageResponse: _TypeAlias = RecordUsageResponse  # noqa: Y015
 

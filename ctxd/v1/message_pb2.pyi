@@ -243,12 +243,15 @@ class Splice(_message.Message):
     HISTORY_KEY_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
     ENTRIES_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
     unchanged: _builtins.bool
     """Whether the body is to be sent as it is. If so, the other fields are empty."""
     history_key: _builtins.str
     """The field of the body that holds the history: "messages", "input" or "contents"."""
     entries: _builtins.bytes
     """A JSON array of the entries that the caller does not have."""
+    fields: _builtins.bytes
+    """A JSON object of other fields to set in the body, which have gained a cache marker. Often empty."""
     @_builtins.property
     def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The new history: an index into the caller's own history, or -1 for the next of `entries`."""
@@ -260,10 +263,11 @@ class Splice(_message.Message):
         history_key: _builtins.str = ...,
         order: _abc.Iterable[_builtins.int] | None = ...,
         entries: _builtins.bytes = ...,
+        fields: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "history_key", b"history_key", "order", b"order", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "fields", b"fields", "history_key", b"history_key", "order", b"order", "unchanged", b"unchanged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

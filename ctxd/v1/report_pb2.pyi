@@ -51,6 +51,62 @@ ACCURACY_ESTIMATED: Accuracy.ValueType  # 4
 """A cautious guess: an unknown tokenizer, or content that cannot be measured."""
 Global___Accuracy: _TypeAlias = Accuracy  # noqa: Y015
 
+class _ColdCause:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ColdCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ColdCause.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    COLD_CAUSE_UNSPECIFIED: _ColdCause.ValueType  # 0
+    """Never sent."""
+    COLD_CAUSE_CUT: _ColdCause.ValueType  # 1
+    """ctxd changed what it had sent: a cut, a condensation, an undo, a removed pin or a redaction."""
+    COLD_CAUSE_PAUSE: _ColdCause.ValueType  # 2
+    """The pause since the last turn outlasted the cache."""
+    COLD_CAUSE_MODEL: _ColdCause.ValueType  # 3
+    """The host changed the model or the endpoint."""
+    COLD_CAUSE_TOOLS: _ColdCause.ValueType  # 4
+    """The host added, removed, moved or changed a tool."""
+    COLD_CAUSE_SYSTEM: _ColdCause.ValueType  # 5
+    """The host changed the system prompt."""
+    COLD_CAUSE_SETTINGS: _ColdCause.ValueType  # 6
+    """The host changed the choice of tool, the kind of thinking or the response's schema."""
+    COLD_CAUSE_MESSAGE: _ColdCause.ValueType  # 7
+    """The host changed or removed an earlier message."""
+    COLD_CAUSE_REASONING: _ColdCause.ValueType  # 8
+    """A new turn of the user's made the provider drop the reasoning of the last one."""
+    COLD_CAUSE_UNMARKED: _ColdCause.ValueType  # 9
+    """No cache marker covers these tokens, or none is near enough. Set `cache`."""
+    COLD_CAUSE_PROVIDER: _ColdCause.ValueType  # 10
+    """The provider read less than it could have. Only recorded usage shows this."""
+
+class ColdCause(_ColdCause, metaclass=_ColdCauseEnumTypeWrapper):
+    """What broke the cached prefix. Where several things did, the one that loses the most."""
+
+COLD_CAUSE_UNSPECIFIED: ColdCause.ValueType  # 0
+"""Never sent."""
+COLD_CAUSE_CUT: ColdCause.ValueType  # 1
+"""ctxd changed what it had sent: a cut, a condensation, an undo, a removed pin or a redaction."""
+COLD_CAUSE_PAUSE: ColdCause.ValueType  # 2
+"""The pause since the last turn outlasted the cache."""
+COLD_CAUSE_MODEL: ColdCause.ValueType  # 3
+"""The host changed the model or the endpoint."""
+COLD_CAUSE_TOOLS: ColdCause.ValueType  # 4
+"""The host added, removed, moved or changed a tool."""
+COLD_CAUSE_SYSTEM: ColdCause.ValueType  # 5
+"""The host changed the system prompt."""
+COLD_CAUSE_SETTINGS: ColdCause.ValueType  # 6
+"""The host changed the choice of tool, the kind of thinking or the response's schema."""
+COLD_CAUSE_MESSAGE: ColdCause.ValueType  # 7
+"""The host changed or removed an earlier message."""
+COLD_CAUSE_REASONING: ColdCause.ValueType  # 8
+"""A new turn of the user's made the provider drop the reasoning of the last one."""
+COLD_CAUSE_UNMARKED: ColdCause.ValueType  # 9
+"""No cache marker covers these tokens, or none is near enough. Set `cache`."""
+COLD_CAUSE_PROVIDER: ColdCause.ValueType  # 10
+"""The provider read less than it could have. Only recorded usage shows this."""
+Global___ColdCause: _TypeAlias = ColdCause  # noqa: Y015
+
 class _ChangeKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -117,6 +173,8 @@ class _RepairKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairKind
     """Half of a surrogate pair became U+FFFD."""
     REPAIR_KIND_ALTERNATION: _RepairKind.ValueType  # 9
     """Messages were joined, or one of the model's was put between them, since roles must alternate."""
+    REPAIR_KIND_SURPLUS_MARKER: _RepairKind.ValueType  # 10
+    """A cache marker was removed, since the request had more than the provider takes."""
 
 class RepairKind(_RepairKind, metaclass=_RepairKindEnumTypeWrapper):
     """What a provider would have refused."""
@@ -141,6 +199,8 @@ REPAIR_KIND_BROKEN_CHARACTER: RepairKind.ValueType  # 8
 """Half of a surrogate pair became U+FFFD."""
 REPAIR_KIND_ALTERNATION: RepairKind.ValueType  # 9
 """Messages were joined, or one of the model's was put between them, since roles must alternate."""
+REPAIR_KIND_SURPLUS_MARKER: RepairKind.ValueType  # 10
+"""A cache marker was removed, since the request had more than the provider takes."""
 Global___RepairKind: _TypeAlias = RepairKind  # noqa: Y015
 
 @_typing.final
@@ -196,6 +256,7 @@ class FitOptions(_message.Message):
     WRITE_TOOLS_FIELD_NUMBER: _builtins.int
     EDIT_TOOLS_FIELD_NUMBER: _builtins.int
     ACCEPT_SPLICE_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
     CONVENTIONS_FIELD_NUMBER: _builtins.int
     ECONOMY_FIELD_NUMBER: _builtins.int
     window: _builtins.int
@@ -210,6 +271,10 @@ class FitOptions(_message.Message):
     """
     accept_splice: _builtins.bool
     """Whether the reply may be a `Splice`, which is faster than a whole body."""
+    cache: _builtins.bool
+    """Whether ctxd places cache markers, for the providers that take them. Default: true under economy
+    or the setting fitting.cache.
+    """
     economy: _builtins.bool
     """Whether a conversation is also cut when it fits, if that makes it cheaper. A call that stores
     nothing ignores it. Default: whether the setting size.mode is "economy".
@@ -246,17 +311,22 @@ class FitOptions(_message.Message):
         write_tools: _abc.Iterable[_builtins.str] | None = ...,
         edit_tools: _abc.Iterable[_builtins.str] | None = ...,
         accept_splice: _builtins.bool = ...,
+        cache: _builtins.bool | None = ...,
         conventions: Global___Conventions | None = ...,
         economy: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "conventions", b"conventions", "economy", b"economy", "shorten_user_text", b"shorten_user_text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cache", b"_cache", "_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "cache", b"cache", "conventions", b"conventions", "economy", b"economy", "shorten_user_text", b"shorten_user_text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "accept_splice", b"accept_splice", "budget", b"budget", "conventions", b"conventions", "economy", b"economy", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache", b"_cache", "_economy", b"_economy", "_shorten_user_text", b"_shorten_user_text", "accept_splice", b"accept_splice", "budget", b"budget", "cache", b"cache", "conventions", b"conventions", "economy", b"economy", "edit_tools", b"edit_tools", "exempt_tools", b"exempt_tools", "max_output_tokens", b"max_output_tokens", "read_tools", b"read_tools", "shorten_user_text", b"shorten_user_text", "window", b"window", "write_tools", b"write_tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cache: _TypeAlias = _typing.Literal["cache"]  # noqa: Y015
+    _WhichOneofArgType__cache: _TypeAlias = _typing.Literal["_cache", b"_cache"]  # noqa: Y015
     _WhichOneofReturnType__economy: _TypeAlias = _typing.Literal["economy"]  # noqa: Y015
     _WhichOneofArgType__economy: _TypeAlias = _typing.Literal["_economy", b"_economy"]  # noqa: Y015
     _WhichOneofReturnType__shorten_user_text: _TypeAlias = _typing.Literal["shorten_user_text"]  # noqa: Y015
     _WhichOneofArgType__shorten_user_text: _TypeAlias = _typing.Literal["_shorten_user_text", b"_shorten_user_text"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cache) -> _WhichOneofReturnType__cache | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__economy) -> _WhichOneofReturnType__economy | None: ...
     @_typing.overload
@@ -359,6 +429,9 @@ class Report(_message.Message):
     METER_FIELD_NUMBER: _builtins.int
     RECALLED_FIELD_NUMBER: _builtins.int
     RECALLED_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    SPENDING_FIELD_NUMBER: _builtins.int
     tokens_before: _builtins.int
     """The tokens of the whole history, had nothing been cut."""
     tokens_after: _builtins.int
@@ -399,6 +472,18 @@ class Report(_message.Message):
     def recalled(self) -> _containers.RepeatedCompositeFieldContainer[Global___Recalled]:
         """What was brought back at the end of this request, in the order in which it is quoted."""
 
+    @_builtins.property
+    def cache(self) -> Global___CacheUse:
+        """What the provider's prompt cache is expected to do with the request."""
+
+    @_builtins.property
+    def cost(self) -> Global___Cost:
+        """What the request's input is expected to cost."""
+
+    @_builtins.property
+    def spending(self) -> Global___Spending:
+        """The conversation's turns so far, this one included. Absent without a conversation."""
+
     def __init__(
         self,
         *,
@@ -416,10 +501,13 @@ class Report(_message.Message):
         meter: Global___Meter | None = ...,
         recalled: _abc.Iterable[Global___Recalled] | None = ...,
         recalled_tokens: _builtins.int = ...,
+        cache: Global___CacheUse | None = ...,
+        cost: Global___Cost | None = ...,
+        spending: Global___Spending | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "meter", b"meter"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "cache", b"cache", "cost", b"cost", "meter", b"meter", "spending", b"spending"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "budget", b"budget", "cached_prefix_tokens", b"cached_prefix_tokens", "changes", b"changes", "hidden_messages", b"hidden_messages", "messages_after", b"messages_after", "messages_before", b"messages_before", "meter", b"meter", "model", b"model", "recalled", b"recalled", "recalled_tokens", b"recalled_tokens", "repairs", b"repairs", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accuracy", b"accuracy", "budget", b"budget", "cache", b"cache", "cached_prefix_tokens", b"cached_prefix_tokens", "changes", b"changes", "cost", b"cost", "hidden_messages", b"hidden_messages", "messages_after", b"messages_after", "messages_before", b"messages_before", "meter", b"meter", "model", b"model", "recalled", b"recalled", "recalled_tokens", b"recalled_tokens", "repairs", b"repairs", "spending", b"spending", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -468,6 +556,202 @@ class Recalled(_message.Message):
 Global___Recalled: _TypeAlias = Recalled  # noqa: Y015
 
 @_typing.final
+class CacheUse(_message.Message):
+    """A request's use of the provider's prompt cache. The three counts of tokens sum to the request's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    READ_TOKENS_FIELD_NUMBER: _builtins.int
+    WRITTEN_TOKENS_FIELD_NUMBER: _builtins.int
+    UNCACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    LIFETIME_SECONDS_FIELD_NUMBER: _builtins.int
+    MARKERS_FIELD_NUMBER: _builtins.int
+    MARKERS_PLACED_FIELD_NUMBER: _builtins.int
+    COLD_FIELD_NUMBER: _builtins.int
+    read_tokens: _builtins.int
+    """The tokens that are read from the cache. Without a conversation, none are assumed to be."""
+    written_tokens: _builtins.int
+    """The tokens that are written to it."""
+    uncached_tokens: _builtins.int
+    """The tokens that are neither."""
+    lifetime_seconds: _builtins.int
+    """The seconds for which the request stays cached. Zero if nothing marks it."""
+    markers: _builtins.int
+    """The cache markers in the request."""
+    markers_placed: _builtins.int
+    """How many of those ctxd placed."""
+    @_builtins.property
+    def cold(self) -> Global___ColdCache:
+        """Present if tokens that were sent before are not read from the cache."""
+
+    def __init__(
+        self,
+        *,
+        read_tokens: _builtins.int = ...,
+        written_tokens: _builtins.int = ...,
+        uncached_tokens: _builtins.int = ...,
+        lifetime_seconds: _builtins.int = ...,
+        markers: _builtins.int = ...,
+        markers_placed: _builtins.int = ...,
+        cold: Global___ColdCache | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cold", b"cold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cold", b"cold", "lifetime_seconds", b"lifetime_seconds", "markers", b"markers", "markers_placed", b"markers_placed", "read_tokens", b"read_tokens", "uncached_tokens", b"uncached_tokens", "written_tokens", b"written_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CacheUse: _TypeAlias = CacheUse  # noqa: Y015
+
+@_typing.final
+class ColdCache(_message.Message):
+    """Why the cache was cold, and what that cost."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CAUSE_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    MESSAGE_INDEX_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    PAUSE_SECONDS_FIELD_NUMBER: _builtins.int
+    cause: Global___ColdCause.ValueType
+    """The cause."""
+    tokens: _builtins.int
+    """The tokens that were sent before, and are not read from the cache."""
+    cost: _builtins.float
+    """What they cost beyond being read, in US dollars. Absent if the price is not known."""
+    message_index: _builtins.int
+    """The first message that differs, by its index in the history, leading system messages included."""
+    place: _builtins.str
+    """The place of a change outside the history, such as `line 3, column 18` or `"bash" has moved`."""
+    pause_seconds: _builtins.int
+    """For a pause: the seconds since the turn before."""
+    def __init__(
+        self,
+        *,
+        cause: Global___ColdCause.ValueType = ...,
+        tokens: _builtins.int = ...,
+        cost: _builtins.float | None = ...,
+        message_index: _builtins.int | None = ...,
+        place: _builtins.str = ...,
+        pause_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_message_index", b"_message_index", "cost", b"cost", "message_index", b"message_index"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_message_index", b"_message_index", "cause", b"cause", "cost", b"cost", "message_index", b"message_index", "pause_seconds", b"pause_seconds", "place", b"place", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
+    _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
+    _WhichOneofReturnType__message_index: _TypeAlias = _typing.Literal["message_index"]  # noqa: Y015
+    _WhichOneofArgType__message_index: _TypeAlias = _typing.Literal["_message_index", b"_message_index"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost) -> _WhichOneofReturnType__cost | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__message_index) -> _WhichOneofReturnType__message_index | None: ...
+
+Global___ColdCache: _TypeAlias = ColdCache  # noqa: Y015
+
+@_typing.final
+class Cost(_message.Message):
+    """Input cost in US dollars. A figure is absent if a price that it needs is not known."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUT_FIELD_NUMBER: _builtins.int
+    EVERYTHING_FIELD_NUMBER: _builtins.int
+    SAVED_FIELD_NUMBER: _builtins.int
+    input: _builtins.float
+    """Of what is sent."""
+    everything: _builtins.float
+    """Of sending the whole history, with the same cache markers and pauses, and no cut."""
+    saved: _builtins.float
+    """`everything` less `input`. It is negative while a cut has not yet paid for its rewrite."""
+    def __init__(
+        self,
+        *,
+        input: _builtins.float | None = ...,
+        everything: _builtins.float | None = ...,
+        saved: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_everything", b"_everything", "_input", b"_input", "_saved", b"_saved", "everything", b"everything", "input", b"input", "saved", b"saved"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_everything", b"_everything", "_input", b"_input", "_saved", b"_saved", "everything", b"everything", "input", b"input", "saved", b"saved"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__everything: _TypeAlias = _typing.Literal["everything"]  # noqa: Y015
+    _WhichOneofArgType__everything: _TypeAlias = _typing.Literal["_everything", b"_everything"]  # noqa: Y015
+    _WhichOneofReturnType__input: _TypeAlias = _typing.Literal["input"]  # noqa: Y015
+    _WhichOneofArgType__input: _TypeAlias = _typing.Literal["_input", b"_input"]  # noqa: Y015
+    _WhichOneofReturnType__saved: _TypeAlias = _typing.Literal["saved"]  # noqa: Y015
+    _WhichOneofArgType__saved: _TypeAlias = _typing.Literal["_saved", b"_saved"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__everything) -> _WhichOneofReturnType__everything | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input) -> _WhichOneofReturnType__input | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__saved) -> _WhichOneofReturnType__saved | None: ...
+
+Global___Cost: _TypeAlias = Cost  # noqa: Y015
+
+@_typing.final
+class Spending(_message.Message):
+    """The cost of many turns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURNS_FIELD_NUMBER: _builtins.int
+    UNPRICED_TURNS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    turns: _builtins.int
+    """The turns, less those that the provider refused as too long."""
+    unpriced_turns: _builtins.int
+    """How many of them have no known price, and are left out of `cost`."""
+    @_builtins.property
+    def cost(self) -> Global___Cost:
+        """Their sums."""
+
+    def __init__(
+        self,
+        *,
+        turns: _builtins.int = ...,
+        unpriced_turns: _builtins.int = ...,
+        cost: Global___Cost | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "turns", b"turns", "unpriced_turns", b"unpriced_turns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Spending: _TypeAlias = Spending  # noqa: Y015
+
+@_typing.final
+class ToolTokens(_message.Message):
+    """One tool's definition."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name, or the type of a provider's own tool."""
+    tokens: _builtins.int
+    """Its tokens."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolTokens: _TypeAlias = ToolTokens  # noqa: Y015
+
+@_typing.final
 class Meter(_message.Message):
     """A request's tokens by source, before any correction from recorded usage."""
 
@@ -478,6 +762,7 @@ class Meter(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     ASSISTANT_FIELD_NUMBER: _builtins.int
     TOOL_OUTPUT_FIELD_NUMBER: _builtins.int
+    BY_TOOL_FIELD_NUMBER: _builtins.int
     system: _builtins.int
     """The system prompt, and what every request costs."""
     tools: _builtins.int
@@ -488,6 +773,10 @@ class Meter(_message.Message):
     """The model's text, reasoning and calls."""
     tool_output: _builtins.int
     """Tool and command output."""
+    @_builtins.property
+    def by_tool(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolTokens]:
+        """`tools` by name, the largest first, without the provider's own prompt about tools. Only in a report."""
+
     def __init__(
         self,
         *,
@@ -496,10 +785,11 @@ class Meter(_message.Message):
         user: _builtins.int = ...,
         assistant: _builtins.int = ...,
         tool_output: _builtins.int = ...,
+        by_tool: _abc.Iterable[Global___ToolTokens] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assistant", b"assistant", "system", b"system", "tool_output", b"tool_output", "tools", b"tools", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assistant", b"assistant", "by_tool", b"by_tool", "system", b"system", "tool_output", b"tool_output", "tools", b"tools", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

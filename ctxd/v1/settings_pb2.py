@@ -22,53 +22,54 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from ctxd.v1 import report_pb2 as ctxd_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63txd/v1/settings.proto\x12\x07\x63txd.v1\":\n\x07Setting\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\x12\x0e\n\x06is_set\x18\x03 \x01(\x08\"1\n\x12GetSettingsRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"G\n\x13GetSettingsResponse\x12\"\n\x08settings\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Setting\x12\x0c\n\x04path\x18\x02 \x01(\t\"K\n\x15UpdateSettingsRequest\x12\"\n\x08settings\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Setting\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\x18\n\x16UpdateSettingsResponse\"4\n\x14ResetSettingsRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\x17\n\x15ResetSettingsResponse\"\xb1\x04\n\nSizePolicy\x12\x15\n\x08truncate\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12\x1f\n\x04mode\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.SizeMode\x12\x19\n\x0c\x66ixed_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x17\n\npercentage\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x17\n\nmin_tokens\x18\x05 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x06 \x01(\x05H\x04\x88\x01\x01\x12\x16\n\tmin_lines\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12\x16\n\tmax_lines\x18\x08 \x01(\x05H\x06\x88\x01\x01\x12\"\n\x15include_system_prompt\x18\t \x01(\x08H\x07\x88\x01\x01\x12&\n\x19include_working_directory\x18\n \x01(\x08H\x08\x88\x01\x01\x12$\n\x17include_privilege_level\x18\x0b \x01(\x08H\t\x88\x01\x01\x12\x18\n\x0b\x66ixed_lines\x18\x0c \x01(\x05H\n\x88\x01\x01\x42\x0b\n\t_truncateB\x0f\n\r_fixed_tokensB\r\n\x0b_percentageB\r\n\x0b_min_tokensB\r\n\x0b_max_tokensB\x0c\n\n_min_linesB\x0c\n\n_max_linesB\x18\n\x16_include_system_promptB\x1c\n\x1a_include_working_directoryB\x1a\n\x18_include_privilege_levelB\x0e\n\x0c_fixed_lines\"L\n\x0bPolicyScope\x12\x0c\n\x04text\x18\x01 \x01(\x08\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\";\n\x14GetSizePolicyRequest\x12#\n\x05scope\x18\x01 \x01(\x0b\x32\x14.ctxd.v1.PolicyScope\"<\n\x15GetSizePolicyResponse\x12#\n\x06policy\x18\x01 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\"x\n\x17UpdateSizePolicyRequest\x12#\n\x05scope\x18\x01 \x01(\x0b\x32\x14.ctxd.v1.PolicyScope\x12#\n\x06policy\x18\x02 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\x12\x13\n\x0breset_first\x18\x03 \x01(\x08\"?\n\x18UpdateSizePolicyResponse\x12#\n\x06policy\x18\x01 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\"&\n\x14GetStatisticsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\xd1\x01\n\x15GetStatisticsResponse\x12\x13\n\x0btruncations\x18\x01 \x01(\x03\x12\x15\n\rcondensations\x18\x02 \x01(\x03\x12\x10\n\x08offloads\x18\x03 \x01(\x03\x12\x14\n\x0ctokens_saved\x18\x04 \x01(\x03\x12\x1c\n\x14\x61verage_tokens_saved\x18\x05 \x01(\x01\x12\x1e\n\x16largest_summary_tokens\x18\x06 \x01(\x05\x12&\n\x05kinds\x18\x07 \x03(\x0b\x32\x17.ctxd.v1.KindStatistics\"D\n\x0eKindStatistics\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_saved\x18\x03 \x01(\x03\"(\n\x16ResetStatisticsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\x19\n\x17ResetStatisticsResponse*\x7f\n\x08SizeMode\x12\x19\n\x15SIZE_MODE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSIZE_MODE_AUTO\x10\x01\x12\x13\n\x0fSIZE_MODE_FIXED\x10\x02\x12\x18\n\x14SIZE_MODE_PERCENTAGE\x10\x03\x12\x15\n\x11SIZE_MODE_ECONOMY\x10\x04\x32\xcd\x04\n\x0fSettingsService\x12H\n\x0bGetSettings\x12\x1b.ctxd.v1.GetSettingsRequest\x1a\x1c.ctxd.v1.GetSettingsResponse\x12Q\n\x0eUpdateSettings\x12\x1e.ctxd.v1.UpdateSettingsRequest\x1a\x1f.ctxd.v1.UpdateSettingsResponse\x12N\n\rResetSettings\x12\x1d.ctxd.v1.ResetSettingsRequest\x1a\x1e.ctxd.v1.ResetSettingsResponse\x12N\n\rGetSizePolicy\x12\x1d.ctxd.v1.GetSizePolicyRequest\x1a\x1e.ctxd.v1.GetSizePolicyResponse\x12W\n\x10UpdateSizePolicy\x12 .ctxd.v1.UpdateSizePolicyRequest\x1a!.ctxd.v1.UpdateSizePolicyResponse\x12N\n\rGetStatistics\x12\x1d.ctxd.v1.GetStatisticsRequest\x1a\x1e.ctxd.v1.GetStatisticsResponse\x12T\n\x0fResetStatistics\x12\x1f.ctxd.v1.ResetStatisticsRequest\x1a .ctxd.v1.ResetStatisticsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63txd/v1/settings.proto\x12\x07\x63txd.v1\x1a\x14\x63txd/v1/report.proto\":\n\x07Setting\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x12\n\nvalue_json\x18\x02 \x01(\t\x12\x0e\n\x06is_set\x18\x03 \x01(\x08\"1\n\x12GetSettingsRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"G\n\x13GetSettingsResponse\x12\"\n\x08settings\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Setting\x12\x0c\n\x04path\x18\x02 \x01(\t\"K\n\x15UpdateSettingsRequest\x12\"\n\x08settings\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Setting\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\x18\n\x16UpdateSettingsResponse\"4\n\x14ResetSettingsRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\x17\n\x15ResetSettingsResponse\"\xb1\x04\n\nSizePolicy\x12\x15\n\x08truncate\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12\x1f\n\x04mode\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.SizeMode\x12\x19\n\x0c\x66ixed_tokens\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x17\n\npercentage\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x17\n\nmin_tokens\x18\x05 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x06 \x01(\x05H\x04\x88\x01\x01\x12\x16\n\tmin_lines\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12\x16\n\tmax_lines\x18\x08 \x01(\x05H\x06\x88\x01\x01\x12\"\n\x15include_system_prompt\x18\t \x01(\x08H\x07\x88\x01\x01\x12&\n\x19include_working_directory\x18\n \x01(\x08H\x08\x88\x01\x01\x12$\n\x17include_privilege_level\x18\x0b \x01(\x08H\t\x88\x01\x01\x12\x18\n\x0b\x66ixed_lines\x18\x0c \x01(\x05H\n\x88\x01\x01\x42\x0b\n\t_truncateB\x0f\n\r_fixed_tokensB\r\n\x0b_percentageB\r\n\x0b_min_tokensB\r\n\x0b_max_tokensB\x0c\n\n_min_linesB\x0c\n\n_max_linesB\x18\n\x16_include_system_promptB\x1c\n\x1a_include_working_directoryB\x1a\n\x18_include_privilege_levelB\x0e\n\x0c_fixed_lines\"L\n\x0bPolicyScope\x12\x0c\n\x04text\x18\x01 \x01(\x08\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\";\n\x14GetSizePolicyRequest\x12#\n\x05scope\x18\x01 \x01(\x0b\x32\x14.ctxd.v1.PolicyScope\"<\n\x15GetSizePolicyResponse\x12#\n\x06policy\x18\x01 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\"x\n\x17UpdateSizePolicyRequest\x12#\n\x05scope\x18\x01 \x01(\x0b\x32\x14.ctxd.v1.PolicyScope\x12#\n\x06policy\x18\x02 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\x12\x13\n\x0breset_first\x18\x03 \x01(\x08\"?\n\x18UpdateSizePolicyResponse\x12#\n\x06policy\x18\x01 \x01(\x0b\x32\x13.ctxd.v1.SizePolicy\"&\n\x14GetStatisticsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\xf6\x01\n\x15GetStatisticsResponse\x12\x13\n\x0btruncations\x18\x01 \x01(\x03\x12\x15\n\rcondensations\x18\x02 \x01(\x03\x12\x10\n\x08offloads\x18\x03 \x01(\x03\x12\x14\n\x0ctokens_saved\x18\x04 \x01(\x03\x12\x1c\n\x14\x61verage_tokens_saved\x18\x05 \x01(\x01\x12\x1e\n\x16largest_summary_tokens\x18\x06 \x01(\x05\x12&\n\x05kinds\x18\x07 \x03(\x0b\x32\x17.ctxd.v1.KindStatistics\x12#\n\x08spending\x18\x08 \x01(\x0b\x32\x11.ctxd.v1.Spending\"D\n\x0eKindStatistics\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_saved\x18\x03 \x01(\x03\"(\n\x16ResetStatisticsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\x19\n\x17ResetStatisticsResponse*\x7f\n\x08SizeMode\x12\x19\n\x15SIZE_MODE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSIZE_MODE_AUTO\x10\x01\x12\x13\n\x0fSIZE_MODE_FIXED\x10\x02\x12\x18\n\x14SIZE_MODE_PERCENTAGE\x10\x03\x12\x15\n\x11SIZE_MODE_ECONOMY\x10\x04\x32\xcd\x04\n\x0fSettingsService\x12H\n\x0bGetSettings\x12\x1b.ctxd.v1.GetSettingsRequest\x1a\x1c.ctxd.v1.GetSettingsResponse\x12Q\n\x0eUpdateSettings\x12\x1e.ctxd.v1.UpdateSettingsRequest\x1a\x1f.ctxd.v1.UpdateSettingsResponse\x12N\n\rResetSettings\x12\x1d.ctxd.v1.ResetSettingsRequest\x1a\x1e.ctxd.v1.ResetSettingsResponse\x12N\n\rGetSizePolicy\x12\x1d.ctxd.v1.GetSizePolicyRequest\x1a\x1e.ctxd.v1.GetSizePolicyResponse\x12W\n\x10UpdateSizePolicy\x12 .ctxd.v1.UpdateSizePolicyRequest\x1a!.ctxd.v1.UpdateSizePolicyResponse\x12N\n\rGetStatistics\x12\x1d.ctxd.v1.GetStatisticsRequest\x1a\x1e.ctxd.v1.GetStatisticsResponse\x12T\n\x0fResetStatistics\x12\x1f.ctxd.v1.ResetStatisticsRequest\x1a .ctxd.v1.ResetStatisticsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.settings_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SIZEMODE']._serialized_start=1744
-  _globals['_SIZEMODE']._serialized_end=1871
-  _globals['_SETTING']._serialized_start=35
-  _globals['_SETTING']._serialized_end=93
-  _globals['_GETSETTINGSREQUEST']._serialized_start=95
-  _globals['_GETSETTINGSREQUEST']._serialized_end=144
-  _globals['_GETSETTINGSRESPONSE']._serialized_start=146
-  _globals['_GETSETTINGSRESPONSE']._serialized_end=217
-  _globals['_UPDATESETTINGSREQUEST']._serialized_start=219
-  _globals['_UPDATESETTINGSREQUEST']._serialized_end=294
-  _globals['_UPDATESETTINGSRESPONSE']._serialized_start=296
-  _globals['_UPDATESETTINGSRESPONSE']._serialized_end=320
-  _globals['_RESETSETTINGSREQUEST']._serialized_start=322
-  _globals['_RESETSETTINGSREQUEST']._serialized_end=374
-  _globals['_RESETSETTINGSRESPONSE']._serialized_start=376
-  _globals['_RESETSETTINGSRESPONSE']._serialized_end=399
-  _globals['_SIZEPOLICY']._serialized_start=402
-  _globals['_SIZEPOLICY']._serialized_end=963
-  _globals['_POLICYSCOPE']._serialized_start=965
-  _globals['_POLICYSCOPE']._serialized_end=1041
-  _globals['_GETSIZEPOLICYREQUEST']._serialized_start=1043
-  _globals['_GETSIZEPOLICYREQUEST']._serialized_end=1102
-  _globals['_GETSIZEPOLICYRESPONSE']._serialized_start=1104
-  _globals['_GETSIZEPOLICYRESPONSE']._serialized_end=1164
-  _globals['_UPDATESIZEPOLICYREQUEST']._serialized_start=1166
-  _globals['_UPDATESIZEPOLICYREQUEST']._serialized_end=1286
-  _globals['_UPDATESIZEPOLICYRESPONSE']._serialized_start=1288
-  _globals['_UPDATESIZEPOLICYRESPONSE']._serialized_end=1351
-  _globals['_GETSTATISTICSREQUEST']._serialized_start=1353
-  _globals['_GETSTATISTICSREQUEST']._serialized_end=1391
-  _globals['_GETSTATISTICSRESPONSE']._serialized_start=1394
-  _globals['_GETSTATISTICSRESPONSE']._serialized_end=1603
-  _globals['_KINDSTATISTICS']._serialized_start=1605
-  _globals['_KINDSTATISTICS']._serialized_end=1673
-  _globals['_RESETSTATISTICSREQUEST']._serialized_start=1675
-  _globals['_RESETSTATISTICSREQUEST']._serialized_end=1715
-  _globals['_RESETSTATISTICSRESPONSE']._serialized_start=1717
-  _globals['_RESETSTATISTICSRESPONSE']._serialized_end=1742
-  _globals['_SETTINGSSERVICE']._serialized_start=1874
-  _globals['_SETTINGSSERVICE']._serialized_end=2463
+  _globals['_SIZEMODE']._serialized_start=1803
+  _globals['_SIZEMODE']._serialized_end=1930
+  _globals['_SETTING']._serialized_start=57
+  _globals['_SETTING']._serialized_end=115
+  _globals['_GETSETTINGSREQUEST']._serialized_start=117
+  _globals['_GETSETTINGSREQUEST']._serialized_end=166
+  _globals['_GETSETTINGSRESPONSE']._serialized_start=168
+  _globals['_GETSETTINGSRESPONSE']._serialized_end=239
+  _globals['_UPDATESETTINGSREQUEST']._serialized_start=241
+  _globals['_UPDATESETTINGSREQUEST']._serialized_end=316
+  _globals['_UPDATESETTINGSRESPONSE']._serialized_start=318
+  _globals['_UPDATESETTINGSRESPONSE']._serialized_end=342
+  _globals['_RESETSETTINGSREQUEST']._serialized_start=344
+  _globals['_RESETSETTINGSREQUEST']._serialized_end=396
+  _globals['_RESETSETTINGSRESPONSE']._serialized_start=398
+  _globals['_RESETSETTINGSRESPONSE']._serialized_end=421
+  _globals['_SIZEPOLICY']._serialized_start=424
+  _globals['_SIZEPOLICY']._serialized_end=985
+  _globals['_POLICYSCOPE']._serialized_start=987
+  _globals['_POLICYSCOPE']._serialized_end=1063
+  _globals['_GETSIZEPOLICYREQUEST']._serialized_start=1065
+  _globals['_GETSIZEPOLICYREQUEST']._serialized_end=1124
+  _globals['_GETSIZEPOLICYRESPONSE']._serialized_start=1126
+  _globals['_GETSIZEPOLICYRESPONSE']._serialized_end=1186
+  _globals['_UPDATESIZEPOLICYREQUEST']._serialized_start=1188
+  _globals['_UPDATESIZEPOLICYREQUEST']._serialized_end=1308
+  _globals['_UPDATESIZEPOLICYRESPONSE']._serialized_start=1310
+  _globals['_UPDATESIZEPOLICYRESPONSE']._serialized_end=1373
+  _globals['_GETSTATISTICSREQUEST']._serialized_start=1375
+  _globals['_GETSTATISTICSREQUEST']._serialized_end=1413
+  _globals['_GETSTATISTICSRESPONSE']._serialized_start=1416
+  _globals['_GETSTATISTICSRESPONSE']._serialized_end=1662
+  _globals['_KINDSTATISTICS']._serialized_start=1664
+  _globals['_KINDSTATISTICS']._serialized_end=1732
+  _globals['_RESETSTATISTICSREQUEST']._serialized_start=1734
+  _globals['_RESETSTATISTICSREQUEST']._serialized_end=1774
+  _globals['_RESETSTATISTICSRESPONSE']._serialized_start=1776
+  _globals['_RESETSTATISTICSRESPONSE']._serialized_end=1801
+  _globals['_SETTINGSSERVICE']._serialized_start=1933
+  _globals['_SETTINGSSERVICE']._serialized_end=2522
 # @@protoc_insertion_point(module_scope)

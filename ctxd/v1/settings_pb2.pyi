@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from ctxd.v1 import report_pb2 as _report_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -509,6 +510,7 @@ class GetStatisticsResponse(_message.Message):
     AVERAGE_TOKENS_SAVED_FIELD_NUMBER: _builtins.int
     LARGEST_SUMMARY_TOKENS_FIELD_NUMBER: _builtins.int
     KINDS_FIELD_NUMBER: _builtins.int
+    SPENDING_FIELD_NUMBER: _builtins.int
     truncations: _builtins.int
     """The cuts of conversations and of texts."""
     condensations: _builtins.int
@@ -525,6 +527,10 @@ class GetStatisticsResponse(_message.Message):
     def kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___KindStatistics]:
         """The same by kind of event."""
 
+    @_builtins.property
+    def spending(self) -> _report_pb2.Spending:
+        """The input cost of all conversations' turns."""
+
     def __init__(
         self,
         *,
@@ -535,10 +541,11 @@ class GetStatisticsResponse(_message.Message):
         average_tokens_saved: _builtins.float = ...,
         largest_summary_tokens: _builtins.int = ...,
         kinds: _abc.Iterable[Global___KindStatistics] | None = ...,
+        spending: _report_pb2.Spending | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spending", b"spending"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["average_tokens_saved", b"average_tokens_saved", "condensations", b"condensations", "kinds", b"kinds", "largest_summary_tokens", b"largest_summary_tokens", "offloads", b"offloads", "tokens_saved", b"tokens_saved", "truncations", b"truncations"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["average_tokens_saved", b"average_tokens_saved", "condensations", b"condensations", "kinds", b"kinds", "largest_summary_tokens", b"largest_summary_tokens", "offloads", b"offloads", "spending", b"spending", "tokens_saved", b"tokens_saved", "truncations", b"truncations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,6 @@
 import click
 
+from ctxd.cli.money import spending_lines
 from ctxd.cli.output import json_option, print_json
 from ctxd.client.api import Client
 
@@ -9,7 +10,7 @@ from ctxd.client.api import Client
 @click.option("--reset", is_flag=True, help="Show them, then set them to zero.")
 @json_option
 def command(tenant: str, reset: bool, as_json: bool) -> None:
-    """Show how often ctxd has cut, condensed and offloaded, and the tokens that this saved."""
+    """Show how often ctxd has cut, condensed and offloaded, and what this saved."""
     with Client() as ctx:
         totals = ctx.statistics(tenant)
         if reset:
@@ -23,3 +24,4 @@ def command(tenant: str, reset: bool, as_json: bool) -> None:
     click.echo(f"tokens saved     {totals.tokens_saved:,}")
     click.echo(f"on average       {totals.average_tokens_saved:,.0f}")
     click.echo(f"largest summary  {totals.largest_summary_tokens:,}")
+    click.echo("\n".join(spending_lines(totals.spending)))

@@ -29,6 +29,7 @@ from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Rol
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _OWN_FIELDS = {"system", "anthropic_version", "stop_sequences"}
+_MARKABLE = ("image", "document", "tool_result", "search_result")
 # What an erased call or result keeps.
 _STRUCTURE = (
     "caller",
@@ -47,6 +48,7 @@ class Anthropic(Dialect):
     name = "anthropic"
     history_key = "messages"
     system_keys = ("system",)
+    marked_fields = (("tools",), ("system",))
     # Mistral's parts have the type "thinking" too, with a list in them or the field "closed".
     entry_sign = (
         rb'type"\s*:\s*"(?:(?:tool_use|tool_result|redacted_thinking|image|document)"'
@@ -151,6 +153,12 @@ class Anthropic(Dialect):
         if text not in to_text(parts):
             parts.append(self.text_part(text))
         return {"role": entry["role"], "content": parts}
+
+    def takes_marker(self, part: Json) -> bool:
+        if part.get("type") == "text":
+            return bool(peek(part, "text", str).strip())
+        is_tool = "name" in part and not part.get("defer_loading")
+        return is_tool or part.get("type") in _MARKABLE
 
     def rename_call(self, part: Json, call_id: str) -> None:
         part["id" if part["type"] == "tool_use" else "tool_use_id"] = call_id

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ctxd.errors import InvalidArgument
 from ctxd.messages.frame import Choice, Tool
@@ -15,8 +15,8 @@ ANNOTATION = "ctxd"
 # What stands between two texts that are joined.
 PARAGRAPH = "\n\n"
 # Anthropic's, which typed messages use too, and OpenAI's.
-CACHE_MARKER = "cache_control"
-CACHE_MARKERS = (CACHE_MARKER, "prompt_cache_breakpoint")
+CACHE_MARKER, BREAKPOINT = "cache_control", "prompt_cache_breakpoint"
+CACHE_MARKERS = (CACHE_MARKER, BREAKPOINT)
 _SCHEMA_KEYS = (
     "parameters",
     "input_schema",
@@ -27,6 +27,20 @@ _SCHEMA_KEYS = (
 _CHOICES = {"none": Choice.NONE, "any": Choice.ANY, "required": Choice.ANY}
 SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
+
+
+class Marker(NamedTuple):
+    """A cache marker to place."""
+
+    # One of CACHE_MARKERS, for the dialects that can carry either.
+    key: str
+    # The provider's name for its lifetime. Empty: the usual one.
+    ttl: str = ""
+    # Whether a message that is a tool's result takes it on its text, and not on itself.
+    on_result_text: bool = True
+
+    def spelled(self, **kind: str) -> Json:
+        return kind | {"ttl": self.ttl} if self.ttl else kind
 
 
 def overwrite(part: Json, other: Json) -> None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ctxd.errors import InvalidArgument
 from ctxd.messages.dialects.base import (
     ANNOTATION,
+    Marker,
     either,
     field,
     first_positive,
@@ -48,6 +49,7 @@ class BedrockConverse(Dialect):
     tool_keys = ("toolConfig",)
     entry_sign = rb'content"\s*:\s*' + _OPENING_BLOCK
     marker_sign = CACHE_POINT.encode()
+    marked_fields = (("toolConfig", "tools"), ("system",))
     content_may_be_text = False
     calls_share_entry = True
     results_share_entry = True
@@ -145,6 +147,21 @@ class BedrockConverse(Dialect):
 
     def text_part(self, text: str) -> Json:
         return {"text": text}
+
+    def takes_marker(self, part: Json) -> bool:
+        # Bedrock refuses a marker directly after reasoning, and after most kinds of document.
+        return any(map(part.get, ("text", "image", "toolResult", "toolSpec")))
+
+    def with_marker(self, part: Json, marker: Marker) -> list[Json]:
+        return [part, {CACHE_POINT: marker.spelled(type="default")}]
+
+    def markers_in(self, entry: Json) -> list[tuple[int, str]]:
+        points = enumerate(part.get(CACHE_POINT) for part in self.parts(entry))
+        return [(index, peek(point, "ttl", str)) for index, point in points if point]
+
+    def unmark(self, entry: Json, count: int) -> None:
+        for index, _ in reversed(self.markers_in(entry)[:count]):
+            del entry["content"][index]
 
     def strip_cache_markers(self, entry: Json) -> bool:
         parts = self.parts(entry)

@@ -2,18 +2,21 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ctxd.messages.dialects.base import (
     ANNOTATION,
+    BREAKPOINT,
     CACHE_MARKERS,
     PARAGRAPH,
+    Marker,
     cache_markers,
     field,
     locate,
     objects,
     overwrite,
+    peek,
     read_tool,
 )
 from ctxd.messages.frame import Frame, Held, Settings
@@ -39,6 +42,8 @@ class Dialect(ABC):
     entry_sign: ClassVar[bytes] = b""
     # Bytes that every cache marker contains.
     marker_sign: ClassVar[bytes] = b"cache_"
+    # The paths of the tools and of the system prompt, if those can hold cache markers.
+    marked_fields: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     # All calls of a step go in one message.
     calls_share_entry: ClassVar[bool] = False
@@ -222,6 +227,47 @@ class Dialect(ABC):
     def has_empty_call_list(self, entry: Entry) -> bool:
         """Whether the entry has one, which `remove` takes out."""
         return False
+
+    def mark(self, entry: Json, marker: Marker, passed: Container[int] = ()) -> bool:
+        """Mark the last part that can be, other than those `passed`. False if there is none."""
+        parts = self.parts(entry)
+        for index in reversed(range(len(parts))):
+            if index not in passed and self.takes_marker(parts[index]):
+                marked = self.with_marker(parts[index], marker)
+                entry[self.content_key] = [*parts[:index], *marked, *parts[index + 1 :]]
+                return True
+        return False
+
+    def takes_marker(self, part: Json) -> bool:
+        return False
+
+    def with_marker(self, part: Json, marker: Marker) -> list[Json]:
+        """What takes the place of a part in order to mark it."""
+        kind = {"mode": "explicit"} if marker.key == BREAKPOINT else {"type": "ephemeral"}
+        return [part | {marker.key: marker.spelled(**kind)}]
+
+    def markers_in(self, entry: Json) -> list[tuple[int, str]]:
+        """For each cache marker, in order: how many of the entry's parts it covers, and its ttl."""
+        return [(at, peek(holder[key], "ttl", str)) for at, holder, key in self._markers(entry)]
+
+    def unmark(self, entry: Json, count: int) -> None:
+        """Remove the first cache markers."""
+        for _, holder, key in list(self._markers(entry))[:count]:
+            del holder[key]
+
+    def _markers(self, holder: Json) -> Iterator[tuple[int, Json, str]]:
+        covered = 0
+        for name in self.part_keys:
+            for part in peek(holder, name, list):
+                covered += 1
+                if isinstance(part, dict):
+                    yield from ((covered, own, key) for _, own, key in self._markers(part))
+        yield from ((max(covered, 1), holder, key) for key in CACHE_MARKERS if holder.get(key))
+
+    def normalise(self, entry: Json) -> None:
+        """Spell an entry in one way: hosts turn a string into a list of one part to mark it."""
+        if isinstance(entry.get(self.content_key), str):
+            entry[self.content_key] = self.parts(entry)
 
     def strip_cache_markers(self, entry: Json) -> bool:
         """Whether it had any."""

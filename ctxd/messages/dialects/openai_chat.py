@@ -1,10 +1,12 @@
 """OpenAI's Chat Completions API, and Ollama's variant of it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ctxd.messages.dialects.base import (
+    CACHE_MARKER,
     PARAGRAPH,
+    Marker,
     chosen_tool,
     either,
     erased_arguments,
@@ -53,6 +55,7 @@ class OpenAIChat(Dialect):
         rb"(?:tool_calls|tool_call_id|image_url|images|function_call|closed"
         rb'|reasoning_content|reasoning_details|thinking_blocks)"\s*:|thinking"\s*:\s*\['
     )
+    marked_fields = (("tools",), ("system",))
     framing_is_documented = True
 
     def owns_frame(self, fields: Mapping[str, bytes], opening: bytes) -> bool:
@@ -127,6 +130,16 @@ class OpenAIChat(Dialect):
         if not call.call_id:
             return {"role": "tool", "tool_name": call.name, "content": text}
         return {"role": "tool", "tool_call_id": call.call_id, "content": text}
+
+    def mark(self, entry: Json, marker: Marker, passed: Container[int] = ()) -> bool:
+        if entry.get("role") == "tool" and not marker.on_result_text:
+            entry[CACHE_MARKER] = marker.spelled(type="ephemeral")
+            return True
+        # The result of a legacy function call can only be a string.
+        return entry.get("role") != "function" and super().mark(entry, marker, passed)
+
+    def takes_marker(self, part: Json) -> bool:
+        return part.get("type") == "text" and bool(peek(part, "text", str).strip())
 
     def joined(self, first: Json, second: Json) -> Json:
         entry = second | {key: value for key, value in first.items() if value}

@@ -1,11 +1,12 @@
 """OpenAI's Responses API."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from ctxd.messages.dialects.base import (
+    Marker,
     chosen_tool,
     erased_arguments,
     field,
@@ -161,6 +162,23 @@ class OpenAIResponses(Dialect):
 
     def text_part(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
+
+    def mark(self, entry: Json, marker: Marker, passed: Container[int] = ()) -> bool:
+        if entry.get("type") not in _FREE_OUTPUTS:
+            return _type(entry) == "message" and super().mark(entry, marker, passed)
+        output = {"content": entry.get("output")}
+        if is_marked := super().mark(output, marker):
+            entry["output"] = output["content"]
+        return is_marked
+
+    def takes_marker(self, part: Json) -> bool:
+        return peek(part, "type", str) in ("input_text", "input_image", "input_file")
+
+    def normalise(self, entry: Json) -> None:
+        super().normalise(entry)
+        output = peek(entry, "output", list)
+        if len(output) == 1 and output[0] == self.text_part(text := peek(output[0], "text", str)):
+            entry["output"] = text
 
     def model_text(self, text: str) -> Json:
         return {"role": "assistant", "content": text}

@@ -6,7 +6,7 @@ It has Anthropic's blocks, and rules that suit whichever provider the host conve
 from msgspec.structs import replace
 
 from ctxd.messages.dialects.anthropic import Anthropic
-from ctxd.messages.dialects.base import field, read_role
+from ctxd.messages.dialects.base import Marker, field, read_role
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
 _ROLES = {role.value: role for role in Role}
@@ -31,6 +31,9 @@ class Typed(Anthropic):
             # Only the host knows how its bytes relate to the text, so the block becomes text.
             block = replace(block, kind=Kind.IMAGE)
         super().replace_part(entry, block, text)
+
+    def with_marker(self, part: Json, marker: Marker) -> list[Json]:
+        return [part | {marker.key: {"ttl": marker.ttl}}]
 
     def disown(self, entry: Json) -> None:
         for part in self.parts(entry):

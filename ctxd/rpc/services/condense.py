@@ -27,7 +27,7 @@ from ctxd.rpc.condensations import (
 )
 from ctxd.rpc.core import Core
 from ctxd.rpc.history import history_page
-from ctxd.rpc.requests import options_of, request_of, write_fitted, write_report
+from ctxd.rpc.requests import options_of, request_of, write_fitted, write_full_report
 from ctxd.rpc.wakeups import Wakeups
 from ctxd.store import conversations as stored
 from ctxd.v1 import condense_pb2 as pb
@@ -228,9 +228,9 @@ class CondenseService:
         if not (outcome := subject.outcome):
             return
         splice, saved = request.fit_options.accept_splice, outcome.tokens_before - outcome.tokens
-        fitted = Fitted(outcome, subject.request)
+        fitted = Fitted(outcome, subject.request, subject.outlook(outcome))
         write_fitted(last.fitted, request.request, fitted, accept_splice=splice)
-        write_report(last.report, outcome)
+        write_full_report(last.report, fitted)
         last.checkpoint = subject.checkpoint
         self._core.engine.note_saving(caller, done.kind, saved, done.summary_tokens)
 

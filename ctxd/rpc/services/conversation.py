@@ -14,6 +14,7 @@ from ctxd.messages.request import Request
 from ctxd.models.budget import MAX_TOKENS
 from ctxd.rpc import typed
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
+from ctxd.rpc.caching import write_forecast, write_spending
 from ctxd.rpc.core import Core
 from ctxd.rpc.history import history_page
 from ctxd.rpc.requests import (
@@ -23,6 +24,7 @@ from ctxd.rpc.requests import (
     meter_message,
     options_of,
     write_fitted,
+    write_full_report,
     write_report,
 )
 from ctxd.v1 import conversation_pb2 as pb
@@ -49,7 +51,7 @@ class ConversationService:
         if fitted.continuable:
             reply.history_key = fitted.request.dialect.history_key
         write_fitted(reply.fitted, sent, fitted, accept_splice=request.options.accept_splice)
-        write_report(reply.report, fitted.outcome)
+        write_full_report(reply.report, fitted)
         return reply
 
     def record_usage(
@@ -58,11 +60,15 @@ class ConversationService:
         id = checked_id(request.conversation_id, "conversation_id")
         given = request.usage_json if request.HasField("usage_json") else request.input_tokens
         usage = self._engine.record_usage(caller, id, given, request.turn)
-        return pb.RecordUsageResponse(
+        reply = pb.RecordUsageResponse(
             predicted_tokens=usage.predicted,
             input_tokens=usage.reported,
             silently_truncated=usage.silently_truncated,
+            predicted_cache_read_tokens=usage.predicted_read,
+            cache_read_tokens=usage.settled.split.read if usage.gives_read else None,
         )
+        write_forecast(reply.cache, reply.cost, usage.settled, usage.leading)
+        return reply
 
     def report_error(
         self, request: pb.ReportErrorRequest, caller: Caller
@@ -122,6 +128,12 @@ class ConversationService:
             if snapshot.properties.setup:
                 reply.dialect = dialect_message(snapshot.history.dialect)
                 write_report(reply.report, goals.present_outcome(snapshot))
+                write_spending(reply.report.spending, snapshot.state.spending)
+            if snapshot.last and (turn := snapshot.last.turn).time:
+                learned = learning.learned_for(snapshot, turn.model, turn.endpoint)
+                last = learning.forecast_of(learned, snapshot.state.turn, turn)
+                leading = len(snapshot.target().frame.leading)
+                write_forecast(reply.report.cache, reply.report.cost, last, leading)
         return reply
 
     def get_history(self, request: pb.GetHistoryRequest, caller: Caller) -> pb.GetHistoryResponse:

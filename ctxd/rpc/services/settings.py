@@ -4,11 +4,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from ctxd.caching.money import Spending
 from ctxd.caller import Caller
 from ctxd.contract import enum_value, enum_words
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.rpc.arguments import checked_id, optional_id
+from ctxd.rpc.caching import write_spending
 from ctxd.rpc.core import Core
 from ctxd.settings.editing import edit
 from ctxd.settings.listing import entries
@@ -68,13 +70,14 @@ class SettingsService:
     def get_statistics(
         self, request: pb.GetStatisticsRequest, caller: Caller
     ) -> pb.GetStatisticsResponse:
-        from ctxd.store import statistics
+        from ctxd.store import spending, statistics
 
         with self._core.engine.database.reading() as connection:
             totals = statistics.totals(connection, _tenant(request.tenant, caller))
+            spent = Spending(*spending.total(connection, _tenant(request.tenant, caller)))
         events = {kind: total.events for kind, total in totals.items()}
         saved = sum(total.tokens_saved for total in totals.values())
-        return pb.GetStatisticsResponse(
+        reply = pb.GetStatisticsResponse(
             truncations=events.get("cut", 0) + events.get("text", 0),
             condensations=events.get("condensation", 0),
             offloads=events.get("offload", 0),
@@ -86,15 +89,18 @@ class SettingsService:
                 for kind, total in sorted(totals.items())
             ],
         )
+        write_spending(reply.spending, spent)
+        return reply
 
     def reset_statistics(
         self, request: pb.ResetStatisticsRequest, caller: Caller
     ) -> pb.ResetStatisticsResponse:
-        from ctxd.store import statistics
+        from ctxd.store import spending, statistics
 
         caller.require_local("reset statistics")
         with self._core.engine.database.writing() as connection:
             statistics.clear(connection, _tenant(request.tenant, caller))
+            spending.clear(connection, _tenant(request.tenant, caller))
         return pb.ResetStatisticsResponse()
 
     def _edit(self, caller: Caller, tenant: str, values: dict[Key, Any], resets: list[Key]) -> None:

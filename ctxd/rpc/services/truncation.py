@@ -2,7 +2,7 @@
 
 from ctxd.caller import Caller
 from ctxd.rpc.core import Core
-from ctxd.rpc.requests import options_of, request_of, write_fitted, write_report
+from ctxd.rpc.requests import options_of, request_of, write_fitted, write_full_report
 from ctxd.v1 import truncation_pb2 as pb
 
 
@@ -19,5 +19,5 @@ class TruncationService:
         fitted = self._engine.fit(caller, body, options, keep_last, request.drop_fraction)
         reply = pb.TruncateResponse()
         write_fitted(reply.fitted, sent, fitted, accept_splice=request.options.accept_splice)
-        write_report(reply.report, fitted.outcome)
+        write_full_report(reply.report, fitted)
         return reply

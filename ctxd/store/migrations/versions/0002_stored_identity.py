@@ -33,6 +33,17 @@ def upgrade() -> None:
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
     op.add_column("plans", sa.Column("base", sa.Integer()))
+    op.create_table(
+        "spending",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("shard", sa.Integer(), nullable=False, autoincrement=False),
+        sa.Column("turns", sa.BigInteger(), nullable=False),
+        sa.Column("unpriced_turns", sa.BigInteger(), nullable=False),
+        sa.Column("cost", sa.Float(53), nullable=False),
+        sa.Column("everything", sa.Float(53), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "shard", name="pk_spending"),
+        sqlite_with_rowid=False,
+    )
     _rewrite_nodes()
     _create_proxy_tables()
 
