@@ -4,7 +4,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --quiet
 
 .PHONY: demo test lint protos bench
-.PHONY: test-clients test-faults test-install test-llm test-postgres test-replay lint-clients protos-python protos-released
+.PHONY: test-agents test-clients test-faults test-install test-llm test-postgres test-replay lint-clients protos-python protos-released
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -33,6 +33,9 @@ test-postgres: $(READY)
 
 test-llm: $(READY)
 	scripts/with-local-llm $(PYTEST) -m 'llm or hub'
+
+test-agents: $(READY)
+	scripts/with-test-agents $(PYTEST) --numprocesses 2 -m agents
 
 test-clients: $(READY) test-typescript test-rust
 	$(PYTEST) -m clients

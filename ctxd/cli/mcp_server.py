@@ -1,6 +1,7 @@
-"""The context tools of one conversation as an MCP server."""
+"""The context tools of one conversation, or of those of a group of base URLs, as an MCP server."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
 from mcp import MCPError, types
@@ -10,11 +11,13 @@ from mcp.server.stdio import stdio_server
 from ctxd import __version__
 from ctxd.client.api import AsyncClient
 from ctxd.errors import CtxdError
+from ctxd.v1.offload_pb2 import CallToolResponse
 
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_MOST_JOINED = 3
 
 
-async def serve(conversation: str) -> None:
+async def serve(conversation: str, group: str = "") -> None:
     async with AsyncClient() as ctx:
         chat = ctx.conversation(conversation)
         definitions = await ctx.context_tools("anthropic")
@@ -28,7 +31,8 @@ async def serve(conversation: str) -> None:
             if not chat.is_context_tool(call.name):
                 raise MCPError(types.INVALID_PARAMS, "There is no such tool. See tools/list.")
             try:
-                reply = await chat.tool_result(call.name, call.arguments)
+                ids = (await ctx.base_urls(group)).conversation_ids if group else [conversation]
+                reply = await _reply_from(ctx, ids, call)
             except CtxdError as error:
                 failure = types.TextContent(text=f"Error: {error.message}")
                 return types.CallToolResult(content=[failure], is_error=True)
@@ -48,3 +52,22 @@ async def serve(conversation: str) -> None:
         )
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _reply_from(
+    ctx: AsyncClient, conversations: Sequence[str], call: types.CallToolRequestParams
+) -> CallToolResponse:
+    """An agent does not say which of its conversations is calling, so the last used answer."""
+    wanted = 1 if (call.arguments or {}).get("id") else _MOST_JOINED
+    found: list[CallToolResponse] = []
+    empty: list[CallToolResponse] = []
+    for id in conversations:
+        reply = await ctx.conversation(id).tool_result(call.name, call.arguments)
+        # Without a find, a reply is only the line that ends every one.
+        has_find = not reply.is_error and (wanted == 1 or "\n" in reply.text)
+        (found if has_find else empty).append(reply)
+        if len(found) == wanted:
+            break
+    if len(found) > 1:
+        return CallToolResponse(text="\n\nIn another conversation:\n".join(r.text for r in found))
+    return next(iter(found + empty), CallToolResponse(text="Nothing has been saved yet."))

@@ -20,6 +20,7 @@ class Place(NamedTuple):
     conversation: str
     # The tip that the request moves on.
     tip: Tip | None = None
+    is_new: bool = False
 
 
 class Finder:
@@ -27,14 +28,15 @@ class Finder:
         self._engine, self._base_url, self._hint = engine, base_url, hint
         self._tenant = base_url.caller.tenant
 
-    def place(self, marks: list[bytes]) -> Place:
+    def place(self, marks: list[bytes], length: int) -> Place:
+        """`length` is that of the request's history."""
         if named := self._base_url.binding.conversation:
             with self._engine.database.reading() as connection:
                 tip = tips.of_conversation(connection, self._tenant, named, self._base_url.id)
             return Place(named, tip)
         found = self._nearest(marks) if marks else None
         if not found:
-            return Place(self._new_id())
+            return Place(self._new_id(), is_new=True)
         tip, id, is_current = found
         continues = tip.node in marks
         if tip.hint != self._hint or (continues and not is_current):
@@ -43,8 +45,11 @@ class Finder:
         if continues:
             # Another base URL keeps its tip, and with it its right to list the conversation.
             return Place(id, tip if tip.base_url == self._base_url.id else None)
-        # A rewind or an edit; or, with no hint, perhaps another agent that began in the same way.
-        return Place(id) if self._hint or not self._has_decisions(id) else self._parted_from(id)
+        # A rewind or an edit. A shorter history with no hint may be that of another agent, which
+        # only began in the same way, and must not take the conversation from a line that is ahead.
+        with self._engine.conversations.open(self._tenant, id) as snapshot:
+            may_be_another = not self._hint and length < len(snapshot.history)
+        return self._parted_from(id) if may_be_another and self._has_decisions(id) else Place(id)
 
     def _nearest(self, marks: list[bytes]) -> Found | None:
         with self._engine.database.reading() as connection:

@@ -1,6 +1,7 @@
 """One request's dealings with the engine. All of it blocks, and runs on worker threads."""
 
 import logging
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from ctxd.workspace.files.tracker import Tracker
 log = logging.getLogger(__name__)
 
 _LIMITS = ("REQUEST_TOO_LARGE", "TOO_DEEP", "TOO_MANY_MESSAGES", "TOO_MANY_VALUES")
+_SCHEMA = re.compile(rb'"response(?:Json)?Schema"')
 # The hint of a conversation that a host has named. No other line takes such a one over.
 _NAMED = b"named"
 
@@ -78,7 +80,9 @@ class Turn:
                 decoded(body, self._encoding), self._dialect, self._options.model
             )
             marks = self._marks.of(self._caller.tenant, request)
-            place = Finder(self._engine, self._base_url, self._hint).place(marks)
+            place = Finder(self._engine, self._base_url, self._hint).place(
+                marks, len(request.history)
+            )
             self._read, self._conversation = _Read(request, marks, place), place.conversation
             return self._fitted(self._read, store=not self._may_be_one_off(self._read))
         except Exception as error:
@@ -128,8 +132,10 @@ class Turn:
 
     def _may_be_one_off(self, read: _Read) -> bool:
         """Titles and the like hold no reply. A first turn is stored as part of the second."""
-        if read.marks or not self._binding.conversation:
-            return not read.marks
+        if read.marks:
+            return read.place.is_new and _asks_for_a_verdict(read.request)
+        if not self._binding.conversation:
+            return True
         is_under_way = bool(read.place.tip and read.place.tip.node)
         return is_under_way and not read.request.frame.continues
 
@@ -187,6 +193,13 @@ class Turn:
         fields = {"base_url": self._base_url.id, "tenant": self._caller.tenant}
         trace = None if isinstance(error, CtxdError) else error
         log.warning("%s: %s", what, reason, extra={"fields": fields}, exc_info=trace)
+
+
+def _asks_for_a_verdict(request: Request) -> bool:
+    """As agents do about a part of their history: they want JSON, and offer no tools."""
+    fields = dict(request.fields)
+    wants_json = "response_format" in fields or _SCHEMA.search(fields.get("generationConfig", b""))
+    return bool(wants_json) and not request.frame.tools
 
 
 def _options_for(base_url: BaseUrl, call: Call, headers: Mapping[str, str]) -> Options:

@@ -102,7 +102,10 @@ def test_an_overflow_inside_a_stream_makes_the_next_request_smaller(provider, ur
 
 @every_api
 def test_what_cannot_fit_is_the_providers_own_overflow(ctx, provider, url, api):
-    reply = Host(url, api).say("word " * 9000).send(400)
+    task = "Please check all of this for me, and tell me what you find. " * 700
+    host = Host(url, api).say(task)
+    del host.history[0]
+    reply = host.send(400)
     assert ctx.classify_error(reply.text, status=400).overflow
     assert reply.json().keys() == {"error"} | ({"type"} if api == "anthropic" else set())
     assert not provider.seen

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.proxy.hosts import Host
+from tests.proxy.hosts import HTTP, PATHS, Host
 from tests.proxy.provider import breaks
 
 SESSION = {"X-Claude-Code-Session-Id": "s1"}
@@ -28,6 +28,11 @@ def test_one_off_requests_are_not_listed(ctx, url):
     before = ids(ctx)
     for number in range(5):
         Host(url, headers=SESSION if number % 2 else {}).send()
+    verdict = Host(url).work(2).say("Is this a loop?").body()
+    reply = HTTP.post(
+        url + PATHS["chat"], json=verdict | {"response_format": {"type": "json_object"}}
+    )
+    assert "x-ctxd-tokens" in reply.headers
     assert ids(ctx) == before
 
 
@@ -70,6 +75,14 @@ def test_a_line_that_goes_on_after_a_rewind_has_its_plan_still(ctx, provider, ur
 def test_a_host_that_rewrites_its_history_keeps_one_conversation(url):
     host = Host(url).work()
     assert len({host.twin().work(2).turn() for _ in range(4)}) == 1
+
+
+def test_a_host_that_shortens_its_old_outputs_keeps_one_conversation(provider, url):
+    host = Host(url)
+    id = after_a_cut(provider, host)
+    for index in (2, 4, -3):
+        host.history[index] = host.history[index] | {"content": "[cleared]"}
+        assert host.turn() == id
 
 
 @pytest.mark.parametrize("later", [{}, SESSION])

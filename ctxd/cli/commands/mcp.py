@@ -10,7 +10,8 @@ from ctxd.errors import FailedPrecondition
 
 @click.command("mcp")
 @conversation_option
-def command(conversation: str) -> None:
+@click.option("--group", default="", help="Serve the conversations of a group of base URLs.")
+def command(conversation: str, group: str) -> None:
     """Serve a conversation's context tools to an MCP host, over standard input and output."""
     if not find_spec("mcp"):
         problem = "This needs the MCP SDK. Install ctxd with the extra: ctxd-daemon[mcp]."
@@ -20,4 +21,4 @@ def command(conversation: str) -> None:
 
     # The SDK reads on a thread that cannot be cancelled, so Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve(conversation))
+    asyncio.run(serve(conversation, group))
