@@ -101,11 +101,10 @@ def test_an_overflow_inside_a_stream_makes_the_next_request_smaller(provider, ur
 
 
 @every_api
-def test_what_cannot_fit_is_the_providers_own_overflow(ctx, provider, url, api):
-    task = "Please check all of this for me, and tell me what you find. " * 700
-    host = Host(url, api).say(task)
-    del host.history[0]
-    reply = host.send(400)
+def test_what_cannot_fit_is_the_providers_own_overflow(ctx, provider, api):
+    url = ctx.base_url(provider.url, budget=10)
+    reply = Host(url, api).send(400)
+    ctx.revoke_base_url(url)
     assert ctx.classify_error(reply.text, status=400).overflow
     assert reply.json().keys() == {"error"} | ({"type"} if api == "anthropic" else set())
     assert not provider.seen
