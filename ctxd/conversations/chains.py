@@ -48,6 +48,13 @@ class Chained(Struct, frozen=True):
         links = tuple(replace(link, is_left=True) for link in self.chain.links)
         return Chained(self.held, replace(self.link, is_left=True), Chain(links))
 
+    def with_notes_unsent(self, plan: Plan, earlier: Plan) -> Plan:
+        """New notes must follow what the provider holds, even in a request with no entries."""
+        last = self.link.length - 1
+        early = [note for note in plan.notes if note.after < last and note not in earlier.notes]
+        notes = (replace(note, after=last) if note in early else note for note in plan.notes)
+        return replace(plan, notes=tuple(notes)) if early else plan
+
     def unsent(self, view: View) -> list[Item]:
         """The view's entries that the provider does not hold yet."""
         places = reversed(range(len(view.items)))
@@ -68,21 +75,22 @@ def chained(
         is_whole = bool(reply) and _is_whole(snapshot)
         reply = reply or [_placeholder(dialect, held, chain.reply.tokens)]
         match = match_appended(snapshot, reply + entries)
-        link = Link(held.id, len(history) + len(reply), is_whole)
+        # A condensation or an undo has changed the plan since the provider got its history.
+        is_left = is_whole and held.can_drop and snapshot.state.plan > snapshot.state.turn
+        link = Link(held.id, len(history) + len(reply), is_whole, is_left)
     else:
         reply = [_placeholder(dialect, held, 0)] if held.names_reply else []
         match, link = Match(0, reply + entries, {}), Link(held.id, len(reply), is_whole=False)
     earlier = (each for each in chain.links if goes_on and each.length < link.length)
     leading = snapshot.last_request().whole_history if goes_on else []
-    request = replace(assemble(dialect, request.fields, leading), is_list=request.is_list)
+    request = replace(request, frame=assemble(dialect, request.fields, leading).frame)
     return request, match, Chained(held, link, Chain((*earlier, link)[-_MOST_LINKS:]))
 
 
 def unchained(request: Request, held: Held) -> Request:
     """The request as the first of a new chain."""
     fields = tuple((key, raw) for key, raw in request.fields if key != held.key)
-    whole = assemble(request.dialect, fields, request.whole_history)
-    return replace(whole, is_list=request.is_list)
+    return assemble(request.dialect, fields, [entry.raw for entry in request.frame.leading])
 
 
 def with_reply(snapshot: Snapshot, reported: Reported) -> Snapshot:

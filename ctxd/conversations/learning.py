@@ -98,7 +98,9 @@ def record_usage(
     if turn_id <= learned.usage_turn:
         return None, usage
     if not (usage.silently_truncated or reported.may_be_sum(turn.tokens, frame)):
-        is_believed = _is_plausible(learned, turn, tokens)
+        # Only a count can show how much the provider holds.
+        shows_held = frame.continues and not learned.calibration.anchored and tokens <= turn.window
+        is_believed = shows_held or _is_plausible(learned, turn, tokens)
         if is_believed or turn.is_guess:
             learned = learned_limits.after_acceptance(learned, turn, tokens)
         if is_believed:

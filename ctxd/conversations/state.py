@@ -142,7 +142,7 @@ class Link(Struct, frozen=True, array_like=True):
     length: int
     # Whether ctxd has seen all of them.
     is_whole: bool
-    # Whether a new chain has started since, so that the provider holds what the plan has cut.
+    # Whether the provider holds what the plan has since cut, so that a new chain must start.
     is_left: bool = False
 
 

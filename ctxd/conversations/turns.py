@@ -77,6 +77,8 @@ def _decided(
     pending, advice = _advised(pending, advisers)
     sent = (snapshot.last and snapshot.last.view) or last
     pending = _with_valid_thinking(pending, sent)
+    if asked.going_on and pending.plan is not inherited:
+        pending = replace(pending, plan=asked.going_on.with_notes_unsent(pending.plan, inherited))
     hide_before = max((each.hide_before for each in advice), default=0)
     learned, budget, goal, plan = _planned(pending, advisers, hide_before, asked.going_on)
     after_cut = plan

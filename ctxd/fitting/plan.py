@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxd.fitting.history import History
 from ctxd.fitting.record.ledger import Ledger
 from ctxd.messages.model import Message
+from ctxd.messages.pairing import is_running
 
 
 class Loss(StrEnum):
@@ -163,7 +164,11 @@ class Plan(Struct, frozen=True):
 
 def end_of(history: History) -> int:
     """Where a note goes so as to come last, but before a reply that the host has begun."""
-    span = history.span(history.newest_answered)
+    span = history.span(history.newest_step)
+    # A reply that paused in one of the provider's own calls must keep what came before it.
+    newest = [history.entries[index].message for index in span]
+    if not (history.dialect.waits_for_own_calls and is_running(newest)):
+        span = history.span(history.newest_answered)
     # A host may remove its own notes next turn, so ours must not be placed by them.
     lasting = (i for i in reversed(span) if not _may_go(history.entries[i].message))
     return next(lasting, span.stop - 1)

@@ -54,7 +54,7 @@ def is_foreign(was: Acceptance, now: Acceptance) -> bool:
 def has_unbound_thinking(view: View, sent: View) -> bool:
     """Whether the view has thinking that follows something other than what was sent before it."""
     if view.frame is not sent.frame and _bound_frame(view.frame) != _bound_frame(sent.frame):
-        return is_signed(view.items)
+        return _is_signed(view.items)
     same = next(compress(count(), map(is_not, view.segments, sent.segments)), None)
     if same is None:
         return False
@@ -62,10 +62,13 @@ def has_unbound_thinking(view: View, sent: View) -> bool:
     # `zip` takes from `ours` last, so that nothing is lost from it when `theirs` ends.
     pairs = zip(theirs, ours, strict=False)
     changed = next(dropwhile(lambda pair: _reads_same(pair[0].entry, pair[1].entry), pairs), None)
-    return changed is not None and is_signed(ours)
+    if not changed:
+        return False
+    # Another reply in the place of one that was sent follows the same messages as that did.
+    return _is_signed(ours if changed[0].entry.message.from_model else [changed[1], *ours])
 
 
-def is_signed(items: Iterable[Item]) -> bool:
+def _is_signed(items: Iterable[Item]) -> bool:
     blocks = (block for item in items for block in item.entry.message.blocks)
     return any(block.signature and not block.sealed for block in blocks)
 

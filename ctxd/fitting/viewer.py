@@ -193,6 +193,16 @@ class Viewer:
         items = [self._item(index, entry)] if entry else []
         return self._repaired(items, set(), first=False)
 
+    def summary_kept(self, plan: Plan) -> list[Segment]:
+        """The provider's own summary, if its step is hidden, without the rest of its message."""
+        index = self.history.compaction
+        if index is None or index not in plan.hidden_entries(self.history):
+            return []
+        whole = self.history.entries[index]
+        others = {at: None for at, block in enumerate(whole.message.blocks) if not block.compacts}
+        entry = edited(self._dialect, whole, others) if others else whole
+        return [counted(self.counter, [self._item(index, entry or whole)])]
+
     def _basis(self) -> bytes:
         basis = (self.counter.key, self.frame.continues)
         return digest(msgpack.encode(basis, order="deterministic"))
@@ -304,8 +314,7 @@ class Viewer:
         history, task = self.history, self.history.span(0)
         # Pins that came before the provider's summary have been repeated after it.
         start = history.unread if history.unread < plan.hidden else 0
-        if (summary := history.compaction) is not None and summary in plan.hidden_entries(history):
-            yield self._summary(summary)
+        yield from self.summary_kept(plan)
         if plan.record:
             yield self.note(plan.record)
         for note in plan.notes:
@@ -327,13 +336,6 @@ class Viewer:
         while place and self._is_running(others[place - 1]):
             place -= 1
         yield from others[:place] + [counted(self.counter, system)] * bool(system) + others[place:]
-
-    def _summary(self, index: int) -> Segment:
-        """The provider's own summary, without the rest of its hidden message."""
-        whole = self.history.entries[index]
-        others = {at: None for at, block in enumerate(whole.message.blocks) if not block.compacts}
-        entry = edited(self._dialect, whole, others) if others else whole
-        return counted(self.counter, [self._item(index, entry or whole)])
 
     def _ending(self, plan: Plan) -> list[Segment]:
         if not self.accepted.rejects_prefill:

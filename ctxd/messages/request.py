@@ -43,6 +43,8 @@ class Request(Struct, frozen=True):
     mended: bool = False
     # The fields of a body that holds the request in one of them, which comes last.
     wrapper: Fields = ()
+    # The history as the host wrote it, if that is one string or one object.
+    lone: bytes = b""
 
     @property
     def dialect(self) -> Dialect:
@@ -70,7 +72,9 @@ class Request(Struct, frozen=True):
 
     def body_of(self, entries: Iterable[bytes], fields: Mapping[str, bytes]) -> bytes:
         """The same from entries that include the leading ones, and with some other fields."""
-        history = b"[%b]" % b",".join(entries)
+        entries = list(entries)
+        is_lone = self.lone and entries == self.history
+        history = self.lone if is_lone else b"[%b]" % b",".join(entries)
         values = {**dict(self.fields), **fields, self.dialect.history_key: history}
         body = json_object(values)
         return (
@@ -123,11 +127,11 @@ def _read_fields(
     entries, is_list = _split_history(dialect, fields[key])
     if opening and not (is_list and key == opening.history_key):
         raise cannot_continue()
-    fields[key] = b"[]"
+    lone, fields[key] = b"" if is_list else fields[key], b"[]"
     history = [*kept, *entries]
     request = assemble(dialect, tuple(fields.items()), history, is_list=is_list, appended=appended)
     check_frame(request.frame)
-    return request
+    return replace(request, lone=lone) if lone else request
 
 
 def cannot_continue() -> FailedPrecondition:

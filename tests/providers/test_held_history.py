@@ -212,7 +212,33 @@ def test_a_provider_that_makes_room_itself_is_not_refused(chat):
     chat.prepare({"model": "gpt-5", "input": "Go."})
     chat.record_usage(input_tokens=9000)
     body = {"model": "gpt-5", "previous_response_id": "r", "truncation": "auto", "input": "More."}
-    assert text_of(chat.prepare(body, budget=4000).body["input"]).endswith("More.")
+    assert chat.prepare(body, budget=4000).body == body
+
+
+def test_a_pin_is_sent_in_a_request_with_no_input(ctx, chat):
+    chat.prepare({"model": "gpt-5", "input": "Go."})
+    chat.pin("THE PIN")
+    body = {"model": "gpt-5", "previous_response_id": "r", "input": []}
+    assert times(chat.prepare(body).body, "THE PIN") == 1
+
+
+def test_a_chain_outlasts_a_restart_and_starts_again_after_a_condensation(ctx, new_daemon):
+    daemon, provider = new_daemon(), Provider(ctx)
+    body = {"model": "gpt-5", "input": OPENING}
+    with daemon.client() as client:
+        chat = client.conversation("chain")
+        for number in range(12):
+            if number == 5:
+                daemon.restart()
+            fitted = chat.prepare(body)
+            assert fitted.body == body
+            chat.record_usage(response := provider.respond(fitted.body))
+            assert fitted.tokens == response["usage"]["input_tokens"]
+            body = answer(response)
+        list(chat.condense())
+        condensed = chat.prepare(body)
+    assert "previous_response_id" not in condensed.body and condensed.tokens < fitted.tokens
+    assert condensed.tokens == provider.respond(condensed.body)["usage"]["input_tokens"]
 
 
 def test_a_thread_is_counted_whole_and_gets_a_pin_once(chat):
@@ -290,3 +316,16 @@ def test_a_bare_count_is_doubted_only_if_the_provider_runs_tools(ctx):
         fitted = chat.prepare(script.step("ok").body(), budget=int(1.8 * tokens))
         assert bool(fitted.report.changes) is is_cut
         chat.delete()
+
+
+@both_dialects
+def test_fitted_bodies_with_compactions_are_known_when_they_come_back(ctx, chat, dialect):
+    echoing, script, sent, known = ctx.conversation(f"{chat.id}-echo"), script_of(dialect), [], 0
+    chat.pin("THE PIN"), echoing.pin("THE PIN")
+    for number in range(20):
+        compact(script) if number in (2, 14) else talk(script, 1)
+        fitted = echoing.prepare(script.body(sent + script.entries[known:]), budget=2500)
+        assert fitted.body == chat.prepare(script.body(), budget=2500).body
+        assert json.dumps(fitted.body).rpartition("THE PAST")[2].count("THE PIN") == 1
+        sent, known = history(fitted.body), len(script.entries)
+    assert fitted.report.hidden_messages

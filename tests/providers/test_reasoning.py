@@ -92,6 +92,29 @@ def test_bound_thinking_goes_when_what_came_before_it_changes(chat, change, mode
     assert extends(later, changed) and history(later)[-2] == script.entries[-2]
 
 
+def test_bound_thinking_goes_with_the_message_that_it_answered_but_not_with_a_rival_reply(chat):
+    script = thoughtful(Script("anthropic", model=BOUND), 2, 5)
+    chat.prepare(script.body())
+    del script.entries[3:]
+    reminded = [*thoughtful(script, 1, 5).entries, {"role": "user", "content": REMINDER}]
+    assert times(chat.prepare(script.body(reminded)).body, THINKING) == 2
+    assert not times(chat.prepare(thoughtful(script, 1, 5).body()).body, THINKING)
+
+
+def test_a_pin_waits_for_a_paused_reply_and_leaves_its_thinking(chat):
+    script = Script("anthropic", model=BOUND)
+    chat.prepare(script.body())
+    chat.pin("THE PIN")
+    search = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {}}
+    script.entries.append(said("assistant", thinking(), search))
+    paused = chat.prepare(script.body()).body
+    assert paused == script.body()
+    found = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": []}
+    script.entries.append(said("assistant", found, {"type": "text", "text": "Nothing."}))
+    later = chat.prepare(script.user("Go on.").body()).body
+    assert extends(later, paused) and times(later, "THE PIN") == 1
+
+
 def test_bound_thinking_outlasts_markers_a_billing_header_a_pin_and_a_rewind(chat):
     script = Script("anthropic", model=BOUND)
     for number in range(4):

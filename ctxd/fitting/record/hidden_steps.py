@@ -95,7 +95,7 @@ class Hider:
         whole = {history.step_of(i) for i in plan.spared_steps if i not in plan.guides}
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
         words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
-        return words + remnants + steps
+        return words + remnants + steps + sum(each.tokens for each in viewer.summary_kept(plan))
 
     def _spared(self, ledger: Ledger, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
         history, task = self._history, self._history.span(0)
