@@ -1,6 +1,8 @@
 """Limits on input that the daemon and its clients share."""
 
 MAX_REQUEST_BYTES = 64 * 2**20
+# Of a history that is sent in pieces, or imported.
+MAX_HISTORY_BYTES = 2**30
 MAX_JSON_DEPTH = 200
 # Of one JSON text, and fields of one protobuf message. It bounds the memory that parsing takes.
 MAX_VALUES = 2_000_000

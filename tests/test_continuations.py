@@ -124,3 +124,17 @@ def test_a_redaction_drops_the_request_that_is_kept_for_continuing(ctx, chat):
     with pytest.raises(CtxdError) as error:
         send(ctx, chat.id, "b", continuation=continuing("a", 3, messages=MORE))
     assert error.value.reason == "CANNOT_CONTINUE"
+
+
+@pytest.mark.faults
+def test_a_history_too_large_for_one_request_goes_on_after_a_restart(new_daemon):
+    daemon, script = new_daemon(), Script("anthropic")
+    for _ in range(70):
+        script.step(f"{len(script.body()['messages'])} " + "lorem ipsum dolor sit amet\n" * 37_000)
+    with daemon.client(timeout=None) as ctx:
+        chat = ctx.conversation("large")
+        sent = chat.prepare(script.body()).body
+        daemon.restart()
+        assert chat.prepare(script.body()).body == sent
+        assert ctx.conversation("large").prepare(script.body()).body == sent
+        assert chat.history(limit=1).total == len(script.body()["messages"])

@@ -5,7 +5,7 @@ object that it is used on, and gives type checkers the matching signature.
 """
 
 import os
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import update_wrapper, wraps
 from types import MethodType
@@ -30,6 +30,8 @@ class Call(Generic[T]):
     rest: Iterable[Message] | None = None
     # For a request that leaves out what the daemon should have: makes the one that does not.
     whole: "Callable[[], Call[T]] | None" = None
+    # Calls that must come first, each with a piece of this one's request.
+    before: "Sequence[Call[Any]]" = ()
 
     def then(self, convert: Callable[[T], U]) -> "Call[U]":
         whole = self.whole
@@ -38,6 +40,7 @@ class Call(Generic[T]):
             lambda data: convert(self.read(data)),
             self.rest,
             (lambda: whole().then(convert)) if whole else None,
+            self.before,
         )
 
     def instead(self, failure: CtxdError) -> "Call[T] | None":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from copy import copy
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack, overload
 
 from ctxd.client.bodies import (
@@ -15,9 +16,11 @@ from ctxd.client.bodies import (
 from ctxd.client.calls import Awaiting, Blocking, Call, OnConversation, call, new_request_id, unary
 from ctxd.client.fitted import Fitted
 from ctxd.client.models import ErrorLike, error_and_status
+from ctxd.client.pieces import pieces_of
 from ctxd.client.sdk_values import request_of
 from ctxd.client.sent import SentHistory, frozen
 from ctxd.errors import InvalidArgument
+from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages import jsonio
 from ctxd.v1 import conversation_pb2 as pb
 from ctxd.v1.message_pb2 import Continuation
@@ -66,14 +69,16 @@ class TurnCalls(OnConversation):
         if isinstance(body, dict) and not append_since:
             sent = frozen(request_of(body), self._sent)
 
-        def sending(form: Body | Continuation, whole: _Whole = None) -> Call[Fitted]:
+        def sending(
+            form: Body | Continuation, whole: _Whole = None, id: str = request_id
+        ) -> Call[Fitted]:
             request = pb.PrepareRequest(
                 conversation_id=self.id,
                 request=model_request(form, model, dialect),
                 options=fit_options(body, window, max_output, options),
                 append_since=append_since,
                 validate_only=dry_run,
-                request_id=request_id if append_since or isinstance(body, dict) else "",
+                request_id=id if append_since or isinstance(body, dict) else "",
                 endpoint=endpoint,
             )
             return Call(request, fitted, whole=whole)
@@ -85,9 +90,16 @@ class TurnCalls(OnConversation):
                 self._sent = sent.history(request_id, reply.history_key)
             return fitted_of(body, reply, reply.revision)
 
+        def sending_whole(whole: dict[str, Any]) -> Call[Fitted]:
+            one = sending(whole)
+            if one.request.ByteSize() <= MAX_REQUEST_BYTES:
+                return one
+            calls = [sending(piece, id=id) for id, piece in pieces_of(whole, request_id)] or [one]
+            return replace(calls[-1], before=calls[:-1])
+
         if sent and sent.continuation:
-            return sending(sent.continuation, lambda: sending(sent.whole))
-        return sending(sent.whole if sent else body)
+            return sending(sent.continuation, lambda: sending_whole(sent.whole))
+        return sending_whole(sent.whole) if sent else sending(body)
 
     @unary
     def record_usage(

@@ -135,6 +135,8 @@ class Transport:
         while True:
             connection = self._connect(tries)
             try:
+                for piece in call.before:
+                    connection.start(piece, tries.seconds())
                 return call.read(connection.start(call, tries.seconds()))
             except grpc.RpcError as error:
                 failure = connection.failure(error)
@@ -203,6 +205,8 @@ class AsyncTransport:
         while True:
             connection = await self._connect(tries)
             try:
+                for piece in call.before:
+                    await _reply(connection.start(piece, tries.seconds()))
                 return call.read(await _reply(connection.start(call, tries.seconds())))
             except _ASYNC_ENDINGS as error:
                 failure = _unless_cancelled(connection, error)

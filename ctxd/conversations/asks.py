@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ctxd.conversations.chains import Chained, chained, unchained
 from ctxd.conversations.matching import Match, match_appended, match_whole
+from ctxd.conversations.pieces import Pieces
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Options
 from ctxd.errors import Aborted, InvalidArgument
@@ -77,6 +78,12 @@ def _matched(
     return Resolved(request, asked.options, Match(0, request.entries(), {}, is_whole=True))
 
 
+def hold(snapshot: Snapshot, asked: TurnRequest) -> tuple[None, None]:
+    """Keep a piece of a history. It changes nothing that is stored."""
+    snapshot.memo(Pieces, Pieces).keep(asked.request_id, _read(snapshot, asked))
+    return None, None
+
+
 def _read(snapshot: Snapshot, asked: TurnRequest) -> Request:
     body, model = asked.content, asked.options.model
     if isinstance(body, Request):
@@ -85,7 +92,7 @@ def _read(snapshot: Snapshot, asked: TurnRequest) -> Request:
         own = snapshot.last_request().dialect
         dialect = body.dialect or (None if own.is_typed else own)
         return read_request(body.data, dialect, model, appended=True)
-    opening = snapshot.opening(*body.continues) if body.continues else None
+    opening = snapshot.opening(*body.continues) if body.continues and any(body.continues) else None
     return read_request(body.data, body.dialect, model, opening=opening)
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct, msgpack
 
 from ctxd.conversations.loading import is_current
 from ctxd.conversations.owners import RowOwner
+from ctxd.conversations.pieces import Pieces
 from ctxd.conversations.session import Session
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, State, Turn
@@ -206,6 +207,7 @@ class Conversations:
         snapshot = session.snapshot
         entries, size = snapshot.history.in_memory
         size = 50_000 + 4 * size + 1300 * entries + 200 * len(snapshot.history)
+        size += pieces.size if (pieces := snapshot.memos.get(Pieces)) else 0
         name = (snapshot.tenant, snapshot.id)
         with self._lock:
             self._bytes += size - self._recent.pop(name, (session, 0))[1]

@@ -4,6 +4,7 @@ import threading
 
 from ctxd.conversations.commit import commit
 from ctxd.conversations.loading import load
+from ctxd.conversations.pieces import Pieces
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
 from ctxd.conversations.transition import Transition
@@ -28,7 +29,9 @@ class Session:
         # A commit that fails may yet have been stored.
         self.is_stale = True
         self._snapshot, self.is_stale = commit(transition), False
-        if transition.event is Event.REDACTION:
+        if transition.event is Event.TURN:
+            self._snapshot.memos.pop(Pieces, None)
+        elif transition.event is Event.REDACTION:
             # What was erased must leave the memory too.
             self._snapshot = self._snapshot.blank()
             self.reload()

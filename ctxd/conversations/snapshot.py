@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ctxd.conversations.pieces import Pieces
 from ctxd.conversations.state import Properties, State, Turn
 from ctxd.conversations.target import Options, Target
 from ctxd.conversations.tombstones import Tombstones
@@ -110,7 +111,11 @@ class Snapshot(Struct, frozen=True):
         return assemble(DIALECTS[setup.dialect], setup.fields, list(setup.leading))
 
     def opening(self, request_id: str, kept: int) -> Opening:
-        """The first entries of the last whole request, which must be the one with this id."""
+        """The first entries of the last whole request or piece, which must have this id."""
+        pieces = self.memos.get(Pieces)
+        if pieces and pieces.request_id == request_id and kept == len(pieces.opening.entries):
+            opening: Opening = pieces.opening
+            return opening
         if self.last and self.last.request and self.last.request_id == request_id:
             request = self.last.request
             if 0 <= kept <= len(entries := request.whole_history):

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from ctxd.errors import ResourceExhausted
+from ctxd.limits import MAX_HISTORY_BYTES
 
 MAX_OUTPUT_BYTES = 256 * 2**20
 # The size of the pieces in which large content is sent.
@@ -13,7 +14,6 @@ MESSAGES = "history/messages.jsonl"
 STATE = "history/state.json"
 TRANSCRIPT = "history/transcript.md"
 HISTORY_FILES = (MANIFEST, MESSAGES, STATE)
-MAX_HISTORY_BYTES = 2**30
 
 
 class ContentKind(StrEnum):

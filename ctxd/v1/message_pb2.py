@@ -24,45 +24,45 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63txd/v1/message.proto\x12\x07\x63txd.v1\"\xaa\x01\n\x0cModelRequest\x12\x0e\n\x04\x62ody\x18\x01 \x01(\x0cH\x00\x12!\n\x06prompt\x18\x02 \x01(\x0b\x32\x0f.ctxd.v1.PromptH\x00\x12-\n\x0c\x63ontinuation\x18\x05 \x01(\x0b\x32\x15.ctxd.v1.ContinuationH\x00\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\r\n\x05model\x18\x04 \x01(\tB\x06\n\x04\x66orm\">\n\x0c\x43ontinuation\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04kept\x18\x02 \x01(\x05\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\"m\n\rFittedRequest\x12\x0e\n\x04\x62ody\x18\x01 \x01(\x0cH\x00\x12!\n\x06prompt\x18\x02 \x01(\x0b\x32\x0f.ctxd.v1.PromptH\x00\x12!\n\x06splice\x18\x03 \x01(\x0b\x32\x0f.ctxd.v1.SpliceH\x00\x42\x06\n\x04\x66orm\"`\n\x06Splice\x12\x11\n\tunchanged\x18\x01 \x01(\x08\x12\x13\n\x0bhistory_key\x18\x02 \x01(\t\x12\r\n\x05order\x18\x03 \x03(\x11\x12\x0f\n\x07\x65ntries\x18\x04 \x01(\x0c\x12\x0e\n\x06\x66ields\x18\x05 \x01(\x0c\"\x9e\x01\n\x06Prompt\x12\x1e\n\x06system\x18\x01 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\x1c\n\x05tools\x18\x02 \x03(\x0b\x32\r.ctxd.v1.Tool\x12\"\n\x08messages\x18\x03 \x03(\x0b\x32\x10.ctxd.v1.Message\x12\x17\n\x0fresponse_schema\x18\x04 \x01(\t\x12\x19\n\x11max_output_tokens\x18\x05 \x01(\x05\"p\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x19\n\x11parameters_schema\x18\x03 \x01(\t\x12*\n\x0c\x63\x61\x63he_marker\x18\x04 \x01(\x0b\x32\x14.ctxd.v1.CacheMarker\"R\n\x07Message\x12\x1b\n\x04role\x18\x01 \x01(\x0e\x32\r.ctxd.v1.Role\x12\x1e\n\x06\x62locks\x18\x02 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\n\n\x02id\x18\x03 \x01(\t\"\xc0\x02\n\x05\x42lock\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x1f\n\x05image\x18\x02 \x01(\x0b\x32\x0e.ctxd.v1.ImageH\x00\x12&\n\ttool_call\x18\x03 \x01(\x0b\x32\x11.ctxd.v1.ToolCallH\x00\x12*\n\x0btool_result\x18\x04 \x01(\x0b\x32\x13.ctxd.v1.ToolResultH\x00\x12\'\n\treasoning\x18\x05 \x01(\x0b\x32\x12.ctxd.v1.ReasoningH\x00\x12!\n\x06opaque\x18\x06 \x01(\x0b\x32\x0f.ctxd.v1.OpaqueH\x00\x12\x1f\n\x06origin\x18\x07 \x01(\x0e\x32\x0f.ctxd.v1.Origin\x12\x11\n\tephemeral\x18\x08 \x01(\x08\x12*\n\x0c\x63\x61\x63he_marker\x18\t \x01(\x0b\x32\x14.ctxd.v1.CacheMarkerB\x06\n\x04kind\"\x1a\n\x0b\x43\x61\x63heMarker\x12\x0b\n\x03ttl\x18\x01 \x01(\t\"F\n\x05Image\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"J\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x11\n\tsignature\x18\x04 \x01(\t\"^\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1f\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\x10\n\x08is_error\x18\x04 \x01(\x08\",\n\tReasoning\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tsignature\x18\x02 \x01(\t\"\\\n\x06Opaque\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nmedia_type\x18\x03 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x14\n\x0cloaded_tools\x18\x05 \x03(\t*\xa2\x01\n\x07\x44ialect\x12\x17\n\x13\x44IALECT_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IALECT_ANTHROPIC\x10\x01\x12\x17\n\x13\x44IALECT_OPENAI_CHAT\x10\x02\x12\x1c\n\x18\x44IALECT_OPENAI_RESPONSES\x10\x03\x12\x12\n\x0e\x44IALECT_GEMINI\x10\x04\x12\x1c\n\x18\x44IALECT_BEDROCK_CONVERSE\x10\x05*_\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_SYSTEM\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\x12\n\x0eROLE_ASSISTANT\x10\x03\x12\r\n\tROLE_TOOL\x10\x04*W\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x0f\n\x0bORIGIN_USER\x10\x01\x12\x13\n\x0fORIGIN_INJECTED\x10\x02\x12\x0f\n\x0bORIGIN_TOOL\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63txd/v1/message.proto\x12\x07\x63txd.v1\"\xaa\x01\n\x0cModelRequest\x12\x0e\n\x04\x62ody\x18\x01 \x01(\x0cH\x00\x12!\n\x06prompt\x18\x02 \x01(\x0b\x32\x0f.ctxd.v1.PromptH\x00\x12-\n\x0c\x63ontinuation\x18\x05 \x01(\x0b\x32\x15.ctxd.v1.ContinuationH\x00\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\r\n\x05model\x18\x04 \x01(\tB\x06\n\x04\x66orm\"L\n\x0c\x43ontinuation\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04kept\x18\x02 \x01(\x05\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x0c\n\x04more\x18\x04 \x01(\x08\"m\n\rFittedRequest\x12\x0e\n\x04\x62ody\x18\x01 \x01(\x0cH\x00\x12!\n\x06prompt\x18\x02 \x01(\x0b\x32\x0f.ctxd.v1.PromptH\x00\x12!\n\x06splice\x18\x03 \x01(\x0b\x32\x0f.ctxd.v1.SpliceH\x00\x42\x06\n\x04\x66orm\"`\n\x06Splice\x12\x11\n\tunchanged\x18\x01 \x01(\x08\x12\x13\n\x0bhistory_key\x18\x02 \x01(\t\x12\r\n\x05order\x18\x03 \x03(\x11\x12\x0f\n\x07\x65ntries\x18\x04 \x01(\x0c\x12\x0e\n\x06\x66ields\x18\x05 \x01(\x0c\"\x9e\x01\n\x06Prompt\x12\x1e\n\x06system\x18\x01 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\x1c\n\x05tools\x18\x02 \x03(\x0b\x32\r.ctxd.v1.Tool\x12\"\n\x08messages\x18\x03 \x03(\x0b\x32\x10.ctxd.v1.Message\x12\x17\n\x0fresponse_schema\x18\x04 \x01(\t\x12\x19\n\x11max_output_tokens\x18\x05 \x01(\x05\"p\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x19\n\x11parameters_schema\x18\x03 \x01(\t\x12*\n\x0c\x63\x61\x63he_marker\x18\x04 \x01(\x0b\x32\x14.ctxd.v1.CacheMarker\"R\n\x07Message\x12\x1b\n\x04role\x18\x01 \x01(\x0e\x32\r.ctxd.v1.Role\x12\x1e\n\x06\x62locks\x18\x02 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\n\n\x02id\x18\x03 \x01(\t\"\xc0\x02\n\x05\x42lock\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x1f\n\x05image\x18\x02 \x01(\x0b\x32\x0e.ctxd.v1.ImageH\x00\x12&\n\ttool_call\x18\x03 \x01(\x0b\x32\x11.ctxd.v1.ToolCallH\x00\x12*\n\x0btool_result\x18\x04 \x01(\x0b\x32\x13.ctxd.v1.ToolResultH\x00\x12\'\n\treasoning\x18\x05 \x01(\x0b\x32\x12.ctxd.v1.ReasoningH\x00\x12!\n\x06opaque\x18\x06 \x01(\x0b\x32\x0f.ctxd.v1.OpaqueH\x00\x12\x1f\n\x06origin\x18\x07 \x01(\x0e\x32\x0f.ctxd.v1.Origin\x12\x11\n\tephemeral\x18\x08 \x01(\x08\x12*\n\x0c\x63\x61\x63he_marker\x18\t \x01(\x0b\x32\x14.ctxd.v1.CacheMarkerB\x06\n\x04kind\"\x1a\n\x0b\x43\x61\x63heMarker\x12\x0b\n\x03ttl\x18\x01 \x01(\t\"F\n\x05Image\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"J\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x11\n\tsignature\x18\x04 \x01(\t\"^\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1f\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x0e.ctxd.v1.Block\x12\x10\n\x08is_error\x18\x04 \x01(\x08\",\n\tReasoning\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tsignature\x18\x02 \x01(\t\"\\\n\x06Opaque\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\nmedia_type\x18\x03 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x14\n\x0cloaded_tools\x18\x05 \x03(\t*\xa2\x01\n\x07\x44ialect\x12\x17\n\x13\x44IALECT_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IALECT_ANTHROPIC\x10\x01\x12\x17\n\x13\x44IALECT_OPENAI_CHAT\x10\x02\x12\x1c\n\x18\x44IALECT_OPENAI_RESPONSES\x10\x03\x12\x12\n\x0e\x44IALECT_GEMINI\x10\x04\x12\x1c\n\x18\x44IALECT_BEDROCK_CONVERSE\x10\x05*_\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_SYSTEM\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\x12\n\x0eROLE_ASSISTANT\x10\x03\x12\r\n\tROLE_TOOL\x10\x04*W\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x0f\n\x0bORIGIN_USER\x10\x01\x12\x13\n\x0fORIGIN_INJECTED\x10\x02\x12\x0f\n\x0bORIGIN_TOOL\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.message_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DIALECT']._serialized_start=1575
-  _globals['_DIALECT']._serialized_end=1737
-  _globals['_ROLE']._serialized_start=1739
-  _globals['_ROLE']._serialized_end=1834
-  _globals['_ORIGIN']._serialized_start=1836
-  _globals['_ORIGIN']._serialized_end=1923
+  _globals['_DIALECT']._serialized_start=1589
+  _globals['_DIALECT']._serialized_end=1751
+  _globals['_ROLE']._serialized_start=1753
+  _globals['_ROLE']._serialized_end=1848
+  _globals['_ORIGIN']._serialized_start=1850
+  _globals['_ORIGIN']._serialized_end=1937
   _globals['_MODELREQUEST']._serialized_start=35
   _globals['_MODELREQUEST']._serialized_end=205
   _globals['_CONTINUATION']._serialized_start=207
-  _globals['_CONTINUATION']._serialized_end=269
-  _globals['_FITTEDREQUEST']._serialized_start=271
-  _globals['_FITTEDREQUEST']._serialized_end=380
-  _globals['_SPLICE']._serialized_start=382
-  _globals['_SPLICE']._serialized_end=478
-  _globals['_PROMPT']._serialized_start=481
-  _globals['_PROMPT']._serialized_end=639
-  _globals['_TOOL']._serialized_start=641
-  _globals['_TOOL']._serialized_end=753
-  _globals['_MESSAGE']._serialized_start=755
-  _globals['_MESSAGE']._serialized_end=837
-  _globals['_BLOCK']._serialized_start=840
-  _globals['_BLOCK']._serialized_end=1160
-  _globals['_CACHEMARKER']._serialized_start=1162
-  _globals['_CACHEMARKER']._serialized_end=1188
-  _globals['_IMAGE']._serialized_start=1190
-  _globals['_IMAGE']._serialized_end=1260
-  _globals['_TOOLCALL']._serialized_start=1262
-  _globals['_TOOLCALL']._serialized_end=1336
-  _globals['_TOOLRESULT']._serialized_start=1338
-  _globals['_TOOLRESULT']._serialized_end=1432
-  _globals['_REASONING']._serialized_start=1434
-  _globals['_REASONING']._serialized_end=1478
-  _globals['_OPAQUE']._serialized_start=1480
-  _globals['_OPAQUE']._serialized_end=1572
+  _globals['_CONTINUATION']._serialized_end=283
+  _globals['_FITTEDREQUEST']._serialized_start=285
+  _globals['_FITTEDREQUEST']._serialized_end=394
+  _globals['_SPLICE']._serialized_start=396
+  _globals['_SPLICE']._serialized_end=492
+  _globals['_PROMPT']._serialized_start=495
+  _globals['_PROMPT']._serialized_end=653
+  _globals['_TOOL']._serialized_start=655
+  _globals['_TOOL']._serialized_end=767
+  _globals['_MESSAGE']._serialized_start=769
+  _globals['_MESSAGE']._serialized_end=851
+  _globals['_BLOCK']._serialized_start=854
+  _globals['_BLOCK']._serialized_end=1174
+  _globals['_CACHEMARKER']._serialized_start=1176
+  _globals['_CACHEMARKER']._serialized_end=1202
+  _globals['_IMAGE']._serialized_start=1204
+  _globals['_IMAGE']._serialized_end=1274
+  _globals['_TOOLCALL']._serialized_start=1276
+  _globals['_TOOLCALL']._serialized_end=1350
+  _globals['_TOOLRESULT']._serialized_start=1352
+  _globals['_TOOLRESULT']._serialized_end=1446
+  _globals['_REASONING']._serialized_start=1448
+  _globals['_REASONING']._serialized_end=1492
+  _globals['_OPAQUE']._serialized_start=1494
+  _globals['_OPAQUE']._serialized_end=1586
 # @@protoc_insertion_point(module_scope)

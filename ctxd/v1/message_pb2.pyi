@@ -176,22 +176,29 @@ class Continuation(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     KEPT_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """The `request_id` of that turn. Its reply must have had a `history_key`."""
     kept: _builtins.int
     """How many entries of that turn's history, as the caller had it, open this one."""
     body: _builtins.bytes
     """The body, as UTF-8 JSON, with only the other entries in its history."""
+    more: _builtins.bool
+    """Whether the history goes on in the next request, because it is too large for one. The daemon
+    then prepares nothing, and keeps the entries in memory for that request to continue. The first
+    such piece has no `request_id`.
+    """
     def __init__(
         self,
         *,
         request_id: _builtins.str = ...,
         kept: _builtins.int = ...,
         body: _builtins.bytes = ...,
+        more: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "kept", b"kept", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "kept", b"kept", "more", b"more", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

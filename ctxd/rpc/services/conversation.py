@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from ctxd.caller import Caller
 from ctxd.conversations import goals, inspection, learning, pins, plans
-from ctxd.conversations.asks import Body, TurnRequest
+from ctxd.conversations.asks import Body, TurnRequest, hold
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.messages import jsonio
 from ctxd.messages.request import Request
@@ -46,6 +46,9 @@ class ConversationService:
             request.validate_only,
             optional_id(request.request_id, "request_id"),
         )
+        if sent.continuation.more:
+            self._conversations.apply(caller.tenant, id, partial(hold, asked=asked), create=True)
+            return pb.PrepareResponse()
         fitted = self._engine.prepare(caller, id, asked)
         reply = pb.PrepareResponse(revision=fitted.revision)
         if fitted.continuable:

@@ -76,8 +76,10 @@ class Sqlite:
     @contextmanager
     def writing(self, concurrent: bool) -> Iterator[Connection]:
         with self._write_lock, self._writer.begin():
+            self._check_in_place()
             _driver(self._writer).execute("BEGIN IMMEDIATE")
             yield self._writer
+            # A long transaction may have outlasted the file.
             self._check_in_place()
 
     def translate(self, error: BaseException) -> CtxdError | None:
