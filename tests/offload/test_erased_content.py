@@ -115,7 +115,7 @@ def test_no_copy_stays_after_unpinning_or_erasing(new_daemon, tmp_path):
         chat.unpin(pin)
         with daemon.database() as database, database.reading() as connection:
             assert not any(pinned.encode() in value for value in own_values(connection, 1))
-        assert "from task" in daemon.run("redact", "--text", "-", stdin=f"{typed}\r\n").stdout
+        assert "from task" in daemon.run("redact", "--secret", "-", stdin=f"{typed}\r\n").stdout
         exported = b"".join(p.read_bytes() for p in chat.export(tmp_path).rglob("*.*"))
     stored = b"".join(path.read_bytes() for path in daemon.home.path.glob("ctxd.db*"))
     assert not any(text.encode() in stored + exported for text in (pinned, typed))

@@ -9,7 +9,7 @@ from ctxd.client.api import Client
 @click.command("redact", context_settings={"ignore_unknown_options": True})
 @click.argument("conversation", required=False)
 @click.argument("message", required=False)
-@click.option("--text", help="Erase this text wherever it stands; - reads it from standard input.")
+@click.option("--secret", "text", help="A text to erase everywhere; - reads standard input.")
 @click.option("--only-here", is_flag=True, help="Leave it in other conversations.")
 @json_option
 def command(
@@ -29,7 +29,7 @@ def command(
         with Client() as ctx:
             erased = ctx.conversation(conversation).redact(chosen, only_here=only_here)
     else:
-        raise click.UsageError("Give CONVERSATION and MESSAGE, or --text.")
+        raise click.UsageError("Give CONVERSATION and MESSAGE, or --secret.")
     if as_json:
         print_json(erased)
     elif erased.conversation_ids:
