@@ -112,7 +112,7 @@ impl Client {
 
     /// The daemon's version and limits.
     pub fn status(&self) -> Call<'static, GetStatusRequest, GetStatusResponse> {
-        self.call(GetStatusRequest {})
+        self.call(GetStatusRequest::default())
     }
 
     /// Asks the daemon to stop once its calls have ended. The next call starts it again.

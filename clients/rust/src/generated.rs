@@ -80,6 +80,9 @@ pub struct Splice {
     /// A JSON array of the entries that the caller does not have.
     #[prost(bytes = "vec", tag = "4")]
     pub entries: ::prost::alloc::vec::Vec<u8>,
+    /// A JSON object of other fields to set in the body, which have gained a cache marker. Often empty.
+    #[prost(bytes = "vec", tag = "5")]
+    pub fields: ::prost::alloc::vec::Vec<u8>,
 }
 /// A typed request to a model.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -408,9 +411,10 @@ pub struct FitOptions {
     /// The budget itself, in tokens. It overrides both fields above.
     #[prost(int32, tag = "3")]
     pub budget: i32,
-    /// Whether a message of the user's that cannot fit is shortened. Default: fail with CANNOT_FIT.
-    #[prost(bool, tag = "4")]
-    pub shorten_user_text: bool,
+    /// Whether a message of the user's that cannot fit is sent as their own words around a preview of
+    /// the paste. Default: true. If false, the call fails with CANNOT_FIT.
+    #[prost(bool, optional, tag = "4")]
+    pub shorten_user_text: ::core::option::Option<bool>,
     /// Tools whose calls and output are never stubbed, besides those in the settings.
     #[prost(string, repeated, tag = "5")]
     pub exempt_tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
@@ -426,6 +430,50 @@ pub struct FitOptions {
     /// Whether the reply may be a `Splice`, which is faster than a whole body.
     #[prost(bool, tag = "9")]
     pub accept_splice: bool,
+    /// Whether ctxd places cache markers, for the providers that take them. Default: true under economy
+    /// or the setting fitting.cache.
+    #[prost(bool, optional, tag = "15")]
+    pub cache: ::core::option::Option<bool>,
+    /// How the host marks who said what, besides the known conventions and those in the settings.
+    #[prost(message, optional, tag = "10")]
+    pub conventions: ::core::option::Option<Conventions>,
+    /// Whether a conversation is also cut when it fits, if that makes it cheaper. A call that stores
+    /// nothing ignores it. Default: whether the setting size.mode is "economy".
+    #[prost(bool, optional, tag = "12")]
+    pub economy: ::core::option::Option<bool>,
+}
+/// How a host marks who said what. In each text, `*` stands for any part of a line, and a space for
+/// any white space or none. A list has at most 100 texts of 500 characters; a text that is blank or
+/// too long gives INVALID_ARGUMENT (INVALID_CONVENTIONS).
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Conventions {
+    /// Tools whose result is the user's answer.
+    #[prost(string, repeated, tag = "1")]
+    pub question_tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How a tool's output in the user role opens.
+    #[prost(string, repeated, tag = "2")]
+    pub output_openings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How the host's own messages in the user role open.
+    #[prost(string, repeated, tag = "3")]
+    pub injected_openings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Elements in which the host adds its own text to a message.
+    #[prost(string, repeated, tag = "4")]
+    pub injected_tags: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// What the host puts around the user's words: an opening, "{words}", and perhaps a closing.
+    #[prost(string, repeated, tag = "5")]
+    pub user_wrappers: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How a result opens if the call failed.
+    #[prost(string, repeated, tag = "6")]
+    pub failure_openings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How a result opens if the call was not allowed to run.
+    #[prost(string, repeated, tag = "7")]
+    pub denial_openings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The `name` on people's messages.
+    #[prost(string, repeated, tag = "8")]
+    pub user_names: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The `name` on other agents' messages.
+    #[prost(string, repeated, tag = "9")]
+    pub agent_names: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// What fitting did to a request.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -473,6 +521,15 @@ pub struct Report {
     /// The tokens of the message that quotes it.
     #[prost(int32, tag = "21")]
     pub recalled_tokens: i32,
+    /// What the provider's prompt cache is expected to do with the request.
+    #[prost(message, optional, tag = "13")]
+    pub cache: ::core::option::Option<CacheUse>,
+    /// What the request's input is expected to cost.
+    #[prost(message, optional, tag = "14")]
+    pub cost: ::core::option::Option<Cost>,
+    /// The conversation's turns so far, this one included. Absent without a conversation.
+    #[prost(message, optional, tag = "15")]
+    pub spending: ::core::option::Option<Spending>,
 }
 /// A passage that had left the window, and is quoted again.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -495,8 +552,91 @@ pub struct Recalled {
     #[prost(int32, tag = "5")]
     pub end: i32,
 }
+/// A request's use of the provider's prompt cache. The three counts of tokens sum to the request's.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CacheUse {
+    /// The tokens that are read from the cache. Without a conversation, none are assumed to be.
+    #[prost(int32, tag = "1")]
+    pub read_tokens: i32,
+    /// The tokens that are written to it.
+    #[prost(int32, tag = "2")]
+    pub written_tokens: i32,
+    /// The tokens that are neither.
+    #[prost(int32, tag = "3")]
+    pub uncached_tokens: i32,
+    /// The seconds for which the request stays cached. Zero if nothing marks it.
+    #[prost(int32, tag = "4")]
+    pub lifetime_seconds: i32,
+    /// The cache markers in the request.
+    #[prost(int32, tag = "5")]
+    pub markers: i32,
+    /// How many of those ctxd placed.
+    #[prost(int32, tag = "6")]
+    pub markers_placed: i32,
+    /// Present if tokens that were sent before are not read from the cache.
+    #[prost(message, optional, tag = "7")]
+    pub cold: ::core::option::Option<ColdCache>,
+}
+/// Why the cache was cold, and what that cost.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ColdCache {
+    /// The cause.
+    #[prost(enumeration = "ColdCause", tag = "1")]
+    pub cause: i32,
+    /// The tokens that were sent before, and are not read from the cache.
+    #[prost(int32, tag = "2")]
+    pub tokens: i32,
+    /// What they cost beyond being read, in US dollars. Absent if the price is not known.
+    #[prost(double, optional, tag = "3")]
+    pub cost: ::core::option::Option<f64>,
+    /// The first message that differs, by its index in the history, leading system messages included.
+    #[prost(int32, optional, tag = "4")]
+    pub message_index: ::core::option::Option<i32>,
+    /// The place of a change outside the history, such as `line 3, column 18` or `"bash" has moved`.
+    #[prost(string, tag = "5")]
+    pub place: ::prost::alloc::string::String,
+    /// For a pause: the seconds since the turn before.
+    #[prost(int32, tag = "6")]
+    pub pause_seconds: i32,
+}
+/// Input cost in US dollars. A figure is absent if a price that it needs is not known.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Cost {
+    /// Of what is sent.
+    #[prost(double, optional, tag = "1")]
+    pub input: ::core::option::Option<f64>,
+    /// Of sending the whole history, with the same cache markers and pauses, and no cut.
+    #[prost(double, optional, tag = "2")]
+    pub everything: ::core::option::Option<f64>,
+    /// `everything` less `input`. It is negative while a cut has not yet paid for its rewrite.
+    #[prost(double, optional, tag = "3")]
+    pub saved: ::core::option::Option<f64>,
+}
+/// The cost of many turns.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Spending {
+    /// The turns, less those that the provider refused as too long.
+    #[prost(int64, tag = "1")]
+    pub turns: i64,
+    /// How many of them have no known price, and are left out of `cost`.
+    #[prost(int64, tag = "2")]
+    pub unpriced_turns: i64,
+    /// Their sums.
+    #[prost(message, optional, tag = "3")]
+    pub cost: ::core::option::Option<Cost>,
+}
+/// One tool's definition.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ToolTokens {
+    /// Its name, or the type of a provider's own tool.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// Its tokens.
+    #[prost(int32, tag = "2")]
+    pub tokens: i32,
+}
 /// A request's tokens by source, before any correction from recorded usage.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Meter {
     /// The system prompt, and what every request costs.
     #[prost(int32, tag = "1")]
@@ -513,6 +653,9 @@ pub struct Meter {
     /// Tool and command output.
     #[prost(int32, tag = "5")]
     pub tool_output: i32,
+    /// `tools` by name, the largest first, without the provider's own prompt about tools. Only in a report.
+    #[prost(message, repeated, tag = "6")]
+    pub by_tool: ::prost::alloc::vec::Vec<ToolTokens>,
 }
 /// One thing that left the window.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -532,6 +675,9 @@ pub struct Change {
     /// The id that reads the original back. Empty where nothing is stored.
     #[prost(string, tag = "5")]
     pub reference: ::prost::alloc::string::String,
+    /// Whether it is a text of the user's, of which the model now gets only a part. Tell the user.
+    #[prost(bool, tag = "6")]
+    pub is_users: bool,
 }
 /// One repair.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -587,6 +733,71 @@ impl Accuracy {
         }
     }
 }
+/// What broke the cached prefix. Where several things did, the one that loses the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ColdCause {
+    /// Never sent.
+    Unspecified = 0,
+    /// ctxd changed what it had sent: a cut, a condensation, an undo, a removed pin or a redaction.
+    Cut = 1,
+    /// The pause since the last turn outlasted the cache.
+    Pause = 2,
+    /// The host changed the model or the endpoint.
+    Model = 3,
+    /// The host added, removed, moved or changed a tool.
+    Tools = 4,
+    /// The host changed the system prompt.
+    System = 5,
+    /// The host changed the choice of tool, the kind of thinking or the response's schema.
+    Settings = 6,
+    /// The host changed or removed an earlier message.
+    Message = 7,
+    /// A new turn of the user's made the provider drop the reasoning of the last one.
+    Reasoning = 8,
+    /// No cache marker covers these tokens, or none is near enough. Set `cache`.
+    Unmarked = 9,
+    /// The provider read less than it could have. Only recorded usage shows this.
+    Provider = 10,
+}
+impl ColdCause {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "COLD_CAUSE_UNSPECIFIED",
+            Self::Cut => "COLD_CAUSE_CUT",
+            Self::Pause => "COLD_CAUSE_PAUSE",
+            Self::Model => "COLD_CAUSE_MODEL",
+            Self::Tools => "COLD_CAUSE_TOOLS",
+            Self::System => "COLD_CAUSE_SYSTEM",
+            Self::Settings => "COLD_CAUSE_SETTINGS",
+            Self::Message => "COLD_CAUSE_MESSAGE",
+            Self::Reasoning => "COLD_CAUSE_REASONING",
+            Self::Unmarked => "COLD_CAUSE_UNMARKED",
+            Self::Provider => "COLD_CAUSE_PROVIDER",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "COLD_CAUSE_UNSPECIFIED" => Some(Self::Unspecified),
+            "COLD_CAUSE_CUT" => Some(Self::Cut),
+            "COLD_CAUSE_PAUSE" => Some(Self::Pause),
+            "COLD_CAUSE_MODEL" => Some(Self::Model),
+            "COLD_CAUSE_TOOLS" => Some(Self::Tools),
+            "COLD_CAUSE_SYSTEM" => Some(Self::System),
+            "COLD_CAUSE_SETTINGS" => Some(Self::Settings),
+            "COLD_CAUSE_MESSAGE" => Some(Self::Message),
+            "COLD_CAUSE_REASONING" => Some(Self::Reasoning),
+            "COLD_CAUSE_UNMARKED" => Some(Self::Unmarked),
+            "COLD_CAUSE_PROVIDER" => Some(Self::Provider),
+            _ => None,
+        }
+    }
+}
 /// Why something left the window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
@@ -597,11 +808,11 @@ pub enum ChangeKind {
     Offloaded = 1,
     /// A file read was outdated by a later read, a write or a change on disk.
     Superseded = 2,
-    /// An old output, image or call argument gave way to a stub.
+    /// An old output or image gave way to a stub.
     Stubbed = 3,
     /// Whole steps gave way to a record or a summary.
     Hidden = 4,
-    /// Part of the newest step was shortened, because nothing else was left to cut.
+    /// Part of the newest step, or a paste of the user's, was shortened because it could not fit.
     Shortened = 5,
     /// Reasoning was removed, because it was old or its signature no longer holds.
     ReasoningRemoved = 6,
@@ -660,6 +871,8 @@ pub enum RepairKind {
     BrokenCharacter = 8,
     /// Messages were joined, or one of the model's was put between them, since roles must alternate.
     Alternation = 9,
+    /// A cache marker was removed, since the request had more than the provider takes.
+    SurplusMarker = 10,
 }
 impl RepairKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -678,6 +891,7 @@ impl RepairKind {
             Self::MissingUserTurn => "REPAIR_KIND_MISSING_USER_TURN",
             Self::BrokenCharacter => "REPAIR_KIND_BROKEN_CHARACTER",
             Self::Alternation => "REPAIR_KIND_ALTERNATION",
+            Self::SurplusMarker => "REPAIR_KIND_SURPLUS_MARKER",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -693,6 +907,7 @@ impl RepairKind {
             "REPAIR_KIND_MISSING_USER_TURN" => Some(Self::MissingUserTurn),
             "REPAIR_KIND_BROKEN_CHARACTER" => Some(Self::BrokenCharacter),
             "REPAIR_KIND_ALTERNATION" => Some(Self::Alternation),
+            "REPAIR_KIND_SURPLUS_MARKER" => Some(Self::SurplusMarker),
             _ => None,
         }
     }
@@ -769,7 +984,7 @@ pub mod record_usage_request {
     }
 }
 /// How the provider's count compares.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct RecordUsageResponse {
     /// What Prepare had reported, in tokens.
     #[prost(int32, tag = "1")]
@@ -781,6 +996,18 @@ pub struct RecordUsageResponse {
     /// saying so. Nothing is learned from such a count: raise the server's context length.
     #[prost(bool, tag = "3")]
     pub silently_truncated: bool,
+    /// The tokens that Prepare expected the provider to read from its cache.
+    #[prost(int32, tag = "4")]
+    pub predicted_cache_read_tokens: i32,
+    /// Those that it did read. Absent if the usage does not say.
+    #[prost(int32, optional, tag = "5")]
+    pub cache_read_tokens: ::core::option::Option<i32>,
+    /// The turn's use of the cache, corrected by the provider's figures.
+    #[prost(message, optional, tag = "6")]
+    pub cache: ::core::option::Option<CacheUse>,
+    /// The turn's cost by those figures. It takes the place of the predicted one in all totals.
+    #[prost(message, optional, tag = "7")]
+    pub cost: ::core::option::Option<Cost>,
 }
 /// A provider's error.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1740,7 +1967,7 @@ pub struct WatchConversationResponse {
     pub condensation: ::core::option::Option<Condensation>,
 }
 /// A prepared turn.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TurnInfo {
     /// The model that was counted for.
     #[prost(string, tag = "1")]
@@ -2989,20 +3216,20 @@ pub struct CollectGarbageResponse {
 /// What to erase.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RedactRequest {
-    /// The conversation.
+    /// The conversation. Optional with `text`, unless `only_here` is set.
     #[prost(string, tag = "1")]
     pub conversation_id: ::prost::alloc::string::String,
     /// Whether to leave other conversations alone. Default: it is also erased from each that shares
     /// it, such as a fork or one that it was granted to.
     #[prost(bool, tag = "4")]
     pub only_here: bool,
-    /// The message. Required.
-    #[prost(oneof = "redact_request::Message", tags = "2, 3")]
+    /// What to erase. Required.
+    #[prost(oneof = "redact_request::Message", tags = "2, 3, 5")]
     pub message: ::core::option::Option<redact_request::Message>,
 }
 /// Nested message and enum types in `RedactRequest`.
 pub mod redact_request {
-    /// The message. Required.
+    /// What to erase. Required.
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
     pub enum Message {
         /// Its id, on any branch. The id of saved output erases that, and the messages that refer to it.
@@ -3011,6 +3238,9 @@ pub mod redact_request {
         /// Its index in the host's request. A negative one counts from the end.
         #[prost(int32, tag = "3")]
         MessageIndex(i32),
+        /// A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules.
+        #[prost(string, tag = "5")]
+        Text(::prost::alloc::string::String),
     }
 }
 /// What was erased.
@@ -3019,7 +3249,7 @@ pub struct RedactResponse {
     /// The conversations that changed. Empty if it had been erased before.
     #[prost(string, repeated, tag = "1")]
     pub conversation_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    /// The messages and the saved output that were erased.
+    /// The messages, pins and saved output that were erased, or that held the text.
     #[prost(string, repeated, tag = "2")]
     pub erased_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
@@ -3083,8 +3313,10 @@ impl crate::rpc::Rpc for CollectGarbageRequest {
     const PATH: &'static str = "/ctxd.v1.HousekeepingService/CollectGarbage";
 }
 /// Erases a message and all that was derived from it, for good. A tombstone keeps the history
-/// valid, and takes the message's place if the host sends it again. Idempotent.
+/// valid, and takes the message's place if the host sends it again. Or erases a text wherever it
+/// stands, and masks it in later requests. Idempotent.
 ///
+/// INVALID_ARGUMENT (INVALID_TEXT): the text is too short or too long.
 /// NOT_FOUND (CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND, CONTEXT_NOT_FOUND).
 impl crate::rpc::Unary for RedactRequest {}
 impl crate::rpc::Rpc for RedactRequest {
@@ -4824,6 +5056,9 @@ pub struct GetStatisticsResponse {
     /// The same by kind of event.
     #[prost(message, repeated, tag = "7")]
     pub kinds: ::prost::alloc::vec::Vec<KindStatistics>,
+    /// The input cost of all conversations' turns.
+    #[prost(message, optional, tag = "8")]
+    pub spending: ::core::option::Option<Spending>,
 }
 /// The statistics of one kind of event.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -4860,6 +5095,8 @@ pub enum SizeMode {
     Fixed = 2,
     /// `percentage` of the model's window.
     Percentage = 3,
+    /// As AUTO, and a conversation is also cut whenever that makes it cheaper.
+    Economy = 4,
 }
 impl SizeMode {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -4872,6 +5109,7 @@ impl SizeMode {
             Self::Auto => "SIZE_MODE_AUTO",
             Self::Fixed => "SIZE_MODE_FIXED",
             Self::Percentage => "SIZE_MODE_PERCENTAGE",
+            Self::Economy => "SIZE_MODE_ECONOMY",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -4881,6 +5119,7 @@ impl SizeMode {
             "SIZE_MODE_AUTO" => Some(Self::Auto),
             "SIZE_MODE_FIXED" => Some(Self::Fixed),
             "SIZE_MODE_PERCENTAGE" => Some(Self::Percentage),
+            "SIZE_MODE_ECONOMY" => Some(Self::Economy),
             _ => None,
         }
     }

@@ -56,7 +56,7 @@ impl Transport {
     ) -> Result<R::Reply> {
         let messages = pieces.map(|piece| piece.encode_to_vec().into());
         let call = async {
-            self.unary(GetStatusRequest {}).await?;
+            self.unary(GetStatusRequest::default()).await?;
             only_reply(self.connect().await?, R::PATH, messages).await
         };
         decode(self.in_time(call).await?)
