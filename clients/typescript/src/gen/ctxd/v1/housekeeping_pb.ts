@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/housekeeping.proto.
  */
 export const file_ctxd_v1_housekeeping: GenFile = /*@__PURE__*/
-  fileDesc("ChpjdHhkL3YxL2hvdXNla2VlcGluZy5wcm90bxIHY3R4ZC52MSKEAQoVQ29sbGVjdEdhcmJhZ2VSZXF1ZXN0EhsKDnVudXNlZF9zZWNvbmRzGAEgASgBSACIAQESFgoJbWF4X2J5dGVzGAIgASgDSAGIAQESFQoNdmFsaWRhdGVfb25seRgDIAEoCEIRCg9fdW51c2VkX3NlY29uZHNCDAoKX21heF9ieXRlcyJKChVDb2xsZWN0ZWRDb252ZXJzYXRpb24SCgoCaWQYASABKAkSEAoIdXNlX3RpbWUYAiABKAESEwoLZnJlZWRfYnl0ZXMYAyABKAMijgEKFkNvbGxlY3RHYXJiYWdlUmVzcG9uc2USLwoHZGVsZXRlZBgBIAMoCzIeLmN0eGQudjEuQ29sbGVjdGVkQ29udmVyc2F0aW9uEhMKC2ZyZWVkX2J5dGVzGAIgASgDEhIKCmtlcHRfYnl0ZXMYAyABKAMSGgoSa2VwdF9jb252ZXJzYXRpb25zGAQgASgFInUKDVJlZGFjdFJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhQKCm1lc3NhZ2VfaWQYAiABKAlIABIXCg1tZXNzYWdlX2luZGV4GAMgASgFSAASEQoJb25seV9oZXJlGAQgASgIQgkKB21lc3NhZ2UiPgoOUmVkYWN0UmVzcG9uc2USGAoQY29udmVyc2F0aW9uX2lkcxgBIAMoCRISCgplcmFzZWRfaWRzGAIgAygJIicKCUZpbGVQaWVjZRIMCgRwYXRoGAEgASgJEgwKBGRhdGEYAiABKAwiNAoZRXhwb3J0Q29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiPwoaRXhwb3J0Q29udmVyc2F0aW9uUmVzcG9uc2USIQoFcGllY2UYASABKAsyEi5jdHhkLnYxLkZpbGVQaWVjZSJlChlJbXBvcnRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIhCgVwaWVjZRgCIAEoCzISLmN0eGQudjEuRmlsZVBpZWNlEgwKBGxhc3QYAyABKAgiWgoaSW1wb3J0Q29udmVyc2F0aW9uUmVzcG9uc2USFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhAKCG1lc3NhZ2VzGAIgASgFEhEKCWFydGlmYWN0cxgDIAEoBTLlAgoTSG91c2VrZWVwaW5nU2VydmljZRJRCg5Db2xsZWN0R2FyYmFnZRIeLmN0eGQudjEuQ29sbGVjdEdhcmJhZ2VSZXF1ZXN0Gh8uY3R4ZC52MS5Db2xsZWN0R2FyYmFnZVJlc3BvbnNlEjkKBlJlZGFjdBIWLmN0eGQudjEuUmVkYWN0UmVxdWVzdBoXLmN0eGQudjEuUmVkYWN0UmVzcG9uc2USXwoSRXhwb3J0Q29udmVyc2F0aW9uEiIuY3R4ZC52MS5FeHBvcnRDb252ZXJzYXRpb25SZXF1ZXN0GiMuY3R4ZC52MS5FeHBvcnRDb252ZXJzYXRpb25SZXNwb25zZTABEl8KEkltcG9ydENvbnZlcnNhdGlvbhIiLmN0eGQudjEuSW1wb3J0Q29udmVyc2F0aW9uUmVxdWVzdBojLmN0eGQudjEuSW1wb3J0Q29udmVyc2F0aW9uUmVzcG9uc2UoAWIGcHJvdG8z");
+  fileDesc("ChpjdHhkL3YxL2hvdXNla2VlcGluZy5wcm90bxIHY3R4ZC52MSKEAQoVQ29sbGVjdEdhcmJhZ2VSZXF1ZXN0EhsKDnVudXNlZF9zZWNvbmRzGAEgASgBSACIAQESFgoJbWF4X2J5dGVzGAIgASgDSAGIAQESFQoNdmFsaWRhdGVfb25seRgDIAEoCEIRCg9fdW51c2VkX3NlY29uZHNCDAoKX21heF9ieXRlcyJKChVDb2xsZWN0ZWRDb252ZXJzYXRpb24SCgoCaWQYASABKAkSEAoIdXNlX3RpbWUYAiABKAESEwoLZnJlZWRfYnl0ZXMYAyABKAMijgEKFkNvbGxlY3RHYXJiYWdlUmVzcG9uc2USLwoHZGVsZXRlZBgBIAMoCzIeLmN0eGQudjEuQ29sbGVjdGVkQ29udmVyc2F0aW9uEhMKC2ZyZWVkX2J5dGVzGAIgASgDEhIKCmtlcHRfYnl0ZXMYAyABKAMSGgoSa2VwdF9jb252ZXJzYXRpb25zGAQgASgFIoUBCg1SZWRhY3RSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIUCgptZXNzYWdlX2lkGAIgASgJSAASFwoNbWVzc2FnZV9pbmRleBgDIAEoBUgAEg4KBHRleHQYBSABKAlIABIRCglvbmx5X2hlcmUYBCABKAhCCQoHbWVzc2FnZSI+Cg5SZWRhY3RSZXNwb25zZRIYChBjb252ZXJzYXRpb25faWRzGAEgAygJEhIKCmVyYXNlZF9pZHMYAiADKAkiJwoJRmlsZVBpZWNlEgwKBHBhdGgYASABKAkSDAoEZGF0YRgCIAEoDCI0ChlFeHBvcnRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSI/ChpFeHBvcnRDb252ZXJzYXRpb25SZXNwb25zZRIhCgVwaWVjZRgBIAEoCzISLmN0eGQudjEuRmlsZVBpZWNlImUKGUltcG9ydENvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEiEKBXBpZWNlGAIgASgLMhIuY3R4ZC52MS5GaWxlUGllY2USDAoEbGFzdBgDIAEoCCJaChpJbXBvcnRDb252ZXJzYXRpb25SZXNwb25zZRIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEAoIbWVzc2FnZXMYAiABKAUSEQoJYXJ0aWZhY3RzGAMgASgFMuUCChNIb3VzZWtlZXBpbmdTZXJ2aWNlElEKDkNvbGxlY3RHYXJiYWdlEh4uY3R4ZC52MS5Db2xsZWN0R2FyYmFnZVJlcXVlc3QaHy5jdHhkLnYxLkNvbGxlY3RHYXJiYWdlUmVzcG9uc2USOQoGUmVkYWN0EhYuY3R4ZC52MS5SZWRhY3RSZXF1ZXN0GhcuY3R4ZC52MS5SZWRhY3RSZXNwb25zZRJfChJFeHBvcnRDb252ZXJzYXRpb24SIi5jdHhkLnYxLkV4cG9ydENvbnZlcnNhdGlvblJlcXVlc3QaIy5jdHhkLnYxLkV4cG9ydENvbnZlcnNhdGlvblJlc3BvbnNlMAESXwoSSW1wb3J0Q29udmVyc2F0aW9uEiIuY3R4ZC52MS5JbXBvcnRDb252ZXJzYXRpb25SZXF1ZXN0GiMuY3R4ZC52MS5JbXBvcnRDb252ZXJzYXRpb25SZXNwb25zZSgBYgZwcm90bzM");
 
 /**
  * Which conversations to delete. Each limit that is set applies.
@@ -131,14 +131,14 @@ export const CollectGarbageResponseSchema: GenMessage<CollectGarbageResponse> = 
  */
 export type RedactRequest = Message<"ctxd.v1.RedactRequest"> & {
   /**
-   * The conversation.
+   * The conversation. Optional with `text`, unless `only_here` is set.
    *
    * @generated from field: string conversation_id = 1;
    */
   conversationId: string;
 
   /**
-   * The message. Required.
+   * What to erase. Required.
    *
    * @generated from oneof ctxd.v1.RedactRequest.message
    */
@@ -158,6 +158,14 @@ export type RedactRequest = Message<"ctxd.v1.RedactRequest"> & {
      */
     value: number;
     case: "messageIndex";
+  } | {
+    /**
+     * A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules.
+     *
+     * @generated from field: string text = 5;
+     */
+    value: string;
+    case: "text";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -190,7 +198,7 @@ export type RedactResponse = Message<"ctxd.v1.RedactResponse"> & {
   conversationIds: string[];
 
   /**
-   * The messages and the saved output that were erased.
+   * The messages, pins and saved output that were erased, or that held the text.
    *
    * @generated from field: repeated string erased_ids = 2;
    */
@@ -368,8 +376,10 @@ export const HousekeepingService: GenService<{
   },
   /**
    * Erases a message and all that was derived from it, for good. A tombstone keeps the history
-   * valid, and takes the message's place if the host sends it again. Idempotent.
+   * valid, and takes the message's place if the host sends it again. Or erases a text wherever it
+   * stands, and masks it in later requests. Idempotent.
    *
+   * INVALID_ARGUMENT (INVALID_TEXT): the text is too short or too long.
    * NOT_FOUND (CONVERSATION_NOT_FOUND, MESSAGE_NOT_FOUND, CONTEXT_NOT_FOUND).
    *
    * @generated from rpc ctxd.v1.HousekeepingService.Redact

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/report.proto.
  */
 export const file_ctxd_v1_report: GenFile = /*@__PURE__*/
-  fileDesc("ChRjdHhkL3YxL3JlcG9ydC5wcm90bxIHY3R4ZC52MSJfCgZCdWRnZXQSDgoGdG9rZW5zGAEgASgFEg4KBndpbmRvdxgCIAEoBRIPCgdyZXNlcnZlGAMgASgFEhAKCGlzX2d1ZXNzGAQgASgIEhIKCmlzX2xlYXJuZWQYBSABKAgizAEKCkZpdE9wdGlvbnMSDgoGd2luZG93GAEgASgFEhkKEW1heF9vdXRwdXRfdG9rZW5zGAIgASgFEg4KBmJ1ZGdldBgDIAEoBRIZChFzaG9ydGVuX3VzZXJfdGV4dBgEIAEoCBIUCgxleGVtcHRfdG9vbHMYBSADKAkSEgoKcmVhZF90b29scxgGIAMoCRITCgt3cml0ZV90b29scxgHIAMoCRISCgplZGl0X3Rvb2xzGAggAygJEhUKDWFjY2VwdF9zcGxpY2UYCSABKAgikwMKBlJlcG9ydBIVCg10b2tlbnNfYmVmb3JlGAEgASgFEhQKDHRva2Vuc19hZnRlchgCIAEoBRIjCghhY2N1cmFjeRgDIAEoDjIRLmN0eGQudjEuQWNjdXJhY3kSHwoGYnVkZ2V0GAQgASgLMg8uY3R4ZC52MS5CdWRnZXQSDQoFbW9kZWwYBSABKAkSFwoPbWVzc2FnZXNfYmVmb3JlGAYgASgFEhYKDm1lc3NhZ2VzX2FmdGVyGAcgASgFEhcKD2hpZGRlbl9tZXNzYWdlcxgIIAEoBRIcChRjYWNoZWRfcHJlZml4X3Rva2VucxgJIAEoBRIgCgdjaGFuZ2VzGAogAygLMg8uY3R4ZC52MS5DaGFuZ2USIAoHcmVwYWlycxgLIAMoCzIPLmN0eGQudjEuUmVwYWlyEh0KBW1ldGVyGAwgASgLMg4uY3R4ZC52MS5NZXRlchIjCghyZWNhbGxlZBgUIAMoCzIRLmN0eGQudjEuUmVjYWxsZWQSFwoPcmVjYWxsZWRfdG9rZW5zGBUgASgFIl4KCFJlY2FsbGVkEhUKDW1lc3NhZ2VfaW5kZXgYASABKAUSEQoJcmVmZXJlbmNlGAIgASgJEgwKBHBhdGgYAyABKAkSDQoFc3RhcnQYBCABKAUSCwoDZW5kGAUgASgFIlwKBU1ldGVyEg4KBnN5c3RlbRgBIAEoBRINCgV0b29scxgCIAEoBRIMCgR1c2VyGAMgASgFEhEKCWFzc2lzdGFudBgEIAEoBRITCgt0b29sX291dHB1dBgFIAEoBSKCAQoGQ2hhbmdlEiEKBGtpbmQYASABKA4yEy5jdHhkLnYxLkNoYW5nZUtpbmQSFQoNbWVzc2FnZV9pbmRleBgCIAEoBRIVCg1tZXNzYWdlX2NvdW50GAMgASgFEhQKDHRva2Vuc19zYXZlZBgEIAEoBRIRCglyZWZlcmVuY2UYBSABKAkiVwoGUmVwYWlyEiEKBGtpbmQYASABKA4yEy5jdHhkLnYxLlJlcGFpcktpbmQSFQoNbWVzc2FnZV9pbmRleBgCIAEoBRITCgtkZXNjcmlwdGlvbhgDIAEoCSp+CghBY2N1cmFjeRIYChRBQ0NVUkFDWV9VTlNQRUNJRklFRBAAEhIKDkFDQ1VSQUNZX0VYQUNUEAESFQoRQUNDVVJBQ1lfQU5DSE9SRUQQAhIVChFBQ0NVUkFDWV9NT0RFTExFRBADEhYKEkFDQ1VSQUNZX0VTVElNQVRFRBAEKs8BCgpDaGFuZ2VLaW5kEhsKF0NIQU5HRV9LSU5EX1VOU1BFQ0lGSUVEEAASGQoVQ0hBTkdFX0tJTkRfT0ZGTE9BREVEEAESGgoWQ0hBTkdFX0tJTkRfU1VQRVJTRURFRBACEhcKE0NIQU5HRV9LSU5EX1NUVUJCRUQQAxIWChJDSEFOR0VfS0lORF9ISURERU4QBBIZChVDSEFOR0VfS0lORF9TSE9SVEVORUQQBRIhCh1DSEFOR0VfS0lORF9SRUFTT05JTkdfUkVNT1ZFRBAGKroCCgpSZXBhaXJLaW5kEhsKF1JFUEFJUl9LSU5EX1VOU1BFQ0lGSUVEEAASHgoaUkVQQUlSX0tJTkRfTUlTU0lOR19SRVNVTFQQARIdChlSRVBBSVJfS0lORF9PUlBIQU5fUkVTVUxUEAISGQoVUkVQQUlSX0tJTkRfUkVPUkRFUkVEEAMSFQoRUkVQQUlSX0tJTkRfRU1QVFkQBBIfChtSRVBBSVJfS0lORF9TVFJBWV9SRUFTT05JTkcQBRIbChdSRVBBSVJfS0lORF9SRVBFQVRFRF9JRBAGEiEKHVJFUEFJUl9LSU5EX01JU1NJTkdfVVNFUl9UVVJOEAcSIAocUkVQQUlSX0tJTkRfQlJPS0VOX0NIQVJBQ1RFUhAIEhsKF1JFUEFJUl9LSU5EX0FMVEVSTkFUSU9OEAliBnByb3RvMw");
+  fileDesc("ChRjdHhkL3YxL3JlcG9ydC5wcm90bxIHY3R4ZC52MSJfCgZCdWRnZXQSDgoGdG9rZW5zGAEgASgFEg4KBndpbmRvdxgCIAEoBRIPCgdyZXNlcnZlGAMgASgFEhAKCGlzX2d1ZXNzGAQgASgIEhIKCmlzX2xlYXJuZWQYBSABKAgi0gIKCkZpdE9wdGlvbnMSDgoGd2luZG93GAEgASgFEhkKEW1heF9vdXRwdXRfdG9rZW5zGAIgASgFEg4KBmJ1ZGdldBgDIAEoBRIeChFzaG9ydGVuX3VzZXJfdGV4dBgEIAEoCEgAiAEBEhQKDGV4ZW1wdF90b29scxgFIAMoCRISCgpyZWFkX3Rvb2xzGAYgAygJEhMKC3dyaXRlX3Rvb2xzGAcgAygJEhIKCmVkaXRfdG9vbHMYCCADKAkSFQoNYWNjZXB0X3NwbGljZRgJIAEoCBISCgVjYWNoZRgPIAEoCEgBiAEBEikKC2NvbnZlbnRpb25zGAogASgLMhQuY3R4ZC52MS5Db252ZW50aW9ucxIUCgdlY29ub215GAwgASgISAKIAQFCFAoSX3Nob3J0ZW5fdXNlcl90ZXh0QggKBl9jYWNoZUIKCghfZWNvbm9teSLjAQoLQ29udmVudGlvbnMSFgoOcXVlc3Rpb25fdG9vbHMYASADKAkSFwoPb3V0cHV0X29wZW5pbmdzGAIgAygJEhkKEWluamVjdGVkX29wZW5pbmdzGAMgAygJEhUKDWluamVjdGVkX3RhZ3MYBCADKAkSFQoNdXNlcl93cmFwcGVycxgFIAMoCRIYChBmYWlsdXJlX29wZW5pbmdzGAYgAygJEhcKD2RlbmlhbF9vcGVuaW5ncxgHIAMoCRISCgp1c2VyX25hbWVzGAggAygJEhMKC2FnZW50X25hbWVzGAkgAygJIvcDCgZSZXBvcnQSFQoNdG9rZW5zX2JlZm9yZRgBIAEoBRIUCgx0b2tlbnNfYWZ0ZXIYAiABKAUSIwoIYWNjdXJhY3kYAyABKA4yES5jdHhkLnYxLkFjY3VyYWN5Eh8KBmJ1ZGdldBgEIAEoCzIPLmN0eGQudjEuQnVkZ2V0Eg0KBW1vZGVsGAUgASgJEhcKD21lc3NhZ2VzX2JlZm9yZRgGIAEoBRIWCg5tZXNzYWdlc19hZnRlchgHIAEoBRIXCg9oaWRkZW5fbWVzc2FnZXMYCCABKAUSHAoUY2FjaGVkX3ByZWZpeF90b2tlbnMYCSABKAUSIAoHY2hhbmdlcxgKIAMoCzIPLmN0eGQudjEuQ2hhbmdlEiAKB3JlcGFpcnMYCyADKAsyDy5jdHhkLnYxLlJlcGFpchIdCgVtZXRlchgMIAEoCzIOLmN0eGQudjEuTWV0ZXISIwoIcmVjYWxsZWQYFCADKAsyES5jdHhkLnYxLlJlY2FsbGVkEhcKD3JlY2FsbGVkX3Rva2VucxgVIAEoBRIgCgVjYWNoZRgNIAEoCzIRLmN0eGQudjEuQ2FjaGVVc2USGwoEY29zdBgOIAEoCzINLmN0eGQudjEuQ29zdBIjCghzcGVuZGluZxgPIAEoCzIRLmN0eGQudjEuU3BlbmRpbmciXgoIUmVjYWxsZWQSFQoNbWVzc2FnZV9pbmRleBgBIAEoBRIRCglyZWZlcmVuY2UYAiABKAkSDAoEcGF0aBgDIAEoCRINCgVzdGFydBgEIAEoBRILCgNlbmQYBSABKAUitQEKCENhY2hlVXNlEhMKC3JlYWRfdG9rZW5zGAEgASgFEhYKDndyaXR0ZW5fdG9rZW5zGAIgASgFEhcKD3VuY2FjaGVkX3Rva2VucxgDIAEoBRIYChBsaWZldGltZV9zZWNvbmRzGAQgASgFEg8KB21hcmtlcnMYBSABKAUSFgoObWFya2Vyc19wbGFjZWQYBiABKAUSIAoEY29sZBgHIAEoCzISLmN0eGQudjEuQ29sZENhY2hlIq4BCglDb2xkQ2FjaGUSIQoFY2F1c2UYASABKA4yEi5jdHhkLnYxLkNvbGRDYXVzZRIOCgZ0b2tlbnMYAiABKAUSEQoEY29zdBgDIAEoAUgAiAEBEhoKDW1lc3NhZ2VfaW5kZXgYBCABKAVIAYgBARINCgVwbGFjZRgFIAEoCRIVCg1wYXVzZV9zZWNvbmRzGAYgASgFQgcKBV9jb3N0QhAKDl9tZXNzYWdlX2luZGV4ImoKBENvc3QSEgoFaW5wdXQYASABKAFIAIgBARIXCgpldmVyeXRoaW5nGAIgASgBSAGIAQESEgoFc2F2ZWQYAyABKAFIAogBAUIICgZfaW5wdXRCDQoLX2V2ZXJ5dGhpbmdCCAoGX3NhdmVkIk4KCFNwZW5kaW5nEg0KBXR1cm5zGAEgASgDEhYKDnVucHJpY2VkX3R1cm5zGAIgASgDEhsKBGNvc3QYAyABKAsyDS5jdHhkLnYxLkNvc3QiKgoKVG9vbFRva2VucxIMCgRuYW1lGAEgASgJEg4KBnRva2VucxgCIAEoBSKCAQoFTWV0ZXISDgoGc3lzdGVtGAEgASgFEg0KBXRvb2xzGAIgASgFEgwKBHVzZXIYAyABKAUSEQoJYXNzaXN0YW50GAQgASgFEhMKC3Rvb2xfb3V0cHV0GAUgASgFEiQKB2J5X3Rvb2wYBiADKAsyEy5jdHhkLnYxLlRvb2xUb2tlbnMilAEKBkNoYW5nZRIhCgRraW5kGAEgASgOMhMuY3R4ZC52MS5DaGFuZ2VLaW5kEhUKDW1lc3NhZ2VfaW5kZXgYAiABKAUSFQoNbWVzc2FnZV9jb3VudBgDIAEoBRIUCgx0b2tlbnNfc2F2ZWQYBCABKAUSEQoJcmVmZXJlbmNlGAUgASgJEhAKCGlzX3VzZXJzGAYgASgIIlcKBlJlcGFpchIhCgRraW5kGAEgASgOMhMuY3R4ZC52MS5SZXBhaXJLaW5kEhUKDW1lc3NhZ2VfaW5kZXgYAiABKAUSEwoLZGVzY3JpcHRpb24YAyABKAkqfgoIQWNjdXJhY3kSGAoUQUNDVVJBQ1lfVU5TUEVDSUZJRUQQABISCg5BQ0NVUkFDWV9FWEFDVBABEhUKEUFDQ1VSQUNZX0FOQ0hPUkVEEAISFQoRQUNDVVJBQ1lfTU9ERUxMRUQQAxIWChJBQ0NVUkFDWV9FU1RJTUFURUQQBCqRAgoJQ29sZENhdXNlEhoKFkNPTERfQ0FVU0VfVU5TUEVDSUZJRUQQABISCg5DT0xEX0NBVVNFX0NVVBABEhQKEENPTERfQ0FVU0VfUEFVU0UQAhIUChBDT0xEX0NBVVNFX01PREVMEAMSFAoQQ09MRF9DQVVTRV9UT09MUxAEEhUKEUNPTERfQ0FVU0VfU1lTVEVNEAUSFwoTQ09MRF9DQVVTRV9TRVRUSU5HUxAGEhYKEkNPTERfQ0FVU0VfTUVTU0FHRRAHEhgKFENPTERfQ0FVU0VfUkVBU09OSU5HEAgSFwoTQ09MRF9DQVVTRV9VTk1BUktFRBAJEhcKE0NPTERfQ0FVU0VfUFJPVklERVIQCirPAQoKQ2hhbmdlS2luZBIbChdDSEFOR0VfS0lORF9VTlNQRUNJRklFRBAAEhkKFUNIQU5HRV9LSU5EX09GRkxPQURFRBABEhoKFkNIQU5HRV9LSU5EX1NVUEVSU0VERUQQAhIXChNDSEFOR0VfS0lORF9TVFVCQkVEEAMSFgoSQ0hBTkdFX0tJTkRfSElEREVOEAQSGQoVQ0hBTkdFX0tJTkRfU0hPUlRFTkVEEAUSIQodQ0hBTkdFX0tJTkRfUkVBU09OSU5HX1JFTU9WRUQQBiraAgoKUmVwYWlyS2luZBIbChdSRVBBSVJfS0lORF9VTlNQRUNJRklFRBAAEh4KGlJFUEFJUl9LSU5EX01JU1NJTkdfUkVTVUxUEAESHQoZUkVQQUlSX0tJTkRfT1JQSEFOX1JFU1VMVBACEhkKFVJFUEFJUl9LSU5EX1JFT1JERVJFRBADEhUKEVJFUEFJUl9LSU5EX0VNUFRZEAQSHwobUkVQQUlSX0tJTkRfU1RSQVlfUkVBU09OSU5HEAUSGwoXUkVQQUlSX0tJTkRfUkVQRUFURURfSUQQBhIhCh1SRVBBSVJfS0lORF9NSVNTSU5HX1VTRVJfVFVSThAHEiAKHFJFUEFJUl9LSU5EX0JST0tFTl9DSEFSQUNURVIQCBIbChdSRVBBSVJfS0lORF9BTFRFUk5BVElPThAJEh4KGlJFUEFJUl9LSU5EX1NVUlBMVVNfTUFSS0VSEApiBnByb3RvMw");
 
 /**
  * How many input tokens a request may have.
@@ -91,11 +91,12 @@ export type FitOptions = Message<"ctxd.v1.FitOptions"> & {
   budget: number;
 
   /**
-   * Whether a message of the user's that cannot fit is shortened. Default: fail with CANNOT_FIT.
+   * Whether a message of the user's that cannot fit is sent as their own words around a preview of
+   * the paste. Default: true. If false, the call fails with CANNOT_FIT.
    *
-   * @generated from field: bool shorten_user_text = 4;
+   * @generated from field: optional bool shorten_user_text = 4;
    */
-  shortenUserText: boolean;
+  shortenUserText?: boolean | undefined;
 
   /**
    * Tools whose calls and output are never stubbed, besides those in the settings.
@@ -131,6 +132,29 @@ export type FitOptions = Message<"ctxd.v1.FitOptions"> & {
    * @generated from field: bool accept_splice = 9;
    */
   acceptSplice: boolean;
+
+  /**
+   * Whether ctxd places cache markers, for the providers that take them. Default: true under economy
+   * or the setting fitting.cache.
+   *
+   * @generated from field: optional bool cache = 15;
+   */
+  cache?: boolean | undefined;
+
+  /**
+   * How the host marks who said what, besides the known conventions and those in the settings.
+   *
+   * @generated from field: ctxd.v1.Conventions conventions = 10;
+   */
+  conventions?: Conventions | undefined;
+
+  /**
+   * Whether a conversation is also cut when it fits, if that makes it cheaper. A call that stores
+   * nothing ignores it. Default: whether the setting size.mode is "economy".
+   *
+   * @generated from field: optional bool economy = 12;
+   */
+  economy?: boolean | undefined;
 };
 
 /**
@@ -139,6 +163,85 @@ export type FitOptions = Message<"ctxd.v1.FitOptions"> & {
  */
 export const FitOptionsSchema: GenMessage<FitOptions> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_report, 1);
+
+/**
+ * How a host marks who said what. In each text, `*` stands for any part of a line, and a space for
+ * any white space or none. A list has at most 100 texts of 500 characters; a text that is blank or
+ * too long gives INVALID_ARGUMENT (INVALID_CONVENTIONS).
+ *
+ * @generated from message ctxd.v1.Conventions
+ */
+export type Conventions = Message<"ctxd.v1.Conventions"> & {
+  /**
+   * Tools whose result is the user's answer.
+   *
+   * @generated from field: repeated string question_tools = 1;
+   */
+  questionTools: string[];
+
+  /**
+   * How a tool's output in the user role opens.
+   *
+   * @generated from field: repeated string output_openings = 2;
+   */
+  outputOpenings: string[];
+
+  /**
+   * How the host's own messages in the user role open.
+   *
+   * @generated from field: repeated string injected_openings = 3;
+   */
+  injectedOpenings: string[];
+
+  /**
+   * Elements in which the host adds its own text to a message.
+   *
+   * @generated from field: repeated string injected_tags = 4;
+   */
+  injectedTags: string[];
+
+  /**
+   * What the host puts around the user's words: an opening, "{words}", and perhaps a closing.
+   *
+   * @generated from field: repeated string user_wrappers = 5;
+   */
+  userWrappers: string[];
+
+  /**
+   * How a result opens if the call failed.
+   *
+   * @generated from field: repeated string failure_openings = 6;
+   */
+  failureOpenings: string[];
+
+  /**
+   * How a result opens if the call was not allowed to run.
+   *
+   * @generated from field: repeated string denial_openings = 7;
+   */
+  denialOpenings: string[];
+
+  /**
+   * The `name` on people's messages.
+   *
+   * @generated from field: repeated string user_names = 8;
+   */
+  userNames: string[];
+
+  /**
+   * The `name` on other agents' messages.
+   *
+   * @generated from field: repeated string agent_names = 9;
+   */
+  agentNames: string[];
+};
+
+/**
+ * Describes the message ctxd.v1.Conventions.
+ * Use `create(ConventionsSchema)` to create a new message.
+ */
+export const ConventionsSchema: GenMessage<Conventions> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 2);
 
 /**
  * What fitting did to a request.
@@ -244,6 +347,27 @@ export type Report = Message<"ctxd.v1.Report"> & {
    * @generated from field: int32 recalled_tokens = 21;
    */
   recalledTokens: number;
+
+  /**
+   * What the provider's prompt cache is expected to do with the request.
+   *
+   * @generated from field: ctxd.v1.CacheUse cache = 13;
+   */
+  cache?: CacheUse | undefined;
+
+  /**
+   * What the request's input is expected to cost.
+   *
+   * @generated from field: ctxd.v1.Cost cost = 14;
+   */
+  cost?: Cost | undefined;
+
+  /**
+   * The conversation's turns so far, this one included. Absent without a conversation.
+   *
+   * @generated from field: ctxd.v1.Spending spending = 15;
+   */
+  spending?: Spending | undefined;
 };
 
 /**
@@ -251,7 +375,7 @@ export type Report = Message<"ctxd.v1.Report"> & {
  * Use `create(ReportSchema)` to create a new message.
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 2);
+  messageDesc(file_ctxd_v1_report, 3);
 
 /**
  * A passage that had left the window, and is quoted again.
@@ -302,7 +426,224 @@ export type Recalled = Message<"ctxd.v1.Recalled"> & {
  * Use `create(RecalledSchema)` to create a new message.
  */
 export const RecalledSchema: GenMessage<Recalled> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 3);
+  messageDesc(file_ctxd_v1_report, 4);
+
+/**
+ * A request's use of the provider's prompt cache. The three counts of tokens sum to the request's.
+ *
+ * @generated from message ctxd.v1.CacheUse
+ */
+export type CacheUse = Message<"ctxd.v1.CacheUse"> & {
+  /**
+   * The tokens that are read from the cache. Without a conversation, none are assumed to be.
+   *
+   * @generated from field: int32 read_tokens = 1;
+   */
+  readTokens: number;
+
+  /**
+   * The tokens that are written to it.
+   *
+   * @generated from field: int32 written_tokens = 2;
+   */
+  writtenTokens: number;
+
+  /**
+   * The tokens that are neither.
+   *
+   * @generated from field: int32 uncached_tokens = 3;
+   */
+  uncachedTokens: number;
+
+  /**
+   * The seconds for which the request stays cached. Zero if nothing marks it.
+   *
+   * @generated from field: int32 lifetime_seconds = 4;
+   */
+  lifetimeSeconds: number;
+
+  /**
+   * The cache markers in the request.
+   *
+   * @generated from field: int32 markers = 5;
+   */
+  markers: number;
+
+  /**
+   * How many of those ctxd placed.
+   *
+   * @generated from field: int32 markers_placed = 6;
+   */
+  markersPlaced: number;
+
+  /**
+   * Present if tokens that were sent before are not read from the cache.
+   *
+   * @generated from field: ctxd.v1.ColdCache cold = 7;
+   */
+  cold?: ColdCache | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.CacheUse.
+ * Use `create(CacheUseSchema)` to create a new message.
+ */
+export const CacheUseSchema: GenMessage<CacheUse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 5);
+
+/**
+ * Why the cache was cold, and what that cost.
+ *
+ * @generated from message ctxd.v1.ColdCache
+ */
+export type ColdCache = Message<"ctxd.v1.ColdCache"> & {
+  /**
+   * The cause.
+   *
+   * @generated from field: ctxd.v1.ColdCause cause = 1;
+   */
+  cause: ColdCause;
+
+  /**
+   * The tokens that were sent before, and are not read from the cache.
+   *
+   * @generated from field: int32 tokens = 2;
+   */
+  tokens: number;
+
+  /**
+   * What they cost beyond being read, in US dollars. Absent if the price is not known.
+   *
+   * @generated from field: optional double cost = 3;
+   */
+  cost?: number | undefined;
+
+  /**
+   * The first message that differs, by its index in the history, leading system messages included.
+   *
+   * @generated from field: optional int32 message_index = 4;
+   */
+  messageIndex?: number | undefined;
+
+  /**
+   * The place of a change outside the history, such as `line 3, column 18` or `"bash" has moved`.
+   *
+   * @generated from field: string place = 5;
+   */
+  place: string;
+
+  /**
+   * For a pause: the seconds since the turn before.
+   *
+   * @generated from field: int32 pause_seconds = 6;
+   */
+  pauseSeconds: number;
+};
+
+/**
+ * Describes the message ctxd.v1.ColdCache.
+ * Use `create(ColdCacheSchema)` to create a new message.
+ */
+export const ColdCacheSchema: GenMessage<ColdCache> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 6);
+
+/**
+ * Input cost in US dollars. A figure is absent if a price that it needs is not known.
+ *
+ * @generated from message ctxd.v1.Cost
+ */
+export type Cost = Message<"ctxd.v1.Cost"> & {
+  /**
+   * Of what is sent.
+   *
+   * @generated from field: optional double input = 1;
+   */
+  input?: number | undefined;
+
+  /**
+   * Of sending the whole history, with the same cache markers and pauses, and no cut.
+   *
+   * @generated from field: optional double everything = 2;
+   */
+  everything?: number | undefined;
+
+  /**
+   * `everything` less `input`. It is negative while a cut has not yet paid for its rewrite.
+   *
+   * @generated from field: optional double saved = 3;
+   */
+  saved?: number | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.Cost.
+ * Use `create(CostSchema)` to create a new message.
+ */
+export const CostSchema: GenMessage<Cost> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 7);
+
+/**
+ * The cost of many turns.
+ *
+ * @generated from message ctxd.v1.Spending
+ */
+export type Spending = Message<"ctxd.v1.Spending"> & {
+  /**
+   * The turns, less those that the provider refused as too long.
+   *
+   * @generated from field: int64 turns = 1;
+   */
+  turns: bigint;
+
+  /**
+   * How many of them have no known price, and are left out of `cost`.
+   *
+   * @generated from field: int64 unpriced_turns = 2;
+   */
+  unpricedTurns: bigint;
+
+  /**
+   * Their sums.
+   *
+   * @generated from field: ctxd.v1.Cost cost = 3;
+   */
+  cost?: Cost | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.Spending.
+ * Use `create(SpendingSchema)` to create a new message.
+ */
+export const SpendingSchema: GenMessage<Spending> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 8);
+
+/**
+ * One tool's definition.
+ *
+ * @generated from message ctxd.v1.ToolTokens
+ */
+export type ToolTokens = Message<"ctxd.v1.ToolTokens"> & {
+  /**
+   * Its name, or the type of a provider's own tool.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Its tokens.
+   *
+   * @generated from field: int32 tokens = 2;
+   */
+  tokens: number;
+};
+
+/**
+ * Describes the message ctxd.v1.ToolTokens.
+ * Use `create(ToolTokensSchema)` to create a new message.
+ */
+export const ToolTokensSchema: GenMessage<ToolTokens> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_report, 9);
 
 /**
  * A request's tokens by source, before any correction from recorded usage.
@@ -344,6 +685,13 @@ export type Meter = Message<"ctxd.v1.Meter"> & {
    * @generated from field: int32 tool_output = 5;
    */
   toolOutput: number;
+
+  /**
+   * `tools` by name, the largest first, without the provider's own prompt about tools. Only in a report.
+   *
+   * @generated from field: repeated ctxd.v1.ToolTokens by_tool = 6;
+   */
+  byTool: ToolTokens[];
 };
 
 /**
@@ -351,7 +699,7 @@ export type Meter = Message<"ctxd.v1.Meter"> & {
  * Use `create(MeterSchema)` to create a new message.
  */
 export const MeterSchema: GenMessage<Meter> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 4);
+  messageDesc(file_ctxd_v1_report, 10);
 
 /**
  * One thing that left the window.
@@ -393,6 +741,13 @@ export type Change = Message<"ctxd.v1.Change"> & {
    * @generated from field: string reference = 5;
    */
   reference: string;
+
+  /**
+   * Whether it is a text of the user's, of which the model now gets only a part. Tell the user.
+   *
+   * @generated from field: bool is_users = 6;
+   */
+  isUsers: boolean;
 };
 
 /**
@@ -400,7 +755,7 @@ export type Change = Message<"ctxd.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 5);
+  messageDesc(file_ctxd_v1_report, 11);
 
 /**
  * One repair.
@@ -435,7 +790,7 @@ export type Repair = Message<"ctxd.v1.Repair"> & {
  * Use `create(RepairSchema)` to create a new message.
  */
 export const RepairSchema: GenMessage<Repair> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_report, 6);
+  messageDesc(file_ctxd_v1_report, 12);
 
 /**
  * How far a count can be trusted.
@@ -486,6 +841,96 @@ export const AccuracySchema: GenEnum<Accuracy> = /*@__PURE__*/
   enumDesc(file_ctxd_v1_report, 0);
 
 /**
+ * What broke the cached prefix. Where several things did, the one that loses the most.
+ *
+ * @generated from enum ctxd.v1.ColdCause
+ */
+export enum ColdCause {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: COLD_CAUSE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * ctxd changed what it had sent: a cut, a condensation, an undo, a removed pin or a redaction.
+   *
+   * @generated from enum value: COLD_CAUSE_CUT = 1;
+   */
+  CUT = 1,
+
+  /**
+   * The pause since the last turn outlasted the cache.
+   *
+   * @generated from enum value: COLD_CAUSE_PAUSE = 2;
+   */
+  PAUSE = 2,
+
+  /**
+   * The host changed the model or the endpoint.
+   *
+   * @generated from enum value: COLD_CAUSE_MODEL = 3;
+   */
+  MODEL = 3,
+
+  /**
+   * The host added, removed, moved or changed a tool.
+   *
+   * @generated from enum value: COLD_CAUSE_TOOLS = 4;
+   */
+  TOOLS = 4,
+
+  /**
+   * The host changed the system prompt.
+   *
+   * @generated from enum value: COLD_CAUSE_SYSTEM = 5;
+   */
+  SYSTEM = 5,
+
+  /**
+   * The host changed the choice of tool, the kind of thinking or the response's schema.
+   *
+   * @generated from enum value: COLD_CAUSE_SETTINGS = 6;
+   */
+  SETTINGS = 6,
+
+  /**
+   * The host changed or removed an earlier message.
+   *
+   * @generated from enum value: COLD_CAUSE_MESSAGE = 7;
+   */
+  MESSAGE = 7,
+
+  /**
+   * A new turn of the user's made the provider drop the reasoning of the last one.
+   *
+   * @generated from enum value: COLD_CAUSE_REASONING = 8;
+   */
+  REASONING = 8,
+
+  /**
+   * No cache marker covers these tokens, or none is near enough. Set `cache`.
+   *
+   * @generated from enum value: COLD_CAUSE_UNMARKED = 9;
+   */
+  UNMARKED = 9,
+
+  /**
+   * The provider read less than it could have. Only recorded usage shows this.
+   *
+   * @generated from enum value: COLD_CAUSE_PROVIDER = 10;
+   */
+  PROVIDER = 10,
+}
+
+/**
+ * Describes the enum ctxd.v1.ColdCause.
+ */
+export const ColdCauseSchema: GenEnum<ColdCause> = /*@__PURE__*/
+  enumDesc(file_ctxd_v1_report, 1);
+
+/**
  * Why something left the window.
  *
  * @generated from enum ctxd.v1.ChangeKind
@@ -513,7 +958,7 @@ export enum ChangeKind {
   SUPERSEDED = 2,
 
   /**
-   * An old output, image or call argument gave way to a stub.
+   * An old output or image gave way to a stub.
    *
    * @generated from enum value: CHANGE_KIND_STUBBED = 3;
    */
@@ -527,7 +972,7 @@ export enum ChangeKind {
   HIDDEN = 4,
 
   /**
-   * Part of the newest step was shortened, because nothing else was left to cut.
+   * Part of the newest step, or a paste of the user's, was shortened because it could not fit.
    *
    * @generated from enum value: CHANGE_KIND_SHORTENED = 5;
    */
@@ -545,7 +990,7 @@ export enum ChangeKind {
  * Describes the enum ctxd.v1.ChangeKind.
  */
 export const ChangeKindSchema: GenEnum<ChangeKind> = /*@__PURE__*/
-  enumDesc(file_ctxd_v1_report, 1);
+  enumDesc(file_ctxd_v1_report, 2);
 
 /**
  * What a provider would have refused.
@@ -622,11 +1067,18 @@ export enum RepairKind {
    * @generated from enum value: REPAIR_KIND_ALTERNATION = 9;
    */
   ALTERNATION = 9,
+
+  /**
+   * A cache marker was removed, since the request had more than the provider takes.
+   *
+   * @generated from enum value: REPAIR_KIND_SURPLUS_MARKER = 10;
+   */
+  SURPLUS_MARKER = 10,
 }
 
 /**
  * Describes the enum ctxd.v1.RepairKind.
  */
 export const RepairKindSchema: GenEnum<RepairKind> = /*@__PURE__*/
-  enumDesc(file_ctxd_v1_report, 2);
+  enumDesc(file_ctxd_v1_report, 3);
 
