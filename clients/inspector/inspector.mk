@@ -4,7 +4,7 @@ IN_INSPECTOR := cd $(INSPECTOR) && PATH="$$PWD/node_modules/.bin:$$PATH" && expo
 # The page is bundled from the TypeScript client's source, so it needs that client's packages too.
 WEB_READY := $(INSPECTOR)/node_modules/.ready clients/typescript/node_modules/.ready
 
-.PHONY: bundle-web build-web lint-web test-web
+.PHONY: browser bundle-web build-web lint-web test-web
 
 $(INSPECTOR)/node_modules/.ready: $(INSPECTOR)/package-lock.json
 	cd $(INSPECTOR) && npm ci --ignore-scripts
@@ -23,10 +23,13 @@ lint-web: bundle-web
 	diff --recursive --brief $(INSPECTOR)/build $(PAGE) \
 		|| { echo "The built page is out of date. Run: make build-web"; exit 1; }
 
-# It tests the page as it is committed. CHROMIUM names another browser than the one on PATH.
-test-web: $(READY)
+# CHROMIUM names another browser than the one on PATH.
+browser: $(READY)
 	command -v "$${CHROMIUM:-chromium}" || { \
 		[ "$$(id -u)" = 0 ] || sudo=sudo; \
 		$$sudo apt-get update -qq && $$sudo apt-get install -qq --no-install-recommends chromium; }
 	$(BIN)/pip install --quiet --constraint constraints.txt playwright==1.66.1
+
+# It tests the page as it is committed.
+test-web: browser
 	$(BIN)/pytest --quiet -m web tests/web

@@ -9,7 +9,9 @@ function takeToken(): string {
   if (linked) {
     // It leaves the address bar, and is kept for reloads and new tabs.
     localStorage.setItem("token", linked);
-    history.replaceState(null, "", location.pathname);
+    const route = new URLSearchParams(location.hash.slice(1));
+    route.delete("token");
+    history.replaceState(null, "", location.pathname + (route.size ? `#${route.toString()}` : ""));
   }
   return localStorage.getItem("token") ?? "";
 }
