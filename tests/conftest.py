@@ -1,3 +1,5 @@
+import os
+import shutil
 import sys
 import uuid
 
@@ -73,3 +75,14 @@ def judge(shared):
     import judge
 
     return judge
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    assert program, "Install Chromium, or name it in CHROMIUM."
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

@@ -1,22 +1,9 @@
-import os
-import shutil
 from importlib.util import find_spec
 
 import pytest
 
 # `make test-web` installs it. With no test collected, that target would fail.
 collect_ignore = [] if find_spec("playwright") else ["test_page.py", "test_page_access.py"]
-
-
-@pytest.fixture(scope="session")
-def browser():
-    from playwright.sync_api import expect, sync_playwright
-
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    assert program, "Install Chromium, or name it in CHROMIUM."
-    expect.set_options(timeout=20_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
