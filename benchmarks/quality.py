@@ -1,4 +1,7 @@
-"""What the model still sees after cuts, and what the prompt cache saves, by an outside judge."""
+"""What the model still sees after cuts, and what the prompt cache saves, by an outside judge.
+
+The planner's weights were chosen on every second conversation. The others are also reported apart.
+"""
 
 import functools
 import uuid
@@ -6,11 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.harness import Row, conversations, fresh_daemon, load_judge
+from ctxd import Client
 from ctxd.tokens.tokenizer import tokenizer_for
 
 Fit = Callable[[dict[str, Any]], Any]
-BUDGET = 49_600
+BUDGETS = (49_600, 20_000, 100_000)
 _MEASURES = (
+    ("blind_edits", "blind edits", 100, "%"),
     ("next_action_misses", "next-action misses", 100, "%"),
     ("cost_per_turn", "cost per turn", 1, "tokens"),
     ("user_words_kept", "user's words kept", 100, "%"),
@@ -25,20 +30,25 @@ def run() -> Iterator[Row]:
         b | {"model": "gpt-4o"} for name, b in conversations() if not name.startswith("messy")
     ]
 
-    def summary(make: Callable[[], Fit]) -> Any:
-        return judge.summary([judge.replay(body, make(), BUDGET, count) for body in bodies])
+    for budget in BUDGETS:
 
-    with fresh_daemon() as ctx:
+        def scores(make: Callable[[int], Fit], budget: int = budget) -> list[Any]:
+            return [judge.replay(body, make(budget), budget, count) for body in bodies]
 
-        def ours() -> Fit:
-            chat = ctx.conversation(uuid.uuid4().hex)
-            return lambda body: chat.prepare(body, budget=BUDGET).body
+        with fresh_daemon() as ctx:
+            own = scores(functools.partial(_ours, ctx))
+        faults = sum(each.invalid + each.over_budget + each.protected_lost for each in own)
+        yield Row(f"{budget:,}: faulty turns", faults, "turns")
+        for baseline in ("sliding", "halving") if budget == BUDGETS[0] else ("sliding",):
+            theirs = scores(functools.partial(getattr(judge, baseline), count=count))
+            parts = {"": slice(None), ", held out": slice(1, None, 2)}
+            for label, part in list(parts.items())[: 1 + (baseline == "sliding")]:
+                ours, peer = judge.summary(own[part]), judge.summary(theirs[part])
+                for key, name, scale, unit in _MEASURES:
+                    title = f"{budget:,}{label}: {name}"
+                    yield Row(title, scale * ours[key], unit, baseline, scale * peer[key])
 
-        own = summary(ours)
-    yield Row(
-        "faulty turns", sum(own[k] for k in ("invalid", "over_budget", "protected_lost")), "turns"
-    )
-    for baseline in ("sliding", "halving"):
-        theirs = summary(functools.partial(getattr(judge, baseline), BUDGET, count))
-        for key, name, scale, unit in _MEASURES:
-            yield Row(name, scale * own[key], unit, baseline, scale * theirs[key])
+
+def _ours(ctx: Client, budget: int) -> Fit:
+    chat = ctx.conversation(uuid.uuid4().hex)
+    return lambda body: chat.prepare(body, budget=budget).body

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ctxd.caching.forecast import Forecast, Memory
 from ctxd.caching.money import Spending
 from ctxd.conversations.target import Options
+from ctxd.fitting.economy import Account
 from ctxd.fitting.outcome import Meter
 from ctxd.messages.masking import Needle
 from ctxd.messages.origin.conventions import Conventions
@@ -81,6 +82,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     time: float = 0.0
     forecast: Forecast = Forecast()
     memory: Memory = Memory()
+    account: Account = Account()
 
 
 class Setup(Struct, frozen=True):

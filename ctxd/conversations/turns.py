@@ -16,7 +16,7 @@ from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
 from ctxd.conversations.transition import Cut, Transition
-from ctxd.conversations.warmth import turn_outlook
+from ctxd.conversations.warmth import economy_of, turn_outlook
 from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
@@ -81,9 +81,13 @@ def _decided(
         pending = replace(pending, plan=asked.going_on.with_notes_unsent(pending.plan, inherited))
     hide_before = max((each.hide_before for each in advice), default=0)
     learned, budget, goal, plan = _planned(pending, advisers, hide_before, asked.going_on)
-    after_cut = plan
+    after_cut, economy = plan, None
     # The provider holds a chain's history whole.
     if not asked.going_on:
+        economy = economy_of(draft, target, pending.plan, sent)
+        if economy and plan is pending.plan and economy.may_pay():
+            goal = _for_a_cut(pending, advisers, goal)
+            plan = economy.cut(goal)
         goal, after_cut, plan = _recalled(pending, advisers, goal, plan)
 
     viewer, cached = draft.viewer(target), sent if last_model == target.model else None
@@ -99,6 +103,8 @@ def _decided(
     epoch = Transition(Event.TURN, snapshot, draft, cut=cut, resumes=resumes).epoch
     outcome = calibrated(draft, outcome, learned, epoch)
     turn = replace(_turn(pending, outcome, epoch, saved), cut=bool(cut), echoed=asked.match.is_echo)
+    if economy:
+        turn = replace(turn, account=economy.account(outcome.view))
     planned = replace(draft, plan=plan)
     outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match, learned)
     turn = replace(turn, time=snapshot.clock(), forecast=outlook.forecast, memory=outlook.memory)

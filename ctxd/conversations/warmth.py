@@ -9,7 +9,9 @@ from ctxd.conversations.matching import Match
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Learned, Turn
 from ctxd.conversations.target import Target
+from ctxd.fitting.economy import Economy
 from ctxd.fitting.outcome import Outcome
+from ctxd.fitting.plan import Plan
 from ctxd.fitting.view import View
 
 
@@ -30,6 +32,21 @@ def warmth(snapshot: Snapshot, target: Target, view: View, sent: View | None) ->
             parted = parted if parted.tokens < changed.tokens else changed
     pause = max(0.0, snapshot.clock() - turn.time) if turn.time else 0.0
     return forecast.warmth(rules, turn.memory, pause, parted)
+
+
+def economy_of(snapshot: Snapshot, target: Target, plan: Plan, sent: View | None) -> Economy | None:
+    """What decides on cuts that only save money, if the turn asks for those."""
+    if not target.economical or target.frame.continues:
+        return None
+    rules, last = target.markable.rules, snapshot.last.turn if snapshot.last else Turn()
+    return Economy(
+        snapshot.viewer(target),
+        plan,
+        last.account,
+        rules.prices,
+        last.memory.lifetime or rules.lifetime,
+        lambda view: warmth(snapshot, target, view, sent).readable,
+    )
 
 
 def turn_outlook(

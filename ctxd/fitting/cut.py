@@ -26,7 +26,7 @@ _RECENT, _HIGH_WATER = 0.75, 0.82
 # In a small window it leaves space for so many steps of the usual size, but may fill this share.
 _STEPS_TO_NEXT_CUT, _LOW_WATER = 8, 0.5
 # Under economy, the price of a token rises as it would in a room of this many.
-_ECONOMY_ROOM = 60_000
+_ECONOMY_ROOM = 34_000
 _RECORD = 0.1
 _OVERSIZED = 0.25
 _MOST_RECORD_TOKENS = 8000

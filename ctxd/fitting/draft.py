@@ -51,8 +51,10 @@ class Draft:
         if edit := self.plan.edits.get(place.index, {}).get(place.position):
             return self.count(jsonio.from_utf8(edit.text))
         if place.index not in self._blocks:
-            (cost,) = self.viewer.counter.messages([self.history.entries[place.index].message])
-            self._blocks[place.index] = cost.blocks
+            # A result is rendered differently if its call is one of several.
+            span = self.history.span(self.history.step_of(place.index))
+            costs = self.viewer.counter.messages([self.history.entries[i].message for i in span])
+            self._blocks |= {index: cost.blocks for index, cost in zip(span, costs, strict=True)}
         return self._blocks[place.index][place.position]
 
     def excess(self) -> int:

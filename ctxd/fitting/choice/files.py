@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 
 from ctxd.fitting.choice import worth
 from ctxd.fitting.choice.guides import Requests
 from ctxd.fitting.choice.selection import Piece
 from ctxd.fitting.draft import CHARACTERS_PER_TOKEN, Draft
 from ctxd.fitting.file_use import Access
-from ctxd.fitting.names import foremost
+from ctxd.fitting.names import defined_in, foremost
 from ctxd.fitting.stubs.choice import At
 from ctxd.fitting.working_set.copies import HEADING, Copy, Excerpt, excerpts
 from ctxd.fitting.working_set.files import FileInPlay
@@ -66,7 +66,10 @@ class FileOffers:
         if not rest or outline not in taken:
             return Copy(file, kept, [])
         shown = "\n".join(excerpt.text for excerpt in kept)
-        return Copy(file, kept, foremost(self._draft.reader.names(rest), characters, shown))
+        names = self._draft.reader.names(rest)
+        # What the file defines comes before what it only uses.
+        names = names | {name: inf for name in defined_in(rest) if name in names}
+        return Copy(file, kept, foremost(names, characters, shown))
 
     def _offer_file(self, file: FileInPlay, title: Piece, topic: list[str]) -> Iterator[Piece]:
         weight, parts = self._weight(file), list(excerpts(file))

@@ -33,7 +33,7 @@ _GUIDE_LIFE = 3
 # Smaller pieces count as this large, in tokens.
 _SMALLEST = 100
 # The price of a token when half of the room is taken.
-_PRICE = 0.01
+_PRICE = 0.012
 
 
 def of_step_part(weight: float, age: int, tokens: float, *, is_recent: bool) -> float:
