@@ -22,6 +22,8 @@ Arguments = Callable[[Scene], str]
 UNTIMED = {
     "Stop": "`ctxd stop` times it",
     "SendRules": "it is for network callers",
+    "ReplayLog": "it is many turns, and ONLY=growth times it",
+    "ctxd replay": "likewise",
     "ctxd serve": "`ctxd ensure, starting` times its start",
 }
 _OVERFLOW = "prompt is too long: 90000 tokens > 80000 maximum"
@@ -122,6 +124,7 @@ SIZED_RPCS: dict[str, Fields] = {
     "CountText": lambda s: {"text": s.text},
     "CountBatch": lambda s: {"texts": s.text.split("\n\n\n")},
     "Count": lambda s: _request(s.body),
+    "ReadLog": lambda s: {"file": {"data": json.dumps(s.body).encode()}},
     "TruncateText": lambda s: {"text": s.text},
     "Truncate": lambda s: _fit(s, s.body),
     "Prepare, a first turn": lambda s: _fit(s, s.body) | {"conversation_id": s.world.new_name()},

@@ -1,5 +1,6 @@
 """The daemon's CPU time and peak memory for ten times the usual input, beside linear growth."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,10 +42,26 @@ def _repair(ctx: Client, text: str) -> None:
     ctx.fit(body, window=2_000_000)
 
 
+def claude_code_log(text: str) -> bytes:
+    lines = []
+    for at, message in enumerate(tool_loop(text)["messages"]):
+        place = {"uuid": str(at), "parentUuid": str(at - 1) if at else None}
+        said = message | {"id": str(at), "model": _MODEL}
+        lines.append(json.dumps({"type": message["role"], "message": said} | place))
+    return "\n".join(lines).encode()
+
+
+def _replay(ctx: Client, text: str) -> None:
+    """The usual session has 200 turns."""
+    list(ctx.replay_log(claude_code_log(text[: len(text) // 5])))
+
+
 _WORK: dict[str, Callable[[Client, str], object]] = {
     "count a request": lambda ctx, text: ctx.count(tool_loop(text)),
     "fit a request": lambda ctx, text: ctx.fit(tool_loop(text)),
     "a first turn": lambda ctx, text: ctx.conversation(str(len(text))).prepare(tool_loop(text)),
+    "count a log": lambda ctx, text: ctx.read_log(claude_code_log(text), count_only=True),
+    "replay a log": _replay,
     "repair a step": _repair,
     "offload and grep": _offload_and_grep,
 }

@@ -10,6 +10,7 @@ MAX_MESSAGES = 100_000
 MAX_ID_LENGTH = 256
 # JSON values in a saved conversation's file, as it has one on each line.
 MAX_LOG_LINES = 500_000
+MAX_REPLAYED_TURNS = 10_000
 # Of the texts in one list of a host's conventions.
 MAX_CONVENTIONS = 100
 MAX_CONVENTION_LENGTH = 500

@@ -85,13 +85,12 @@ def source(number, lines=60):
     )
 
 
-def coding_session(steps, pause=0, lines=60):
+def coding_session(steps, lines=60):
     """Reads a file at each step, and at the end edits the first."""
     log = ClaudeCode()
     log.user("Tidy the modules.")
     for step in range(steps):
         log.reply(f"m{step}", use(f"t{step}", file_path=f"src/module_{step}.py"))
-        log.now += pause
         log.user([result(f"t{step}", source(step, lines))])
     old = source(0).split("\n")[5]
     log.reply("edit", use("e", "Edit", file_path="src/module_0.py", old_string=old, new_string=""))

@@ -22,7 +22,10 @@ _CAUSES = {
 def dollars(cost: pb.Cost | pb.ColdCache, field: str) -> str:
     if not cost.HasField(field):  # type: ignore[arg-type]
         return "unknown"
-    amount: float = getattr(cost, field)
+    return in_dollars(getattr(cost, field))
+
+
+def in_dollars(amount: float) -> str:
     digits = 2 if abs(amount) >= 1 or not amount else 4
     return f"{'-' * (round(amount, digits) < 0)}${abs(amount):,.{digits}f}"
 

@@ -25,7 +25,8 @@ _OUTLINE_STRIDE = 32
 def commit(transition: Transition) -> Snapshot:
     """Store the next revision in one transaction, and return its snapshot."""
     before, after, cut = transition.before, transition.after, transition.cut
-    state, header, now = transition.state, transition.plan_header, before.clock()
+    taken, now = transition.snapshot, before.clock()
+    state, header = taken.state, taken.plan_header
     values = (msgpack.encode(state), msgpack.encode(transition.detail), transition.request_id)
     revision = stored.Revision(
         transition.revision, transition.event, now, *values, _departure(transition)
@@ -55,15 +56,7 @@ def commit(transition: Transition) -> Snapshot:
             spending.add(to, before.tenant, key, astuple(transition.spent))
         for write in transition.writes:
             write(to, key)
-    return replace(
-        after,
-        key=key,
-        revision=revision.revision,
-        state=state,
-        plan_header=header,
-        plan_chain=chain,
-        outline=outline or after.outline,
-    )
+    return replace(taken, key=key, plan_chain=chain, outline=outline or after.outline)
 
 
 def _departure(transition: Transition) -> int | None:

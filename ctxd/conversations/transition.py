@@ -85,3 +85,10 @@ class Transition(Struct, frozen=True):
             spending=old.spending.plus(self.spent) if self.spent else old.spending,
             overflows=0 if moved or self.event is Event.USAGE else overflows,
         )
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The next revision, without what only storing it gives."""
+        return replace(
+            self.after, revision=self.revision, state=self.state, plan_header=self.plan_header
+        )

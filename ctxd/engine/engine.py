@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from ctxd.conversations.session import Session
     from ctxd.conversations.snapshot import Snapshot
     from ctxd.housekeeping.collection import Quota
+    from ctxd.logs.reader import Log
     from ctxd.offload.recall.recaller import Recaller
+    from ctxd.replay.run import Replay
     from ctxd.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -108,6 +110,15 @@ class Engine:
             )
 
         return self.conversations.update(caller.tenant, id, turn, create=True)
+
+    def replay(self, caller: Caller, saved: "Log", options: Options) -> "Replay":
+        """Its turns are decided as `prepare` decides them, and never committed."""
+        from ctxd.conversations.snapshot import Snapshot
+        from ctxd.replay.run import Replay
+
+        configuration = partial(self.configurations.get, caller.tenant)
+        blank = Snapshot(self.database, caller.tenant, "replay", configuration, self.clock)
+        return Replay(saved, options, blank, self._advisers)
 
     def record_usage(
         self, caller: Caller, id: str, usage: int | bytes, turn: int = 0

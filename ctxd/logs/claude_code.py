@@ -27,7 +27,9 @@ _BOOKKEEPING = ("file-history-snapshot", "queue-operation")
 
 def recognises(lines: list[Json]) -> bool:
     return any(
-        _is_message(line) or "leafUuid" in line or line.get("type") in _BOOKKEEPING
+        (_is_message(line) and line.get("type") in ("user", "assistant"))
+        or "leafUuid" in line
+        or line.get("type") in _BOOKKEEPING
         for line in lines
     )
 
@@ -53,7 +55,7 @@ def read(lines: list[Json]) -> Reading:
 
 
 def _is_message(line: Json) -> bool:
-    return line.get("type") in ("user", "assistant") and "content" in peek(line, "message", dict)
+    return {"role", "content"} <= peek(line, "message", dict).keys()
 
 
 def _is_side_chain(line: Json) -> bool:
@@ -146,7 +148,9 @@ def _said(line: Json) -> tuple[str, list[Any]]:
     if _is_message(line):
         # Claude Code shows errors and the like as replies, which no model wrote.
         is_made_up = line["message"].get("model") == "<synthetic>" or line.get("isApiErrorMessage")
-        return line["type"], [] if is_made_up else _blocks(line["message"]["content"])
+        return peek(line["message"], "role", str), [] if is_made_up else _blocks(
+            line["message"]["content"]
+        )
     attachment = peek(line, "attachment", dict)
     if attachment.get("type") == "queued_command":
         return "user", _blocks(attachment.get("prompt"))

@@ -71,7 +71,7 @@ def naming(name: str) -> Iterator[None]:
         except RecursionError:
             raise jsonio.too_deep() from None
     except CtxdError as error:
-        if error.message.startswith(f"{name} "):
+        if error.message.startswith((f"{name} ", f"{name}: ")):
             raise
         raise type(error)(error.reason, f"{name}: {error.message}", **error.details) from None
 

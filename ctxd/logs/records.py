@@ -10,6 +10,7 @@ from ctxd.messages import jsonio
 
 # Files that were joined with `cat` keep their byte-order marks.
 _GAP = re.compile("[ \t\r\n\ufeff]*")
+_NOT_JSON = {("```",): "remove the Markdown fence", ("//", "/*", "#"): "JSON has no comments"}
 
 
 class Records(NamedTuple):
@@ -50,10 +51,14 @@ def _broken(name: str, text: str, start: int, error: ValueError) -> InvalidArgum
     # A line that breaks off is noticed only at its end, or where the next one starts.
     end = text.find("\n", start)
     following = _after_gap(text, end) if end >= 0 else -1
-    is_cut = end - 1 <= error.pos <= following and text[following : following + 2] in ("", '{"')
+    is_cut = end - text.endswith("\r", 0, end) <= error.pos <= following and text[
+        following : following + 2
+    ] in ("", '{"')
     if is_cut or error.pos == len(text):
         end = len(text[: end if is_cut else None].rstrip())
         error = json.JSONDecodeError("it breaks off", text, end)
+    elif cause := next((v for k, v in _NOT_JSON.items() if text.startswith(k, error.pos)), ""):
+        error = json.JSONDecodeError(cause, text, error.pos)
     place = f"line {error.lineno}, column {error.colno}"
     problem = f"{name} is not valid JSON at {place}: {error.msg.removesuffix(' at')}."
     return InvalidArgument("MALFORMED_JSON", problem)

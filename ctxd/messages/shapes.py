@@ -72,12 +72,12 @@ _SHAPES = (
     _Shape(
         "a line of a Claude Code transcript",
         lambda e: "role" in peek(e, "message", dict) and "role" not in e,
-        'Send the "message" of each line.',
+        "Make a request of the file with `read_log`.",
     ),
     _Shape(
         "a line of a Codex session",
         lambda e: {"type", "payload"} <= e.keys(),
-        'Send the "payload" of each response item as "input".',
+        "Make a request of the file with `read_log`.",
     ),
     _Shape(
         "a ShareGPT turn",

@@ -23,27 +23,37 @@ _sym_db = _symbol_database.Default()
 
 
 from ctxd.v1 import message_pb2 as ctxd_dot_v1_dot_message__pb2
+from ctxd.v1 import report_pb2 as ctxd_dot_v1_dot_report__pb2
 from ctxd.v1 import token_pb2 as ctxd_dot_v1_dot_token__pb2
-from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x11\x63txd/v1/log.proto\x12\x07\x63txd.v1\x1a\x15\x63txd/v1/message.proto\x1a\x13\x63txd/v1/token.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n\x07LogFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\r\n\x05model\x18\x04 \x01(\t\"D\n\x0eReadLogRequest\x12\x1e\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x10.ctxd.v1.LogFile\x12\x12\n\ncount_only\x18\x02 \x01(\x08\"\xd5\x01\n\x0fReadLogResponse\x12\"\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x12.ctxd.v1.LogFormat\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\x13\n\x0bhistory_key\x18\x04 \x01(\t\x12\"\n\x05turns\x18\x05 \x03(\x0b\x32\x13.ctxd.v1.LoggedTurn\x12\r\n\x05notes\x18\x06 \x03(\t\x12%\n\x05\x63ount\x18\x07 \x01(\x0b\x32\x16.ctxd.v1.CountResponse\"\xa4\x01\n\nLoggedTurn\x12\x10\n\x08messages\x18\x01 \x01(\x05\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05model\x18\x03 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x05\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x05 \x01(\x05\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x06 \x01(\x05*\xb5\x01\n\tLogFormat\x12\x1a\n\x16LOG_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12LOG_FORMAT_REQUEST\x10\x01\x12\x17\n\x13LOG_FORMAT_MESSAGES\x10\x02\x12\x13\n\x0fLOG_FORMAT_TEXT\x10\x03\x12\x1a\n\x16LOG_FORMAT_CLAUDE_CODE\x10\x04\x12\x14\n\x10LOG_FORMAT_CODEX\x10\x05\x12\x14\n\x10LOG_FORMAT_CLINE\x10\x06\x32J\n\nLogService\x12<\n\x07ReadLog\x12\x17.ctxd.v1.ReadLogRequest\x1a\x18.ctxd.v1.ReadLogResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x11\x63txd/v1/log.proto\x12\x07\x63txd.v1\x1a\x15\x63txd/v1/message.proto\x1a\x14\x63txd/v1/report.proto\x1a\x13\x63txd/v1/token.proto\"W\n\x07LogFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\r\n\x05model\x18\x04 \x01(\t\"D\n\x0eReadLogRequest\x12\x1e\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x10.ctxd.v1.LogFile\x12\x12\n\ncount_only\x18\x02 \x01(\x08\"\xd5\x01\n\x0fReadLogResponse\x12\"\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x12.ctxd.v1.LogFormat\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12!\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x10.ctxd.v1.Dialect\x12\x13\n\x0bhistory_key\x18\x04 \x01(\t\x12\"\n\x05turns\x18\x05 \x03(\x0b\x32\x13.ctxd.v1.LoggedTurn\x12\r\n\x05notes\x18\x06 \x03(\t\x12%\n\x05\x63ount\x18\x07 \x01(\x0b\x32\x16.ctxd.v1.CountResponse\"\x88\x01\n\nLoggedTurn\x12\x10\n\x08messages\x18\x01 \x01(\x05\x12\x0c\n\x04time\x18\x02 \x01(\x01\x12\r\n\x05model\x18\x03 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x05\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x05 \x01(\x05\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x06 \x01(\x05\"X\n\x10ReplayLogRequest\x12\x1e\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x10.ctxd.v1.LogFile\x12$\n\x07options\x18\x02 \x01(\x0b\x32\x13.ctxd.v1.FitOptions\"W\n\x11ReplayLogResponse\x12\x12\n\nturns_done\x18\x01 \x01(\x05\x12\r\n\x05turns\x18\x02 \x01(\x05\x12\x1f\n\x06result\x18\x03 \x01(\x0b\x32\x0f.ctxd.v1.Replay\"\xae\x02\n\x06Replay\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x12.ctxd.v1.LogFormat\x12\r\n\x05model\x18\x03 \x01(\t\x12\x1f\n\x06\x62udget\x18\x04 \x01(\x0b\x32\x0f.ctxd.v1.Budget\x12\r\n\x05turns\x18\x05 \x01(\x05\x12\r\n\x05\x65\x64its\x18\x06 \x01(\x05\x12$\n\x06scores\x18\x07 \x03(\x0b\x32\x14.ctxd.v1.ReplayScore\x12\x10\n\x08is_timed\x18\x08 \x01(\x08\x12\x17\n\x0funlogged_tokens\x18\t \x01(\x05\x12\x1a\n\rrecorded_cost\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0erecorded_turns\x18\x0b \x01(\x05\x12\r\n\x05notes\x18\x0c \x03(\tB\x10\n\x0e_recorded_cost\"\x9f\x02\n\x0bReplayScore\x12)\n\x08strategy\x18\x01 \x01(\x0e\x32\x17.ctxd.v1.ReplayStrategy\x12\x11\n\x04\x63ost\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0breread_cost\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\x0fweighted_tokens\x18\x04 \x01(\x01\x12\x14\n\x0cinput_tokens\x18\x05 \x01(\x03\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x06 \x01(\x03\x12\x17\n\x0flargest_request\x18\x07 \x01(\x05\x12\x0c\n\x04\x63uts\x18\x08 \x01(\x05\x12\x13\n\x0b\x62lind_edits\x18\t \x01(\x05\x12\x19\n\x11turns_over_budget\x18\n \x01(\x05\x42\x07\n\x05_costB\x0e\n\x0c_reread_cost*\xb5\x01\n\tLogFormat\x12\x1a\n\x16LOG_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12LOG_FORMAT_REQUEST\x10\x01\x12\x17\n\x13LOG_FORMAT_MESSAGES\x10\x02\x12\x13\n\x0fLOG_FORMAT_TEXT\x10\x03\x12\x1a\n\x16LOG_FORMAT_CLAUDE_CODE\x10\x04\x12\x14\n\x10LOG_FORMAT_CODEX\x10\x05\x12\x14\n\x10LOG_FORMAT_CLINE\x10\x06*\xac\x01\n\x0eReplayStrategy\x12\x1f\n\x1bREPLAY_STRATEGY_UNSPECIFIED\x10\x00\x12\x1e\n\x1aREPLAY_STRATEGY_EVERYTHING\x10\x01\x12\"\n\x1eREPLAY_STRATEGY_SLIDING_WINDOW\x10\x02\x12\x18\n\x14REPLAY_STRATEGY_CTXD\x10\x03\x12\x1b\n\x17REPLAY_STRATEGY_ECONOMY\x10\x04\x32\x90\x01\n\nLogService\x12<\n\x07ReadLog\x12\x17.ctxd.v1.ReadLogRequest\x1a\x18.ctxd.v1.ReadLogResponse\x12\x44\n\tReplayLog\x12\x19.ctxd.v1.ReplayLogRequest\x1a\x1a.ctxd.v1.ReplayLogResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.log_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LOGFORMAT']._serialized_start=650
-  _globals['_LOGFORMAT']._serialized_end=831
-  _globals['_LOGFILE']._serialized_start=107
-  _globals['_LOGFILE']._serialized_end=194
-  _globals['_READLOGREQUEST']._serialized_start=196
-  _globals['_READLOGREQUEST']._serialized_end=264
-  _globals['_READLOGRESPONSE']._serialized_start=267
-  _globals['_READLOGRESPONSE']._serialized_end=480
-  _globals['_LOGGEDTURN']._serialized_start=483
-  _globals['_LOGGEDTURN']._serialized_end=647
-  _globals['_LOGSERVICE']._serialized_start=833
-  _globals['_LOGSERVICE']._serialized_end=907
+  _globals['_LOGFORMAT']._serialized_start=1385
+  _globals['_LOGFORMAT']._serialized_end=1566
+  _globals['_REPLAYSTRATEGY']._serialized_start=1569
+  _globals['_REPLAYSTRATEGY']._serialized_end=1741
+  _globals['_LOGFILE']._serialized_start=96
+  _globals['_LOGFILE']._serialized_end=183
+  _globals['_READLOGREQUEST']._serialized_start=185
+  _globals['_READLOGREQUEST']._serialized_end=253
+  _globals['_READLOGRESPONSE']._serialized_start=256
+  _globals['_READLOGRESPONSE']._serialized_end=469
+  _globals['_LOGGEDTURN']._serialized_start=472
+  _globals['_LOGGEDTURN']._serialized_end=608
+  _globals['_REPLAYLOGREQUEST']._serialized_start=610
+  _globals['_REPLAYLOGREQUEST']._serialized_end=698
+  _globals['_REPLAYLOGRESPONSE']._serialized_start=700
+  _globals['_REPLAYLOGRESPONSE']._serialized_end=787
+  _globals['_REPLAY']._serialized_start=790
+  _globals['_REPLAY']._serialized_end=1092
+  _globals['_REPLAYSCORE']._serialized_start=1095
+  _globals['_REPLAYSCORE']._serialized_end=1382
+  _globals['_LOGSERVICE']._serialized_start=1744
+  _globals['_LOGSERVICE']._serialized_end=1888
 # @@protoc_insertion_point(module_scope)

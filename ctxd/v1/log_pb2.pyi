@@ -5,10 +5,10 @@ isort:skip_file
 
 from collections import abc as _abc
 from ctxd.v1 import message_pb2 as _message_pb2
+from ctxd.v1 import report_pb2 as _report_pb2
 from ctxd.v1 import token_pb2 as _token_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
@@ -61,6 +61,38 @@ LOG_FORMAT_CODEX: LogFormat.ValueType  # 5
 LOG_FORMAT_CLINE: LogFormat.ValueType  # 6
 """The `api_conversation_history.json` of Cline, Roo Code or Kilo Code."""
 Global___LogFormat: _TypeAlias = LogFormat  # noqa: Y015
+
+class _ReplayStrategy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReplayStrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayStrategy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPLAY_STRATEGY_UNSPECIFIED: _ReplayStrategy.ValueType  # 0
+    """Not set."""
+    REPLAY_STRATEGY_EVERYTHING: _ReplayStrategy.ValueType  # 1
+    """The whole history, whether or not it fits."""
+    REPLAY_STRATEGY_SLIDING_WINDOW: _ReplayStrategy.ValueType  # 2
+    """The task, and as many of the newest steps as fit the budget."""
+    REPLAY_STRATEGY_CTXD: _ReplayStrategy.ValueType  # 3
+    """ConversationService.Prepare under the daemon's settings, without economy."""
+    REPLAY_STRATEGY_ECONOMY: _ReplayStrategy.ValueType  # 4
+    """The same with economy."""
+
+class ReplayStrategy(_ReplayStrategy, metaclass=_ReplayStrategyEnumTypeWrapper):
+    """A way to choose what each turn sends. All of them place cache markers."""
+
+REPLAY_STRATEGY_UNSPECIFIED: ReplayStrategy.ValueType  # 0
+"""Not set."""
+REPLAY_STRATEGY_EVERYTHING: ReplayStrategy.ValueType  # 1
+"""The whole history, whether or not it fits."""
+REPLAY_STRATEGY_SLIDING_WINDOW: ReplayStrategy.ValueType  # 2
+"""The task, and as many of the newest steps as fit the budget."""
+REPLAY_STRATEGY_CTXD: ReplayStrategy.ValueType  # 3
+"""ConversationService.Prepare under the daemon's settings, without economy."""
+REPLAY_STRATEGY_ECONOMY: ReplayStrategy.ValueType  # 4
+"""The same with economy."""
+Global___ReplayStrategy: _TypeAlias = ReplayStrategy  # noqa: Y015
 
 @_typing.final
 class LogFile(_message.Message):
@@ -190,6 +222,8 @@ class LoggedTurn(_message.Message):
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     messages: _builtins.int
     """How many of the messages it was sent."""
+    time: _builtins.float
+    """When it was made, in seconds since 1970. Zero if the log does not say."""
     model: _builtins.str
     """The model that answered, if the log says."""
     input_tokens: _builtins.int
@@ -198,24 +232,221 @@ class LoggedTurn(_message.Message):
     """Those of them that were read from the prompt cache."""
     cache_write_tokens: _builtins.int
     """Those of them that were written to it."""
-    @_builtins.property
-    def time(self) -> _timestamp_pb2.Timestamp:
-        """When it was made, if the log says."""
-
     def __init__(
         self,
         *,
         messages: _builtins.int = ...,
-        time: _timestamp_pb2.Timestamp | None = ...,
+        time: _builtins.float = ...,
         model: _builtins.str = ...,
         input_tokens: _builtins.int = ...,
         cache_read_tokens: _builtins.int = ...,
         cache_write_tokens: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "input_tokens", b"input_tokens", "messages", b"messages", "model", b"model", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LoggedTurn: _TypeAlias = LoggedTurn  # noqa: Y015
+
+@_typing.final
+class ReplayLogRequest(_message.Message):
+    """A file to replay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def file(self) -> Global___LogFile:
+        """The file. With a model, every turn is counted and priced for that one."""
+
+    @_builtins.property
+    def options(self) -> _report_pb2.FitOptions:
+        """The budget, and how to treat tools. `economy` and `cache` are the replay's own to set."""
+
+    def __init__(
+        self,
+        *,
+        file: Global___LogFile | None = ...,
+        options: _report_pb2.FitOptions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayLogRequest: _TypeAlias = ReplayLogRequest  # noqa: Y015
+
+@_typing.final
+class ReplayLogResponse(_message.Message):
+    """How far a replay is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURNS_DONE_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    turns_done: _builtins.int
+    """The turns that have been replayed."""
+    turns: _builtins.int
+    """All turns."""
+    @_builtins.property
+    def result(self) -> Global___Replay:
+        """In the last message only."""
+
+    def __init__(
+        self,
+        *,
+        turns_done: _builtins.int = ...,
+        turns: _builtins.int = ...,
+        result: Global___Replay | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "turns", b"turns", "turns_done", b"turns_done"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayLogResponse: _TypeAlias = ReplayLogResponse  # noqa: Y015
+
+@_typing.final
+class Replay(_message.Message):
+    """What a conversation would have cost under each strategy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    EDITS_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    IS_TIMED_FIELD_NUMBER: _builtins.int
+    UNLOGGED_TOKENS_FIELD_NUMBER: _builtins.int
+    RECORDED_COST_FIELD_NUMBER: _builtins.int
+    RECORDED_TURNS_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The file's name."""
+    format: Global___LogFormat.ValueType
+    """What wrote the file."""
+    model: _builtins.str
+    """The model of the last turn."""
+    turns: _builtins.int
+    """The calls to the model."""
+    edits: _builtins.int
+    """The model's edits that replace lines which it had been shown."""
+    is_timed: _builtins.bool
+    """Whether the turns had times. If not, the prompt cache never expires."""
+    unlogged_tokens: _builtins.int
+    """Tokens added to every request for the system prompt and tools that the log lacks."""
+    recorded_cost: _builtins.float
+    """What the log's own usage figures come to, in US dollars. Not set without usage or a price."""
+    recorded_turns: _builtins.int
+    """The turns that have such figures."""
+    @_builtins.property
+    def budget(self) -> _report_pb2.Budget:
+        """The budget of the last turn."""
+
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReplayScore]:
+        """One for each strategy, in the order of the enum."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the reader left out or moved, in a sentence each."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        format: Global___LogFormat.ValueType = ...,
+        model: _builtins.str = ...,
+        budget: _report_pb2.Budget | None = ...,
+        turns: _builtins.int = ...,
+        edits: _builtins.int = ...,
+        scores: _abc.Iterable[Global___ReplayScore] | None = ...,
+        is_timed: _builtins.bool = ...,
+        unlogged_tokens: _builtins.int = ...,
+        recorded_cost: _builtins.float | None = ...,
+        recorded_turns: _builtins.int = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_recorded_cost", b"_recorded_cost", "budget", b"budget", "recorded_cost", b"recorded_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_recorded_cost", b"_recorded_cost", "budget", b"budget", "edits", b"edits", "format", b"format", "is_timed", b"is_timed", "model", b"model", "name", b"name", "notes", b"notes", "recorded_cost", b"recorded_cost", "recorded_turns", b"recorded_turns", "scores", b"scores", "turns", b"turns", "unlogged_tokens", b"unlogged_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__recorded_cost: _TypeAlias = _typing.Literal["recorded_cost"]  # noqa: Y015
+    _WhichOneofArgType__recorded_cost: _TypeAlias = _typing.Literal["_recorded_cost", b"_recorded_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__recorded_cost) -> _WhichOneofReturnType__recorded_cost | None: ...
+
+Global___Replay: _TypeAlias = Replay  # noqa: Y015
+
+@_typing.final
+class ReplayScore(_message.Message):
+    """What one strategy's turns add up to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRATEGY_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    REREAD_COST_FIELD_NUMBER: _builtins.int
+    WEIGHTED_TOKENS_FIELD_NUMBER: _builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_READ_TOKENS_FIELD_NUMBER: _builtins.int
+    LARGEST_REQUEST_FIELD_NUMBER: _builtins.int
+    CUTS_FIELD_NUMBER: _builtins.int
+    BLIND_EDITS_FIELD_NUMBER: _builtins.int
+    TURNS_OVER_BUDGET_FIELD_NUMBER: _builtins.int
+    strategy: Global___ReplayStrategy.ValueType
+    """The strategy."""
+    cost: _builtins.float
+    """The input's cost in US dollars, with `reread_cost`. Not set if a price is not known."""
+    reread_cost: _builtins.float
+    """The part of it that is one more call for each blind edit, to read its text again."""
+    weighted_tokens: _builtins.float
+    """The cost in uncached tokens, by the vendor's usual multiples where a price is not known."""
+    input_tokens: _builtins.int
+    """The input tokens of all turns."""
+    cache_read_tokens: _builtins.int
+    """Those of them that the prompt cache would have served."""
+    largest_request: _builtins.int
+    """The tokens of the largest request."""
+    cuts: _builtins.int
+    """The turns that took something out of the window."""
+    blind_edits: _builtins.int
+    """The edits that replace a line which the request no longer showed."""
+    turns_over_budget: _builtins.int
+    """The turns that did not fit. One that ctxd refused is priced as the whole history."""
+    def __init__(
+        self,
+        *,
+        strategy: Global___ReplayStrategy.ValueType = ...,
+        cost: _builtins.float | None = ...,
+        reread_cost: _builtins.float | None = ...,
+        weighted_tokens: _builtins.float = ...,
+        input_tokens: _builtins.int = ...,
+        cache_read_tokens: _builtins.int = ...,
+        largest_request: _builtins.int = ...,
+        cuts: _builtins.int = ...,
+        blind_edits: _builtins.int = ...,
+        turns_over_budget: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reread_cost", b"_reread_cost", "cost", b"cost", "reread_cost", b"reread_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reread_cost", b"_reread_cost", "blind_edits", b"blind_edits", "cache_read_tokens", b"cache_read_tokens", "cost", b"cost", "cuts", b"cuts", "input_tokens", b"input_tokens", "largest_request", b"largest_request", "reread_cost", b"reread_cost", "strategy", b"strategy", "turns_over_budget", b"turns_over_budget", "weighted_tokens", b"weighted_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
+    _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
+    _WhichOneofReturnType__reread_cost: _TypeAlias = _typing.Literal["reread_cost"]  # noqa: Y015
+    _WhichOneofArgType__reread_cost: _TypeAlias = _typing.Literal["_reread_cost", b"_reread_cost"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost) -> _WhichOneofReturnType__cost | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reread_cost) -> _WhichOneofReturnType__reread_cost | None: ...
+
+Global___ReplayScore: _TypeAlias = ReplayScore  # noqa: Y015

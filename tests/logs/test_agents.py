@@ -39,9 +39,9 @@ def test_a_split_reply_and_its_parallel_results_are_joined(ctx):
         [text("Done.")],
     ]
     one, two = reply.turns
-    assert (one.messages, one.model, one.time.seconds) == (1, CLAUDE, START + 2)
+    assert (one.messages, one.model, one.time) == (1, CLAUDE, START + 2)
     assert (one.input_tokens, one.cache_read_tokens, one.cache_write_tokens) == (953, 900, 50)
-    assert (two.messages, two.model, two.time.seconds) == (3, body["model"], START + 610)
+    assert (two.messages, two.model, two.time) == (3, body["model"], START + 610)
     assert body["model"] == "claude-opus-4-5" and not reply.notes
 
 
@@ -111,7 +111,7 @@ def test_codex_gives_items_instructions_times_and_usage(ctx, counts_first):
     assert body == {"model": GPT, "instructions": "Be brief.", "input": items}
     turns = [(t.messages, t.input_tokens, t.cache_read_tokens) for t in reply.turns]
     assert turns == [(2, 1000, 0), (5, 2000, 1000), (8, 0, 0)]
-    assert reply.turns[0].time.seconds == START + 4
+    assert reply.turns[0].time == START + 4
 
 
 def test_codex_is_joined_across_a_compaction_and_rolled_back(ctx):
@@ -169,5 +169,5 @@ def test_roo_and_kilo_lose_their_own_fields_and_markers(ctx):
             {"role": "assistant", "content": "Done."},
         ],
     }
-    turns = [(turn.time.seconds - START, turn.input_tokens) for turn in reply.turns]
+    turns = [(turn.time - START, turn.input_tokens) for turn in reply.turns]
     assert turns == [(0, 0), (60, 70)]

@@ -78,6 +78,10 @@ def test_a_loggers_tools_are_counted(ctx, logged):
         (f'{LINE}\n\n{{"role": NaN}}\n'.encode(), "line 3: NaN"),
         ('[{"role": "user", "content": "café"}]'.encode("cp1252"), "not UTF-8 text at byte 33"),
         (LINE.encode("utf-16-le"), "not UTF-8"),
+        (f"{LINE}\n{LINE[:-1]},}}\n".encode(), "line 2, column 38: Expecting"),
+        (f"```json\n{LINE}\n```".encode(), "Markdown fence"),
+        (f"// mine\n{LINE}".encode(), "no comments"),
+        (SAMPLES["claude.jsonl"].replace(b'"user"', b'"User"', 2), '"role" must be'),
         (b"[" * 100_000, "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -136,6 +140,8 @@ def test_a_damaged_file_is_read_or_refused_by_name(ctx, name):
             damaged = data[:at] + rng.randbytes(1) + data[at + rng.randrange(9) :]
         try:
             outcomes.add(bool(ctx.read_log(damaged, name).body))
+            if rng.random() < 0.2:
+                assert list(ctx.replay_log(damaged, name))[-1].result.scores
         except CtxdError as error:
             assert error.code == "INVALID_ARGUMENT" and error.message.startswith(name), damaged
             outcomes.add(False)

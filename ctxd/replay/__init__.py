@@ -1,0 +1,1 @@
+"""Replays a saved conversation under several strategies, and stores nothing."""
