@@ -29,8 +29,11 @@ _IDENTIFIER = re.compile(r"\b(?=\w{6,60}\b)[A-Za-z]\w*?(?:_[A-Za-z]|[a-z][A-Z])\
 class Concern(NamedTuple):
     # What the user wrote, if that is what the model answers next.
     words: str
-    # The last parts of the paths of files, and identifiers that the model has spoken of.
+    # By the last parts of their paths: files that the model edits or the user names, and those that
+    # only the model's own text or a failure names.
     files: list[str]
+    mentioned: list[str]
+    # In the model's own text.
     identifiers: list[str]
 
     @property
@@ -51,21 +54,21 @@ def concern_of(reader: StepReader, steps: int) -> Concern:
     if spoken and history.step_of(spoken[0]) > step - steps:
         blocks = history.entries[spoken[0]].message.blocks
         words = ends("\n".join(block.words for block in blocks if block.words), _READ_CHARACTERS)
-        return Concern(words, _first(_FILE_NAME.findall(words)), [])
+        return Concern(words, _first(_FILE_NAME.findall(words)), [], [])
     said = "\n".join(
         place.block.text[-_READ_CHARACTERS:]
         for place in reader.places(step)
         if place.block.kind is Kind.TEXT and place.block.origin is Origin.MODEL
     )
-    files, read = [], set()
+    files, mentioned, read = [], [], set()
     for exchange in reader.exchanges(step):
         files += [posixpath.basename(u.path) for u in exchange.files if u.access is Access.EDIT]
         read |= {posixpath.basename(u.path) for u in exchange.files if u.access is Access.READ}
         if exchange.failed and exchange.output:
-            files += _FILE_NAME.findall(ends(exchange.output.block.text, _READ_CHARACTERS))
+            mentioned += _FILE_NAME.findall(ends(exchange.output.block.text, _READ_CHARACTERS))
     # A step that reads a file has got the part that it wanted.
-    files += [name for name in _FILE_NAME.findall(said) if name not in read]
-    return Concern("", _first(files), _first(_IDENTIFIER.findall(said)))
+    mentioned += [name for name in _FILE_NAME.findall(said) if name not in read]
+    return Concern("", _first(files), _first(mentioned), _first(_IDENTIFIER.findall(said)))
 
 
 def _first(names: list[str]) -> list[str]:

@@ -42,6 +42,20 @@ def file_quotes(reader: StepReader, plan: Plan, name: str) -> list[Quote]:
     return [quote for at in nearest for quote in _unseen(history, plan, every[at], in_notes)]
 
 
+def is_in_view(reader: StepReader, plan: Plan, name: str) -> bool:
+    """Whether the window has some of a file's text."""
+    if any(name.encode() in note.text for note in plan.notes if note.is_copy or note.recalled):
+        return True
+    history = reader.history
+    return any(
+        posixpath.basename(use.path) == name
+        for step in reversed(_steps_naming(history, name, plan.first_shown_step(history)))
+        if _is_whole(history, plan, step)
+        for exchange in reader.exchanges(step)
+        for use in exchange.files
+    )
+
+
 class Changes:
     """The last step that may have changed each file, by the last part of its path."""
 
@@ -64,8 +78,8 @@ class Changes:
         return self._last.get(name, -1) > step
 
 
-def _steps_naming(history: History, name: str) -> list[int]:
-    start = history.starts[max(0, history.newest_step - _STEPS_BACK)]
+def _steps_naming(history: History, name: str, first: int = 0) -> list[int]:
+    start = history.starts[min(max(first, history.newest_step - _STEPS_BACK), history.newest_step)]
     # A host may have escaped what is not ASCII.
     spelled = name.encode() if name.isascii() else b""
     naming = (

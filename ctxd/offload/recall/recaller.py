@@ -11,7 +11,7 @@ from ctxd.fitting.recalling import Offer, Quote
 from ctxd.fitting.step_reader import StepReader
 from ctxd.fitting.viewer import Viewer
 from ctxd.offload.recall.concerns import Concern, concern_of
-from ctxd.offload.recall.files import Changes, file_quotes
+from ctxd.offload.recall.files import Changes, file_quotes, is_in_view
 from ctxd.offload.recall.history_index import Found, HistoryIndex
 from ctxd.offload.recall.passages import passage_quotes
 from ctxd.offload.recall.ranking import first_term
@@ -78,7 +78,8 @@ class Recaller:
             if tokens < _FEWEST_TOKENS:
                 return None
         passages = self._passages(viewer, plan, reader, concern)
-        files = self._files(reader, plan, concern.files)
+        gone = [name for name in concern.mentioned if not is_in_view(reader, plan, name)]
+        files = self._files(reader, plan, concern.files + gone)
         if not files:
             tokens = min(tokens, _MOST_PASSAGE_TOKENS)
         quotes = [*passages[:_FEW_PASSAGES], *files, *passages[_FEW_PASSAGES:]]
