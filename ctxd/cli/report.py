@@ -15,6 +15,7 @@ _CHANGES = {
     "shortened": "blocks shortened",
     "pasted": "of the user's messages cut to their own words and a preview",
     "reasoning_removed": "old reasoning blocks removed",
+    "recall_dropped": "earlier notes of recall dropped",
 }
 
 

@@ -23,6 +23,11 @@ class Change(Struct, frozen=True):
 
 def changes_between(viewer: Viewer, old: Plan, new: Plan) -> list[Change]:
     found = [*_hidden(viewer, old, new), *_edited(viewer, old, new), *_reasoning(viewer, old, new)]
+    found += [
+        Change(Loss.RECALL_DROPPED, note.after, 1, viewer.note(note.text).tokens)
+        for note in old.notes
+        if note.recalled and note not in new.notes
+    ]
     return sorted(found, key=lambda change: change.index)
 
 

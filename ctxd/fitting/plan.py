@@ -21,6 +21,7 @@ class Loss(StrEnum):
     HIDDEN = "hidden"
     SHORTENED = "shortened"
     REASONING_REMOVED = "reasoning_removed"
+    RECALL_DROPPED = "recall_dropped"
 
 
 class Edit(Struct, frozen=True):

@@ -43,6 +43,9 @@ def replan(viewer: Viewer, earlier: Plan, goal: Goal, *, by_choice: bool = False
         plan = replace(earlier.restored(), requested=earlier.requested)
         summary = goal.summary or earlier.summary
         goal = replace(goal, summary=summary, hide_before=max(goal.hide_before, earlier.requested))
+    elif plan.notes != earlier.notes and not fits(viewer, earlier, goal):
+        # Dropping what was recalled cools the cache, so cut deep even if that alone is enough.
+        by_choice = True
     plan = replace(
         plan, edits={i: edits for i, edits in plan.edits.items() if i not in goal.pinned}
     )

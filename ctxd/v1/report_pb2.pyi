@@ -127,6 +127,8 @@ class _ChangeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChangeKind
     """Part of the newest step, or a paste of the user's, was shortened because it could not fit."""
     CHANGE_KIND_REASONING_REMOVED: _ChangeKind.ValueType  # 6
     """Reasoning was removed, because it was old or its signature no longer holds."""
+    CHANGE_KIND_RECALL_DROPPED: _ChangeKind.ValueType  # 7
+    """The passages that were recalled after this message were dropped again."""
 
 class ChangeKind(_ChangeKind, metaclass=_ChangeKindEnumTypeWrapper):
     """Why something left the window."""
@@ -145,6 +147,8 @@ CHANGE_KIND_SHORTENED: ChangeKind.ValueType  # 5
 """Part of the newest step, or a paste of the user's, was shortened because it could not fit."""
 CHANGE_KIND_REASONING_REMOVED: ChangeKind.ValueType  # 6
 """Reasoning was removed, because it was old or its signature no longer holds."""
+CHANGE_KIND_RECALL_DROPPED: ChangeKind.ValueType  # 7
+"""The passages that were recalled after this message were dropped again."""
 Global___ChangeKind: _TypeAlias = ChangeKind  # noqa: Y015
 
 class _RepairKind:

@@ -119,11 +119,25 @@ def test_a_question_gets_its_answer_however_full_the_window_is(chat):
         assert fitted.tokens <= 2000
 
 
+def test_the_cache_goes_cold_only_at_a_reported_cut(chat):
+    said, sent, cuts = [], [], 0
+    for question in CHAT.questions:
+        fitted = chat.prepare(body_of(*said, question.text), budget=BUDGET)
+        if fitted.body["messages"][: len(sent)] != sent:
+            cuts += 1
+            assert fitted.report.changes
+        said += [question.text, prose(60, len(said))]
+        sent = fitted.body["messages"]
+    assert 0 < cuts < len(CHAT.questions) / 2
+
+
 def test_recall_gives_way_to_a_question_that_fills_the_budget(ctx, chat):
     question = f"Which port does staging answer on? {prose(1500)}"
     least = ctx.count(body_of(question, messages=CHAT.messages[:2])).tokens
-    fitted = chat.prepare(body_of(question, messages=told(FACT)), budget=least + 120)
-    assert fitted.body["messages"][-1]["content"] == question
+    for budget in range(least + 120, least + 400, 70):
+        fitted = chat.prepare(body_of(question, messages=told(FACT)), budget=budget, dry_run=True)
+        assert {"role": "user", "content": question} in fitted.body["messages"]
+        assert fitted.tokens <= budget
 
 
 def test_recalled_text_cannot_leave_its_fence(chat):
@@ -225,7 +239,7 @@ def test_a_question_brings_no_outdated_text_of_a_file(chat):
 
 
 def test_a_file_that_a_command_has_rewritten_is_not_recalled(chat):
-    script = after_reading(chat).step("", arguments={"command": "sed -i s/a/b/ shop/prices.py"})
+    script = after_reading(chat).step("", arguments={"command": "git checkout shop/prices.py"})
     assert not played(chat, script.step("ok", text="Now prices.py.")).report.recalled
 
 
