@@ -1,7 +1,8 @@
 """Long chats with questions about their past. Facts and questions are model-written.
 
-Each fact is told once, among small talk that uses many of the same words. A question names the
-lines that answer it. Some share no word with those lines, as happens in real chats.
+Each fact is told once, by either side, among small talk that uses many of the same words and has
+rare ones of its own, so that a fact does not stand out until it is asked about. A question names
+the lines that answer it. Some share no word with those lines, as happens in real chats.
 """
 
 import random
@@ -72,6 +73,9 @@ class _Language(NamedTuple):
     remarks: str
     replies: str
     unrelated: str
+    # A sentence with a made-up name and a number, and the syllables of such names.
+    detail: str
+    syllables: str
 
 
 _LANGUAGES = {
@@ -93,6 +97,8 @@ _LANGUAGES = {
         "Thanks!|ok, go on|What is the boiling point of tungsten?|Write a haiku about volcanoes."
         "|How do I reverse a linked list in Haskell?|Who painted the Sistine Chapel ceiling?"
         "|Explain quantum entanglement to a beginner.|Good night, talk soon.",
+        "{0} from {1} said so too, on the {2}th.",
+        "ka lo mi ren tu vas zo pel dri nu sha gor",
     ),
     "Chinese": _Language(
         _CHINESE,
@@ -102,6 +108,8 @@ _LANGUAGES = {
         "听起来不容易，{0}可以慢慢来，{1}先放一放。|那太好了，你现在觉得{0}和{1}哪个更重要？"
         "|能为{0}留出时间很好，{1}也会慢慢变顺的。",
         "谢谢！|好的，继续|钨的沸点是多少？|写一首关于火山的诗。|量子纠缠是什么？",
+        "{1}的{0}在{2}号也这么说。",
+        "赵 钱 孙 李 吴 郑 冯 陈 褚 卫 蒋 沈 韩 杨 朱 秦",
     ),
 }
 
@@ -131,10 +139,13 @@ def long_chat(language: str = "English", length: int = 600, seed: int = 0) -> Lo
 
     def small_talk(templates: str) -> str:
         topics = words.topics.split("|")
-        sentences = rng.sample(templates.split("|"), rng.randint(1, 2))
-        return " ".join(each.format(*rng.sample(topics, 2)) for each in sentences)
+        sentences = rng.sample(templates.split("|"), 1)
+        names = ("".join(rng.choices(words.syllables.split(), k=3)).title() for _ in range(2))
+        detail = words.detail.format(*names, rng.randint(4, 20))
+        return " ".join([*(each.format(*rng.sample(topics, 2)) for each in sentences), detail])
 
     for lines in exchanges:
+        lines[:0] = [small_talk(words.remarks)] * rng.randint(0, 1)
         lines += [small_talk(words.replies)] * (len(lines) % 2)
     while 2 * len(exchanges) < length:
         talk = [small_talk(words.remarks), small_talk(words.replies)]

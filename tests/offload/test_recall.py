@@ -135,7 +135,8 @@ def test_recall_gives_way_to_a_question_that_fills_the_budget(ctx, chat):
     question = f"Which port does staging answer on? {prose(1500)}"
     least = ctx.count(body_of(question, messages=CHAT.messages[:2])).tokens
     for budget in range(least + 120, least + 400, 70):
-        fitted = chat.prepare(body_of(question, messages=told(FACT)), budget=budget, dry_run=True)
+        body = body_of(question, messages=told(FACT))
+        fitted = chat.prepare(body, budget=budget, dry_run=True, shorten_user_text=False)
         assert {"role": "user", "content": question} in fitted.body["messages"]
         assert fitted.tokens <= budget
 
