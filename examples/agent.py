@@ -27,7 +27,7 @@ request = {
 
 def ask_model() -> Any:
     while True:
-        fitted = chat.prepare(request)
+        fitted = chat.prepare(request, cache=True)
         try:
             reply = provider.chat.completions.create(**fitted.body)
         except openai.APIStatusError as error:

@@ -52,7 +52,7 @@ class Cold(Struct, frozen=True, omit_defaults=True):
     cause: Cause
     # The tokens that were sent before, and are not read.
     tokens: int
-    # The history's entry, where the cause has one.
+    # The message, where the cause has one. The frame's leading ones count.
     index: int | None = None
     place: str = ""
     # In seconds, where that is the cause.
@@ -95,15 +95,23 @@ class Earlier(Struct, frozen=True):
     removed: int
     # The tokens that the host has added since.
     growth: int
-    # The history's entry at which the views part.
+    # The message at which the views part.
     index: int | None = None
 
 
-def warmth(rules: CacheRules, memory: Memory, pause: float, parting: Parting) -> Warmth:
+def warmth(
+    rules: CacheRules,
+    memory: Memory,
+    pause: float,
+    parting: Parting,
+    scaled: Callable[[int], int] = int,
+) -> Warmth:
+    """`scaled` gives the provider's count for one of ctxd's, where usage has shown it."""
     alive = [prefix for prefix in memory.prefixes if prefix.lasts >= pause]
     if rules.matches_anywhere:
         alive = [replace(each, tokens=min(each.tokens, parting.tokens)) for each in alive]
-    held = [each for each in alive if rules.prices.min_prefix <= each.tokens <= parting.tokens]
+    shared = (each for each in alive if 0 < each.tokens <= parting.tokens)
+    held = [each for each in shared if scaled(each.tokens) >= rules.prices.min_prefix]
     return Warmth(pause, memory.lifetime or rules.lifetime, parting, held)
 
 
@@ -138,7 +146,8 @@ def outlook(
     marks = _with_end(rules, view, marked.marks)
     reached = (p for p in reversed(found.prefixes) if _is_found(rules, view, p, marks))
     read = next((prefix.tokens for prefix in reached), 0)
-    cold = _cold(rules, found, earlier, view, read)
+    could_be_cached = earlier.tokens and scaled(earlier.tokens) >= rules.prices.min_prefix
+    cold = _cold(found, earlier, view, read) if could_be_cached else None
 
     def counted(prefix: int) -> int:
         return min(tokens, prefix and (tokens if prefix >= view.tokens else scaled(prefix)))
@@ -235,10 +244,10 @@ def _split(
     return Split(read, written, tokens - read - written, longer)
 
 
-def _cold(rules: CacheRules, found: Warmth, earlier: Earlier, view: View, read: int) -> Cold | None:
+def _cold(found: Warmth, earlier: Earlier, view: View, read: int) -> Cold | None:
     parting, prefixes = found.parting, earlier.memory.prefixes
     missed = min(earlier.tokens, view.tokens - max(0, earlier.growth)) - read
-    if missed <= 0 or earlier.tokens < rules.prices.min_prefix:
+    if missed <= 0:
         return None
     if parting.cause is Cause.MODEL:
         return Cold(Cause.MODEL, missed)

@@ -8,7 +8,9 @@ The rules:
 - No marker lives longer than one before it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -19,7 +21,7 @@ from ctxd.fitting.view import View
 from ctxd.messages import jsonio
 from ctxd.messages.dialects.base import Marker, locate, peek
 from ctxd.messages.frame import Frame
-from ctxd.messages.model import Entry, Json, Role
+from ctxd.messages.model import Json, Role
 from ctxd.messages.repair import Item
 from ctxd.models.caches import CacheRules
 
@@ -132,23 +134,22 @@ def marking(
     spellings: Mapping[int, bytes],
 ) -> Marking:
     """Without a wish, ctxd places none. `spellings` are other bytes for items, by their index."""
-    marked = [index for index, item in enumerate(view.items) if item.entry.marked]
     wish = wish if markable.rules.markers else None
-    if not (wish or marked or spellings or markable.found):
+    if not (wish or history.marked or spellings or markable.found):
         return Marking()
-    return _Draft(markable, history, view, spellings).finished(sorted({*marked, *spellings}), wish)
+    return _Draft(markable, history, view, spellings).finished(wish)
 
 
-def presumed_own(markable: Markable, history: History, view: View) -> frozenset[bytes]:
-    """With no memory, markers are ctxd's if they stand just where it would have put them."""
+def presumed_own(markable: Markable, history: History, view: View) -> Sequence[bytes]:
+    """With no memory: the marker that may move, if all stand as ctxd left them a step ago."""
     draft, first = _Draft(markable, history, view, {}), len(view.frame.leading)
-    marked = {first + index for index, item in enumerate(view.items) if item.entry.marked}
-    head = draft.end_of_task()
-    usual = {head, max(markable.ends, default=head)}
-    others = marked - usual
-    if head not in marked or len(others) > 2 or not markable.found.keys() <= usual:
-        return frozenset()
-    return frozenset(tag for place in marked for tag in draft.tags(place))
+    head, places = draft.end_of_task, [mark.place for mark in draft.marks]
+    usual = [*sorted(markable.ends)[-1:], head]
+    if len(places) != markable.rules.slots or places[: len(usual)] != usual:
+        return ()
+    newest = view.items[places[-1] - first].source
+    is_a_step_ago = newest >= 0 and history.step_of(newest) == history.newest_step - 1
+    return draft.tags(draft.marks[len(usual)]) if is_a_step_ago else ()
 
 
 def is_in_reach(rules: CacheRules, view: View, start: int, place: int) -> bool:
@@ -168,34 +169,37 @@ class _Draft:
         self._markable, self._view, self._spellings = markable, view, spellings
         self._rules, self._dialect = markable.rules, view.frame.dialect
         self._first = len(view.frame.leading)
-        self._marks: list[Mark] = []
-        # By place: how many markers go, and how many it had.
+        # By place: how many of its markers go.
         self._dropped: dict[int, int] = {}
         self._entries: dict[int, bytes] = {}
         self._fields: dict[str, bytes] = {}
         self._rewritten: set[int] = set()
+        items = view.items if history.marked else ()
+        marked = {index for index, item in enumerate(items) if item.entry.marked}
+        self.marks = list(self._found(sorted(marked | spellings.keys())))
 
-    def finished(self, marked: list[int], wish: Wish | None) -> Marking:
-        self._marks = list(self._found(marked))
+    def finished(self, wish: Wish | None) -> Marking:
         echoed = self._take_back(wish.own) if wish else []
         surplus = self._drop_surplus() if self._rules.refuses_surplus else []
         placed = self._place(wish) if wish else []
         for place in self._dropped.keys() - self._rewritten:
             self._write(place, None)
-        tags = (tag for place in placed + echoed[::-1] for tag in self.tags(place))
+        tags = (tag for mark in placed + echoed[::-1] for tag in self.tags(mark))
         own = tuple(dict.fromkeys(tags))[:_MOST_REMEMBERED]
-        return Marking(sorted(self._marks), self._entries, self._fields, own, len(placed), surplus)
+        return Marking(sorted(self.marks), self._entries, self._fields, own, len(placed), surplus)
 
-    def tags(self, place: int) -> list[bytes]:
+    def tags(self, mark: Mark) -> list[bytes]:
         """They name the history's entries, since a marker stays on an entry that a cut edits."""
-        if place < self._first:
-            return [b"%d" % place]
-        item: Item = self._view.items[place - self._first]
-        return [
-            (self._ids[each.source] if each.source >= 0 else each.entry.identity)[:_TAG_BYTES]
-            for each in item.pieces or (item,)
-        ]
+        lifetime = b"%d" % mark.lifetime
+        if mark.place < self._first:
+            is_at_end = mark.tokens == self._tokens(mark.place)
+            return [b"%d:%b" % (mark.place, lifetime)] * is_at_end
+        item: Item = self._view.items[mark.place - self._first]
+        pieces = item.pieces or (item,)
+        names = (self._ids[p.source] if p.source >= 0 else p.entry.identity for p in pieces)
+        return [name[:_TAG_BYTES] + lifetime for name in names]
 
+    @cached_property
     def end_of_task(self) -> int:
         items, end = self._view.items, 0
         for index, item in enumerate(items):
@@ -216,44 +220,44 @@ class _Draft:
                 for _, ttl in self._dialect.markers_in(jsonio.loads(raw)):
                     yield Mark(self._first + index, view.tokens_in(index + 1), lifetime_of(ttl))
 
-    def _take_back(self, own: Set[bytes]) -> list[int]:
+    def _take_back(self, own: Set[bytes]) -> list[Mark]:
         """ctxd puts one marker in a place, so a place with more is the host's."""
-        places = [mark.place for mark in self._marks]
-        echoed = [at for at in places if own & {*self.tags(at)} and places.count(at) == 1]
-        self._marks = [mark for mark in self._marks if mark.place not in echoed]
-        self._dropped = dict.fromkeys(echoed, 1)
+        counts = Counter(mark.place for mark in self.marks)
+        echoed = [m for m in self.marks if counts[m.place] == 1 and own & {*self.tags(m)}]
+        self._dropped = {mark.place: 1 for mark in echoed}
+        self.marks = [mark for mark in self.marks if mark.place not in self._dropped]
         return echoed
 
     def _drop_surplus(self) -> list[int]:
         """The oldest of the history go first, then the frame's. The newest of each stay longest."""
-        count = len(self._marks) - self._rules.slots
+        count = len(self.marks) - self._rules.slots
         if count <= 0:
             return []
-        framed = sum(mark.place < self._first for mark in self._marks)
-        order = [*range(framed, len(self._marks) - 1), *range(framed)]
+        framed = sum(mark.place < self._first for mark in self.marks)
+        order = [*range(framed, len(self.marks) - 1), *range(framed)]
         going = set(order[:count])
-        places = [self._marks[index].place for index in sorted(going)]
-        self._marks = [mark for index, mark in enumerate(self._marks) if index not in going]
+        places = [self.marks[index].place for index in sorted(going)]
+        self.marks = [mark for index, mark in enumerate(self.marks) if index not in going]
         for place in places:
             self._dropped[place] = self._dropped.get(place, 0) + 1
         return places
 
-    def _place(self, wish: Wish) -> list[int]:
+    def _place(self, wish: Wish) -> list[Mark]:
         placed = []
         for wanted in self._wanted(wish):
-            if len(self._marks) >= self._rules.slots:
+            if len(self.marks) >= self._rules.slots:
                 break
             if wish.unstable is not None and wanted >= wish.unstable:
                 continue
             lowest = max(wanted - _REACH, self._first - 1) if wanted >= self._first else wanted - 1
             for place in range(wanted, lowest, -1):
-                if any(mark.place == place for mark in self._marks):
+                if any(mark.place == place for mark in self.marks):
                     break
                 marker = self._marker(place, wish.lifetime)
                 if self._write(place, marker):
                     lifetime = self._rules.lifetime_of(marker.ttl)
-                    self._marks.append(Mark(place, self._tokens(place), lifetime))
-                    placed.append(place)
+                    self.marks.append(Mark(place, self._tokens(place), lifetime))
+                    placed.append(self.marks[-1])
                     break
         return placed
 
@@ -268,9 +272,9 @@ class _Draft:
             is_in_reach(rules, view, wish.resume, end) and (rules.look_back or rules.end_lifetime)
         ):
             yield wish.resume
-        yield self.end_of_task()
+        yield self.end_of_task
         framed = [place for place in ends if wish.unstable is None or place < wish.unstable]
-        if framed and not any(mark.place < self._first for mark in self._marks):
+        if framed and not any(mark.place < self._first for mark in self.marks):
             yield framed[-1]
         # Should the host change its newest message, the prefix before that is still read.
         if wish.resume is not None and not rules.end_lifetime:
@@ -278,8 +282,8 @@ class _Draft:
 
     def _marker(self, place: int, lifetime: int) -> Marker:
         rules = self._rules
-        later = [mark.lifetime for mark in self._marks if mark.place > place]
-        earlier = [mark.lifetime for mark in self._marks if mark.place < place]
+        later = [mark.lifetime for mark in self.marks if mark.place > place]
+        earlier = [mark.lifetime for mark in self.marks if mark.place < place]
         lifetime = min([max([lifetime, rules.end_lifetime, *later]), *earlier])
         return rules.markers[-1 if lifetime > rules.lifetime else 0]
 
@@ -319,7 +323,7 @@ class _Draft:
         if place < self._first:
             return self._frame_tokens(place, self._markable.ends[place])
         index = place - self._first
-        is_task = place == self.end_of_task()
+        is_task = place == self.end_of_task
         return (
             self._view.tokens_before_joined(index) if is_task else self._view.tokens_in(index + 1)
         )
@@ -334,9 +338,5 @@ def _unlasting(item: Item, task: int) -> set[int]:
     blocks = item.entry.message.blocks
     passing = [block for block in blocks if block.ephemeral]
     if item.pieces and 0 <= item.pieces[0].source < task:
-        passing += blocks[_own_blocks(item.pieces[0].entry) :]
+        passing += blocks[sum(not b.ephemeral for b in item.pieces[0].entry.message.blocks) :]
     return {block.path[1] for block in passing if block.path[1:] and isinstance(block.path[1], int)}
-
-
-def _own_blocks(entry: Entry) -> int:
-    return sum(not block.ephemeral for block in entry.message.blocks)

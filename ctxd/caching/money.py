@@ -3,6 +3,8 @@
 These are functions of numbers alone, so that a whole replay can be priced with them.
 """
 
+from functools import partial
+
 from msgspec import Struct
 
 from ctxd.models.prices import Prices
@@ -79,11 +81,10 @@ class Spending(Struct, frozen=True, array_like=True):
 
 
 def cost(prices: Prices, split: Split) -> float | None:
-    short, long = (
-        prices.cost(read=split.read, written=split.written, plain=split.plain, lifetime=lifetime)
-        for lifetime in (0, prices.lifetimes[-1])
-    )
-    if short is None or long is None or not split.long:
+    priced = partial(prices.cost, read=split.read, written=split.written, plain=split.plain)
+    short = priced()
+    long = priced(lifetime=prices.lifetimes[-1]) if split.long else None
+    if short is None or long is None:
         return short
     return short + (long - short) * split.long / split.written
 

@@ -42,6 +42,7 @@ def cost_lines(report: pb.Report) -> Iterator[str]:
     if cache.HasField("cold"):
         cold = cache.cold
         place = f"message {cold.message_index}" if cold.HasField("message_index") else cold.place
+        place = f"{cold.pause_seconds:,} s" if cold.pause_seconds else place
         cause = _CAUSES[enum_words(pb.ColdCause, cold.cause)] + f" ({place})" * bool(place)
         yield f"  {cold.tokens:>5,} tokens missed the cache (cost {dollars(cold, 'cost')}): {cause}"
 

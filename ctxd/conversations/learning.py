@@ -37,8 +37,6 @@ class UsageReport(Struct, frozen=True):
     # Whether the provider said how much it read from the cache.
     gives_read: bool = False
     settled: Forecast = Forecast()
-    # The system messages that lead the history.
-    leading: int = 0
 
 
 class Recovery(Struct, frozen=True):
@@ -93,7 +91,6 @@ def record_usage(
         turn.forecast.split.read,
         reported.cache.read is not None,
         settled(prices, turn.forecast, tokens, reported.cache),
-        len(frame.leading),
     )
     if turn_id <= learned.usage_turn:
         return None, usage

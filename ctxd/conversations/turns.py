@@ -106,7 +106,7 @@ def _decided(
     if economy:
         turn = replace(turn, account=economy.account(outcome.view))
     planned = replace(draft, plan=plan)
-    outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match, learned)
+    outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match)
     turn = replace(turn, time=snapshot.clock(), forecast=outlook.forecast, memory=outlook.memory)
     after = replace(planned, last=_as_last(snapshot, request, asked, turn, plan, outcome))
     for memo in (each.memo for each in advice if each.memo):

@@ -1,13 +1,17 @@
 """A turn's place in the provider's prompt cache, from what the last turn left."""
 
+from collections.abc import Callable
+from functools import partial
+
 from msgspec.structs import replace
 
 from ctxd.caching import forecast
 from ctxd.caching.forecast import Earlier, Memory, Outlook, Warmth
 from ctxd.caching.prefix import Cause, Parting, parting
+from ctxd.conversations.learning import learned_for
 from ctxd.conversations.matching import Match
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Learned, Turn
+from ctxd.conversations.state import Turn
 from ctxd.conversations.target import Target
 from ctxd.fitting.economy import Economy
 from ctxd.fitting.outcome import Outcome
@@ -31,7 +35,7 @@ def warmth(snapshot: Snapshot, target: Target, view: View, sent: View | None) ->
             changed = Parting(sent.tokens_in(task), Cause.MESSAGE, task)
             parted = parted if parted.tokens < changed.tokens else changed
     pause = max(0.0, snapshot.clock() - turn.time) if turn.time else 0.0
-    return forecast.warmth(rules, turn.memory, pause, parted)
+    return forecast.warmth(rules, turn.memory, pause, parted, _scale(snapshot, target))
 
 
 def economy_of(snapshot: Snapshot, target: Target, plan: Plan, sent: View | None) -> Economy | None:
@@ -56,7 +60,6 @@ def turn_outlook(
     outcome: Outcome,
     sent: View | None,
     match: Match,
-    learned: Learned,
 ) -> Outlook:
     view, last = outcome.view, before.last.turn if before.last else Turn()
     found, index = warmth(after, target, view, sent), None
@@ -64,6 +67,7 @@ def turn_outlook(
         index = _source(sent, found.parting.item)
     if found.parting.cause is Cause.MESSAGE and not _is_hosts(before, after, index):
         found = replace(found, parting=replace(found.parting, cause=Cause.CUT))
+    index = None if index is None else len(view.frame.leading) + index
     removed = outcome.tokens_before - outcome.tokens
     removed_before = last.tokens_before - last.tokens
     growth = view.tokens + removed - last.counted - removed_before
@@ -82,9 +86,15 @@ def turn_outlook(
         removed=removed,
         places_markers=target.places_markers,
         spellings=spellings,
-        scaled=lambda tokens: learned.calibration.predict(tokens, extends=False, new_turn=False),
+        scaled=_scale(after, target),
         tokens=outcome.tokens,
     )
+
+
+def _scale(snapshot: Snapshot, target: Target) -> Callable[[int], int]:
+    """From ctxd's count of a prefix to the provider's."""
+    calibration = learned_for(snapshot, target.model, target.options.endpoint).calibration
+    return partial(calibration.predict, extends=False, new_turn=False)
 
 
 def _source(view: View, item: int) -> int | None:

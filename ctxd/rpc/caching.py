@@ -6,8 +6,7 @@ from ctxd.contract import enum_value
 from ctxd.v1 import report_pb2 as pb
 
 
-def write_forecast(cache: pb.CacheUse, cost: pb.Cost, forecast: Forecast, leading: int) -> None:
-    """`leading` counts the system messages that come before the history."""
+def write_forecast(cache: pb.CacheUse, cost: pb.Cost, forecast: Forecast) -> None:
     split, bill = forecast.split, forecast.bill
     cache.read_tokens, cache.written_tokens = split.read, split.written
     cache.uncached_tokens, cache.lifetime_seconds = split.plain, forecast.lifetime
@@ -18,7 +17,7 @@ def write_forecast(cache: pb.CacheUse, cost: pb.Cost, forecast: Forecast, leadin
                 cause=enum_value(pb.ColdCause, cold.cause),
                 tokens=cold.tokens,
                 cost=bill.cold,
-                message_index=None if cold.index is None else leading + cold.index,
+                message_index=cold.index,
                 place=cold.place,
                 pause_seconds=cold.pause,
             )

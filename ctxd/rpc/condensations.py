@@ -14,6 +14,7 @@ from ctxd.conversations.learning import UsageReport
 from ctxd.conversations.state import Event, State, Turn
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.rpc.arguments import check_not_negative, checked_id
+from ctxd.rpc.caching import write_forecast
 from ctxd.rpc.requests import meter_message
 from ctxd.settings.condense import MAX_PROMPT_CHARACTERS, MIN_WINDOW
 from ctxd.store.conversations import Revision
@@ -99,11 +100,16 @@ def revision_message(revision: Revision, *, is_newest: bool) -> pb.WatchConversa
         is_newest=is_newest,
     )
     if revision.kind == Event.TURN:
-        message.turn.CopyFrom(_turn_message(msgpack.decode(revision.detail, type=Turn)))
+        turn = msgpack.decode(revision.detail, type=Turn)
+        message.turn.CopyFrom(_turn_message(turn))
+        if turn.time:
+            write_forecast(message.turn.cache, message.turn.cost, turn.forecast)
     elif revision.kind == Event.USAGE:
         usage = msgpack.decode(revision.detail, type=UsageReport)
         message.usage.turn = usage.turn
         message.usage.predicted_tokens, message.usage.input_tokens = usage.predicted, usage.reported
+        if usage.settled.split.tokens:
+            write_forecast(message.usage.cache, message.usage.cost, usage.settled)
     elif revision.kind in (Event.CONDENSATION_STARTED, Event.CONDENSATION_ENDED):
         condensation = msgpack.decode(revision.detail, type=Condensation)
         message.condensation.CopyFrom(condensation_message(RunState(condensation)))

@@ -109,7 +109,7 @@ def write_full_report(report: report_pb2.Report, result: Fitted) -> None:
     """With what the request's markers did, and what it costs."""
     write_report(report, result.outcome)
     first, items = len(result.request.frame.leading), result.outcome.view.items
-    write_forecast(report.cache, report.cost, result.outlook.forecast, first)
+    write_forecast(report.cache, report.cost, result.outlook.forecast)
     if result.spending:
         write_spending(report.spending, result.spending)
     for place in result.outlook.marking.surplus:

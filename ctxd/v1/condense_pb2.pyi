@@ -1058,6 +1058,8 @@ class TurnInfo(_message.Message):
     METER_FIELD_NUMBER: _builtins.int
     CUT_FIELD_NUMBER: _builtins.int
     TOKENS_SAVED_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model that was counted for."""
     tokens: _builtins.int
@@ -1076,6 +1078,14 @@ class TurnInfo(_message.Message):
     def meter(self) -> _report_pb2.Meter:
         """The fitted request's tokens by source."""
 
+    @_builtins.property
+    def cache(self) -> _report_pb2.CacheUse:
+        """Its predicted use of the prompt cache, with the cause if that was cold."""
+
+    @_builtins.property
+    def cost(self) -> _report_pb2.Cost:
+        """Its predicted input cost."""
+
     def __init__(
         self,
         *,
@@ -1087,10 +1097,12 @@ class TurnInfo(_message.Message):
         meter: _report_pb2.Meter | None = ...,
         cut: _builtins.bool = ...,
         tokens_saved: _builtins.int = ...,
+        cache: _report_pb2.CacheUse | None = ...,
+        cost: _report_pb2.Cost | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["meter", b"meter"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "cost", b"cost", "meter", b"meter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "cut", b"cut", "meter", b"meter", "model", b"model", "tokens", b"tokens", "tokens_before", b"tokens_before", "tokens_saved", b"tokens_saved", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "cache", b"cache", "cost", b"cost", "cut", b"cut", "meter", b"meter", "model", b"model", "tokens", b"tokens", "tokens_before", b"tokens_before", "tokens_saved", b"tokens_saved", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1105,22 +1117,34 @@ class UsageInfo(_message.Message):
     TURN_FIELD_NUMBER: _builtins.int
     PREDICTED_TOKENS_FIELD_NUMBER: _builtins.int
     INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
     turn: _builtins.int
     """The turn's revision."""
     predicted_tokens: _builtins.int
     """What Prepare had reported, in tokens."""
     input_tokens: _builtins.int
     """What the provider counted."""
+    @_builtins.property
+    def cache(self) -> _report_pb2.CacheUse:
+        """The turn's use of the prompt cache, corrected by the provider's figures."""
+
+    @_builtins.property
+    def cost(self) -> _report_pb2.Cost:
+        """Its input cost by those figures."""
+
     def __init__(
         self,
         *,
         turn: _builtins.int = ...,
         predicted_tokens: _builtins.int = ...,
         input_tokens: _builtins.int = ...,
+        cache: _report_pb2.CacheUse | None = ...,
+        cost: _report_pb2.Cost | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "cost", b"cost"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_tokens", b"input_tokens", "predicted_tokens", b"predicted_tokens", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "cost", b"cost", "input_tokens", b"input_tokens", "predicted_tokens", b"predicted_tokens", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -93,34 +93,39 @@ def test_a_fitted_body_that_comes_back_gives_the_same_requests(ctx, chat, dialec
 
 def test_markers_do_not_pile_up_without_a_conversation(ctx):
     script = script_for()
-    body = script.body()
+    body, ends = script.body(), []
     for _ in range(6):
         body["messages"] += script.steps(1).entries[-2:]
         body = ctx.fit(body, cache=True).body
-        assert places(body) == ["system", 0, len(script.entries) - 1]
+        ends.append(len(script.entries) - 1)
+        assert places(body) == ["system", 0, *ends[-2:]]
 
 
-def test_its_own_markers_are_known_after_a_restart(new_daemon):
-    daemon, script = new_daemon(settings="[fitting]\ncache = true"), script_for().steps(1)
-    with daemon.client() as ctx:
-        ctx.conversation("a").prepare(script.body())
-        body = ctx.conversation("a").prepare(script.steps(1).body()).body
-    daemon.restart()
-    with daemon.client() as ctx:
-        body["messages"] += script.steps(1).entries[-2:]
-        fitted = ctx.conversation("a").prepare(body)
-        assert places(fitted.body) == ["system", 0, 4, 6]
-        assert fitted.report.cache.read_tokens and not fitted.report.cache.HasField("cold")
-        assert ctx.conversation("b").prepare(script.body(), cache=False).body == script.body()
+def test_its_own_markers_are_known_from_the_store(chat):
+    script = script_for().steps(1)
+    chat.prepare(script.body(), cache=True)
+    body = chat.prepare(script.steps(1).body(), cache=True).body
+    body["messages"] += script.steps(1).entries[-2:]
+    fitted = chat.fork(f"{chat.id}-loaded").prepare(body, cache=True)
+    assert places(fitted.body) == ["system", 0, 4, 6]
+    assert fitted.report.cache.read_tokens and not fitted.report.cache.HasField("cold")
 
 
-def test_the_hosts_markers_come_first(chat):
+def test_the_hosts_markers_come_first(ctx, chat):
     script = script_for().steps(4)
     for index in (0, 2, 4):
         script.entries[index] = marked(script.entries[index])
     assert places(chat.prepare(script.body(), cache=True).body) == [0, 2, 4, 8]
     script.entries[6] = marked(script.entries[6])
     assert chat.prepare(script.steps(1).body(), cache=True).body == script.body()
+    assert ctx.fit(script.body(), cache=True).body == script.body()
+
+
+def test_the_host_may_take_over_a_place_that_ctxd_marked(chat):
+    script = script_for().steps(1)
+    chat.prepare(script.body(), cache=True)
+    script.system = [{"type": "text", "text": script.system, "cache_control": HOUR}]
+    assert chat.prepare(script.body(), cache=True).body["system"] == script.system
 
 
 def test_a_marker_for_the_whole_request_takes_a_slot(chat):
@@ -225,3 +230,11 @@ def test_typed_messages_get_markers(chat):
     ends = [body.system[-1], *(message.blocks[-1] for message in body.messages)]
     assert [end.HasField("cache_marker") for end in ends] == [True, True, *[False] * 3, True]
     assert "cache_marker" not in text_of(prompt)
+
+
+def test_the_command_line_and_economy_place_markers(daemon, chat):
+    body = script_for().steps(1).body()
+    done = daemon.run("fit", "-", "--cache", stdin=json.dumps(body))
+    assert places(json.loads(done.stdout)) == ["system", 0, 2] and "input cost $0.0" in done.stderr
+    assert places(chat.prepare(body, economy=True).body) == ["system", 0, 2]
+    assert chat.prepare(body, economy=True, cache=False).body == body

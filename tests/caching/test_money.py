@@ -13,7 +13,7 @@ from ctxd.home import Home
 from ctxd.settings.configuration import Configurations
 from ctxd.v1.report_pb2 import ColdCause
 from tests.caching.claude import CLAUDE, HOUR, assert_accepted, marked, markers, places, script_for
-from tests.histories import prose
+from tests.histories import Script, prose
 
 # Claude Sonnet 4.5, in dollars for a token.
 PLAIN, READ, WRITE, LONG = 3e-6, 0.3e-6, 3.75e-6, 6e-6
@@ -187,6 +187,8 @@ def test_the_providers_figures_replace_the_prediction(chat, usage):
     assert cause(reply.cache) == "provider"
     assert reply.cost.input == pytest.approx(100 * READ + (second.tokens - 100) * WRITE)
     report = chat.describe().report
+    *_, turn, recorded = chat.watch(replay_only=True)
+    assert (turn.turn.cache, recorded.usage.cache) == (second.report.cache, reply.cache)
     assert report.cost == reply.cost and report.spending.turns == 2
     assert report.spending.cost.input == pytest.approx(first.tokens * WRITE + reply.cost.input)
 
@@ -196,6 +198,13 @@ def test_the_next_prediction_is_in_the_providers_tokens(chat):
     counted = chat.prepare(script.body(), cache=True).tokens + 300
     assert not chat.record_usage(input_tokens=counted).HasField("cache_read_tokens")
     assert chat.prepare(script.steps(1).body(), cache=True).report.cache.read_tokens == counted
+
+
+def test_a_prompt_that_only_the_provider_sees_counts_toward_the_shortest_prefix(chat):
+    script = Script("openai-chat")
+    chat.prepare(script.body())
+    chat.record_usage(input_tokens=5000)
+    assert chat.prepare(script.step("ok").body()).report.cache.read_tokens == 5000
 
 
 def test_a_refused_request_and_a_dry_run_cost_nothing(chat):
@@ -210,12 +219,13 @@ def test_a_refused_request_and_a_dry_run_cost_nothing(chat):
 
 
 def test_statistics_add_up_and_leave_an_unknown_price_unknown(new_daemon):
-    daemon = new_daemon()
+    daemon = new_daemon(settings="[fitting]\ncache = true")
     with daemon.client() as ctx:
         unknown = ctx.conversation("a").prepare(script_for("openai-chat", "house").body()).report
         assert not unknown.cost.HasField("input") and not unknown.spending.cost.HasField("input")
         assert "input cost       unknown" in daemon.run("stats").stdout
         costs = [ctx.conversation(id).prepare(script_for().body()).report.cost for id in "bc"]
+        assert places(ctx.fit(script_for().body()).body) == ["system", 0]
         ctx.conversation("c").delete()
         spending = ctx.statistics().spending
         assert (spending.turns, spending.unpriced_turns) == (3, 1)
@@ -229,3 +239,18 @@ def test_the_meter_names_the_tools_largest_first(ctx, model):
     meter = ctx.fit(script_for(model=model).body() | {"tools": TOOLS}).report.meter
     assert [tool.name for tool in meter.by_tool] == ["browse", "bash"]
     assert 0.7 * meter.tools < sum(tool.tokens for tool in meter.by_tool) <= meter.tools
+
+
+@pytest.mark.replay
+def test_recorded_cache_reads_are_predicted(shared):
+    from benchmarks.cache import recorded, replayed
+
+    verdicts = [turn.verdict for path in recorded() for turn in replayed(path)]
+    assert verdicts.count("predicted within 5%") >= 0.9 * len(verdicts) > 0
+
+
+def test_inspect_shows_the_largest_tools_and_the_cost(daemon, chat):
+    report = chat.prepare(script_for().body() | {"tools": TOOLS}).report
+    text = daemon.run("inspect", chat.id, "--top", 1).stdout
+    assert f"{report.meter.by_tool[0].tokens:,}  browse" in text and "bash" not in text
+    assert f"input cost       ${report.cost.input:.4f}" in text

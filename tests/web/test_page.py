@@ -62,6 +62,8 @@ def test_conversations_the_meter_and_the_chart_are_live(daemon, chat, page, show
     expect_tokens(page, cut.tokens)
     legend = page.get_by_role("list", name="Tokens by source")
     expect(legend).to_contain_text(f"Tool output {cut.report.meter.tool_output:,}")
+    money = page.get_by_label("Cost")
+    expect(money).to_contain_text(f"Input cost ${cut.report.spending.cost.input:.4f}".rstrip("0"))
     expect(page.get_by_role("figure")).to_contain_text(f"budget {cut.report.budget.tokens:,}1 cut")
     page.get_by_role("slider").press("ArrowLeft")
     expect(page.get_by_role("figure")).to_contain_text(f"Turn 1: {first.tokens:,} tokens")

@@ -10,6 +10,7 @@ import { Files } from "./Files.js";
 import { useAction, useLoad } from "./loading.js";
 import { Messages } from "./Messages.js";
 import { Legend, Meter } from "./Meter.js";
+import { Money } from "./Money.js";
 import { Offloaded } from "./Offloaded.js";
 import { Problem } from "./Problem.js";
 import { FILE_PREFIX } from "./replay.js";
@@ -148,6 +149,7 @@ function Usage({ report }: { report: Report }) {
       </p>
       <Meter meter={meter} tokens={tokensAfter} budget={budget?.tokens ?? 0} />
       <Legend meter={meter} />
+      <Money report={report} />
     </section>
   );
 }

@@ -25,10 +25,11 @@ export function Meter(props: { meter?: Sources; tokens: number; budget: number }
 }
 
 export function Legend({ meter }: { meter?: Sources }) {
+  const tools = meter?.byTool.map(({ name, tokens }) => `${name} ${number(tokens)}`).join("\n");
   return (
     <ul class="legend" aria-label="Tokens by source">
       {SOURCES.map(([key, label]) => (
-        <li key={key}>
+        <li key={key} title={key === "tools" ? tools : undefined}>
           <i class={key} />
           {label} <b>{number(meter?.[key] ?? 0)}</b>
         </li>

@@ -8,6 +8,15 @@ const NUMBERS = new Intl.NumberFormat("en");
 
 export const number = (value: number) => NUMBERS.format(value);
 
+const DOLLARS = new Intl.NumberFormat("en", {
+  style: "currency",
+  currency: "USD",
+  maximumFractionDigits: 4,
+});
+
+export const dollars = (value?: number) =>
+  value === undefined ? "unknown" : DOLLARS.format(value);
+
 export const plural = (count: number, noun: string) =>
   `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 

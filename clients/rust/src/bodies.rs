@@ -96,7 +96,12 @@ fn spliced(sent: &Map<String, Value>, splice: &Splice) -> Option<Value> {
         Ok(index) => own.get(index).cloned(),
         Err(_) => others.next(),
     });
-    Some(with_history(sent, &splice.history_key, history.collect::<Option<Value>>()?))
+    let mut body = with_history(sent, &splice.history_key, history.collect::<Option<Value>>()?);
+    if !splice.fields.is_empty() {
+        let marked = serde_json::from_slice::<Map<String, Value>>(&splice.fields).ok()?;
+        body.as_object_mut()?.extend(marked);
+    }
+    Some(body)
 }
 
 /// A copy of the body with another history.
@@ -163,6 +168,11 @@ macro_rules! fit_setters {
             /// The budget itself, in tokens. It overrides `window` and `max_output`.
             pub fn budget(self, tokens: i32) -> Self {
                 self.options(|options| options.budget = tokens)
+            }
+
+            /// Whether to place the provider's cache markers. Default: only under economy.
+            pub fn cache(self, cache: bool) -> Self {
+                self.options(|options| options.cache = Some(cache))
             }
 
             /// Sets any option of fitting.

@@ -35,6 +35,7 @@ export interface FitOptions
       reports.FitOptions,
       | "window"
       | "budget"
+      | "cache"
       | "economy"
       | "shortenUserText"
       | `${"exempt" | "read" | "write" | "edit"}Tools`
@@ -110,11 +111,13 @@ function fittedBody(sent: Body, { form }: pb.FittedRequest): unknown {
     return body;
   }
   if (form.case !== "splice") return form.value;
-  const { unchanged, historyKey, order, entries } = form.value;
+  const { unchanged, historyKey, order, entries, fields } = form.value;
   if (unchanged) return sent;
   const own = (sent as Record<string, unknown[]>)[historyKey]!;
   const written = parseJson(entries) as unknown[];
-  restoreBlobs({ [historyKey]: written }, sent);
+  const marked = fields.length ? (parseJson(fields) as object) : {};
+  restoreBlobs({ ...marked, [historyKey]: written }, sent);
   const others = written.values();
-  return { ...sent, [historyKey]: order.map((at) => (at < 0 ? others.next().value : own[at])) };
+  const history = order.map((at) => (at < 0 ? others.next().value : own[at]));
+  return { ...sent, ...marked, [historyKey]: history };
 }

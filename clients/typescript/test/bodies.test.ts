@@ -207,3 +207,19 @@ test("Bedrock's bytes are counted, and come back as bytes in a message that ctxd
   assert.deepEqual((await rewritten(bytes))[1], document(new Uint8Array(bytes)));
   assert.deepEqual((await rewritten("aGk="))[1], document("aGk="));
 });
+
+test("cache markers go into copies, and a body that comes back gets no more", async () => {
+  const chat = ctx.conversation("markers");
+  const messages = [{ role: "user", content: "Hello" }];
+  const original = { model: "claude-sonnet-4-5", system: "Be brief.", messages };
+  const before = structuredClone(original);
+  let body = original;
+  for (const expected of [2, 3, 4, 4]) {
+    const { body: fitted } = await chat.prepare(body, { cache: true });
+    assert.equal(JSON.stringify(fitted).split("cache_control").length - 1, expected);
+    assert.match(JSON.stringify([fitted.system, fitted.messages.at(-1)]), /(cache_control.*){2}/);
+    const reply = { role: "assistant", content: "Some words. ".repeat(500) };
+    body = { ...fitted, messages: [...fitted.messages, reply, ...messages] };
+  }
+  assert.deepEqual(original, before);
+});

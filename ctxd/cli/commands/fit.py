@@ -7,6 +7,7 @@ from ctxd.cli.numbers import POSITIVE
 from ctxd.cli.output import print_json
 from ctxd.cli.report import report_lines
 from ctxd.client.api import Client
+from ctxd.client.bodies import MoreOptions
 
 
 @click.command("fit")
@@ -30,6 +31,7 @@ from ctxd.client.api import Client
     default=True,
     help="Shorten a user's message that cannot fit, or refuse the request.",
 )
+@click.option("--cache/--no-cache", default=None, help="Place the provider's cache markers.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def command(
     file: IO[bytes],
@@ -41,16 +43,20 @@ def command(
     drop_fraction: float | None,
     keep_last: int | None,
     shorten_user_text: bool,
+    cache: bool | None,
     as_json: bool,
 ) -> None:
     """Fit a request into a model's window. The body goes to stdout, and the report to stderr."""
     if conversation and (drop_fraction is not None or keep_last):
         raise click.UsageError("--drop-fraction and --keep-last do not go with --conversation.")
+    options = MoreOptions(shorten_user_text=shorten_user_text)
+    if cache is not None:
+        options["cache"] = cache
     with Client() as ctx:
         body, dialect = inputs.read_body(ctx, file, model, dialect)
         if conversation:
             fitted = ctx.conversation(conversation).prepare(
-                body, window, max_output, dialect, model=model, shorten_user_text=shorten_user_text
+                body, window, max_output, dialect, model=model, **options
             )
         else:
             fitted = ctx.fit(
@@ -61,7 +67,7 @@ def command(
                 model=model,
                 drop_fraction=drop_fraction,
                 keep_last=keep_last,
-                shorten_user_text=shorten_user_text,
+                **options,
             )
     click.echo(fitted.body)
     if as_json:

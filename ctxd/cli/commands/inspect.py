@@ -10,6 +10,7 @@ import click
 
 from ctxd.cli import inputs
 from ctxd.cli.listings import all_conversations, all_messages, preview, speaker, speaker_of
+from ctxd.cli.money import spending_lines
 from ctxd.cli.numbers import COUNT
 from ctxd.cli.output import json_option
 from ctxd.client.api import Client, Conversation
@@ -67,9 +68,12 @@ def command(
     meter = {source: getattr(report.meter, source) for source in _SOURCES}
     if as_json:
         totals = {"tokens": report.tokens_after, "budget": report.budget.tokens, "meter": meter}
-        click.echo(json.dumps(totals | {"largest": [item._asdict() for item in largest]}))
+        tools = {tool.name: tool.tokens for tool in report.meter.by_tool}
+        click.echo(
+            json.dumps(totals | {"tools": tools, "largest": [item._asdict() for item in largest]})
+        )
     else:
-        click.echo("\n".join(_lines(subject, report, meter, largest)))
+        click.echo("\n".join(_lines(subject, report, meter, largest, top)))
 
 
 def _is_file(name: str) -> bool:
@@ -118,7 +122,9 @@ def _of_request(
     return report, items
 
 
-def _lines(name: str, report: Report, meter: dict[str, int], largest: list[Item]) -> Iterator[str]:
+def _lines(
+    name: str, report: Report, meter: dict[str, int], largest: list[Item], top: int
+) -> Iterator[str]:
     tokens, budget = report.tokens_after, report.budget.tokens
     guess = ", a guess" if report.budget.is_guess else ""
     name = "standard input" if name == "-" else name
@@ -131,6 +137,12 @@ def _lines(name: str, report: Report, meter: dict[str, int], largest: list[Item]
     for source, count in meter.items():
         bar = "#" * round(_BAR_WIDTH * count / total)
         yield f"  {_SOURCES[source]:<13} {count:>9,} {count / total:>4.0%}  {bar}".rstrip()
+    if tools := report.meter.by_tool[:top]:
+        yield "\nLargest tools"
+        yield from (f"  {tool.tokens:>9,}  {json.dumps(tool.name)[1:-1]}" for tool in tools)
+    if report.spending.turns:
+        yield ""
+        yield from spending_lines(report.spending)
     if largest:
         yield "\nLargest items"
     width = max((len(item.label) for item in largest), default=0)

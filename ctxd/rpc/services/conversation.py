@@ -70,7 +70,7 @@ class ConversationService:
             predicted_cache_read_tokens=usage.predicted_read,
             cache_read_tokens=usage.settled.split.read if usage.gives_read else None,
         )
-        write_forecast(reply.cache, reply.cost, usage.settled, usage.leading)
+        write_forecast(reply.cache, reply.cost, usage.settled)
         return reply
 
     def report_error(
@@ -135,8 +135,7 @@ class ConversationService:
             if snapshot.last and (turn := snapshot.last.turn).time:
                 learned = learning.learned_for(snapshot, turn.model, turn.endpoint)
                 last = learning.forecast_of(learned, snapshot.state.turn, turn)
-                leading = len(snapshot.target().frame.leading)
-                write_forecast(reply.report.cache, reply.report.cost, last, leading)
+                write_forecast(reply.report.cache, reply.report.cost, last)
         return reply
 
     def get_history(self, request: pb.GetHistoryRequest, caller: Caller) -> pb.GetHistoryResponse:

@@ -98,3 +98,16 @@ async fn bedrocks_blobs_stay_in_base64() {
     assert_eq!(content[1], document);
     assert!(content[2]["text"].as_str().unwrap().ends_with("Never push to main."));
 }
+
+#[tokio::test]
+async fn cache_markers_reach_the_system_prompt_and_the_history() {
+    let daemon = Daemon::new(&[]);
+    let messages = json!([{"role": "user", "content": "Hello"}]);
+    let body = json!({"model": "claude-sonnet-4-5", "system": "Be brief.", "messages": messages});
+
+    let fitted = daemon.client().conversation("markers").prepare(&body).cache(true).await.unwrap();
+
+    let marker = json!({"type": "ephemeral"});
+    assert_eq!(fitted.body["system"][0]["cache_control"], marker);
+    assert_eq!(fitted.body["messages"][0]["content"][0]["cache_control"], marker);
+}
