@@ -6,17 +6,17 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Dialect } from "./message_pb.js";
 import { file_ctxd_v1_message } from "./message_pb.js";
+import type { Budget, FitOptions } from "./report_pb.js";
+import { file_ctxd_v1_report } from "./report_pb.js";
 import type { CountResponse } from "./token_pb.js";
 import { file_ctxd_v1_token } from "./token_pb.js";
-import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file ctxd/v1/log.proto.
  */
 export const file_ctxd_v1_log: GenFile = /*@__PURE__*/
-  fileDesc("ChFjdHhkL3YxL2xvZy5wcm90bxIHY3R4ZC52MSJXCgdMb2dGaWxlEgwKBG5hbWUYASABKAkSDAoEZGF0YRgCIAEoDBIhCgdkaWFsZWN0GAMgASgOMhAuY3R4ZC52MS5EaWFsZWN0Eg0KBW1vZGVsGAQgASgJIkQKDlJlYWRMb2dSZXF1ZXN0Eh4KBGZpbGUYASABKAsyEC5jdHhkLnYxLkxvZ0ZpbGUSEgoKY291bnRfb25seRgCIAEoCCLVAQoPUmVhZExvZ1Jlc3BvbnNlEiIKBmZvcm1hdBgBIAEoDjISLmN0eGQudjEuTG9nRm9ybWF0EgwKBGJvZHkYAiABKAwSIQoHZGlhbGVjdBgDIAEoDjIQLmN0eGQudjEuRGlhbGVjdBITCgtoaXN0b3J5X2tleRgEIAEoCRIiCgV0dXJucxgFIAMoCzITLmN0eGQudjEuTG9nZ2VkVHVybhINCgVub3RlcxgGIAMoCRIlCgVjb3VudBgHIAEoCzIWLmN0eGQudjEuQ291bnRSZXNwb25zZSKkAQoKTG9nZ2VkVHVybhIQCghtZXNzYWdlcxgBIAEoBRIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVtb2RlbBgDIAEoCRIUCgxpbnB1dF90b2tlbnMYBCABKAUSGQoRY2FjaGVfcmVhZF90b2tlbnMYBSABKAUSGgoSY2FjaGVfd3JpdGVfdG9rZW5zGAYgASgFKrUBCglMb2dGb3JtYXQSGgoWTE9HX0ZPUk1BVF9VTlNQRUNJRklFRBAAEhYKEkxPR19GT1JNQVRfUkVRVUVTVBABEhcKE0xPR19GT1JNQVRfTUVTU0FHRVMQAhITCg9MT0dfRk9STUFUX1RFWFQQAxIaChZMT0dfRk9STUFUX0NMQVVERV9DT0RFEAQSFAoQTE9HX0ZPUk1BVF9DT0RFWBAFEhQKEExPR19GT1JNQVRfQ0xJTkUQBjJKCgpMb2dTZXJ2aWNlEjwKB1JlYWRMb2cSFy5jdHhkLnYxLlJlYWRMb2dSZXF1ZXN0GhguY3R4ZC52MS5SZWFkTG9nUmVzcG9uc2ViBnByb3RvMw", [file_ctxd_v1_message, file_ctxd_v1_token, file_google_protobuf_timestamp]);
+  fileDesc("ChFjdHhkL3YxL2xvZy5wcm90bxIHY3R4ZC52MSJXCgdMb2dGaWxlEgwKBG5hbWUYASABKAkSDAoEZGF0YRgCIAEoDBIhCgdkaWFsZWN0GAMgASgOMhAuY3R4ZC52MS5EaWFsZWN0Eg0KBW1vZGVsGAQgASgJIkQKDlJlYWRMb2dSZXF1ZXN0Eh4KBGZpbGUYASABKAsyEC5jdHhkLnYxLkxvZ0ZpbGUSEgoKY291bnRfb25seRgCIAEoCCLVAQoPUmVhZExvZ1Jlc3BvbnNlEiIKBmZvcm1hdBgBIAEoDjISLmN0eGQudjEuTG9nRm9ybWF0EgwKBGJvZHkYAiABKAwSIQoHZGlhbGVjdBgDIAEoDjIQLmN0eGQudjEuRGlhbGVjdBITCgtoaXN0b3J5X2tleRgEIAEoCRIiCgV0dXJucxgFIAMoCzITLmN0eGQudjEuTG9nZ2VkVHVybhINCgVub3RlcxgGIAMoCRIlCgVjb3VudBgHIAEoCzIWLmN0eGQudjEuQ291bnRSZXNwb25zZSKIAQoKTG9nZ2VkVHVybhIQCghtZXNzYWdlcxgBIAEoBRIMCgR0aW1lGAIgASgBEg0KBW1vZGVsGAMgASgJEhQKDGlucHV0X3Rva2VucxgEIAEoBRIZChFjYWNoZV9yZWFkX3Rva2VucxgFIAEoBRIaChJjYWNoZV93cml0ZV90b2tlbnMYBiABKAUiWAoQUmVwbGF5TG9nUmVxdWVzdBIeCgRmaWxlGAEgASgLMhAuY3R4ZC52MS5Mb2dGaWxlEiQKB29wdGlvbnMYAiABKAsyEy5jdHhkLnYxLkZpdE9wdGlvbnMiVwoRUmVwbGF5TG9nUmVzcG9uc2USEgoKdHVybnNfZG9uZRgBIAEoBRINCgV0dXJucxgCIAEoBRIfCgZyZXN1bHQYAyABKAsyDy5jdHhkLnYxLlJlcGxheSKuAgoGUmVwbGF5EgwKBG5hbWUYASABKAkSIgoGZm9ybWF0GAIgASgOMhIuY3R4ZC52MS5Mb2dGb3JtYXQSDQoFbW9kZWwYAyABKAkSHwoGYnVkZ2V0GAQgASgLMg8uY3R4ZC52MS5CdWRnZXQSDQoFdHVybnMYBSABKAUSDQoFZWRpdHMYBiABKAUSJAoGc2NvcmVzGAcgAygLMhQuY3R4ZC52MS5SZXBsYXlTY29yZRIQCghpc190aW1lZBgIIAEoCBIXCg91bmxvZ2dlZF90b2tlbnMYCSABKAUSGgoNcmVjb3JkZWRfY29zdBgKIAEoAUgAiAEBEhYKDnJlY29yZGVkX3R1cm5zGAsgASgFEg0KBW5vdGVzGAwgAygJQhAKDl9yZWNvcmRlZF9jb3N0Ip8CCgtSZXBsYXlTY29yZRIpCghzdHJhdGVneRgBIAEoDjIXLmN0eGQudjEuUmVwbGF5U3RyYXRlZ3kSEQoEY29zdBgCIAEoAUgAiAEBEhgKC3JlcmVhZF9jb3N0GAMgASgBSAGIAQESFwoPd2VpZ2h0ZWRfdG9rZW5zGAQgASgBEhQKDGlucHV0X3Rva2VucxgFIAEoAxIZChFjYWNoZV9yZWFkX3Rva2VucxgGIAEoAxIXCg9sYXJnZXN0X3JlcXVlc3QYByABKAUSDAoEY3V0cxgIIAEoBRITCgtibGluZF9lZGl0cxgJIAEoBRIZChF0dXJuc19vdmVyX2J1ZGdldBgKIAEoBUIHCgVfY29zdEIOCgxfcmVyZWFkX2Nvc3QqtQEKCUxvZ0Zvcm1hdBIaChZMT0dfRk9STUFUX1VOU1BFQ0lGSUVEEAASFgoSTE9HX0ZPUk1BVF9SRVFVRVNUEAESFwoTTE9HX0ZPUk1BVF9NRVNTQUdFUxACEhMKD0xPR19GT1JNQVRfVEVYVBADEhoKFkxPR19GT1JNQVRfQ0xBVURFX0NPREUQBBIUChBMT0dfRk9STUFUX0NPREVYEAUSFAoQTE9HX0ZPUk1BVF9DTElORRAGKqwBCg5SZXBsYXlTdHJhdGVneRIfChtSRVBMQVlfU1RSQVRFR1lfVU5TUEVDSUZJRUQQABIeChpSRVBMQVlfU1RSQVRFR1lfRVZFUllUSElORxABEiIKHlJFUExBWV9TVFJBVEVHWV9TTElESU5HX1dJTkRPVxACEhgKFFJFUExBWV9TVFJBVEVHWV9DVFhEEAMSGwoXUkVQTEFZX1NUUkFURUdZX0VDT05PTVkQBDKQAQoKTG9nU2VydmljZRI8CgdSZWFkTG9nEhcuY3R4ZC52MS5SZWFkTG9nUmVxdWVzdBoYLmN0eGQudjEuUmVhZExvZ1Jlc3BvbnNlEkQKCVJlcGxheUxvZxIZLmN0eGQudjEuUmVwbGF5TG9nUmVxdWVzdBoaLmN0eGQudjEuUmVwbGF5TG9nUmVzcG9uc2UwAWIGcHJvdG8z", [file_ctxd_v1_message, file_ctxd_v1_report, file_ctxd_v1_token]);
 
 /**
  * A file, and how to read it.
@@ -165,11 +165,11 @@ export type LoggedTurn = Message<"ctxd.v1.LoggedTurn"> & {
   messages: number;
 
   /**
-   * When it was made, if the log says.
+   * When it was made, in seconds since 1970. Zero if the log does not say.
    *
-   * @generated from field: google.protobuf.Timestamp time = 2;
+   * @generated from field: double time = 2;
    */
-  time?: Timestamp | undefined;
+  time: number;
 
   /**
    * The model that answered, if the log says.
@@ -206,6 +206,251 @@ export type LoggedTurn = Message<"ctxd.v1.LoggedTurn"> & {
  */
 export const LoggedTurnSchema: GenMessage<LoggedTurn> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_log, 3);
+
+/**
+ * A file to replay.
+ *
+ * @generated from message ctxd.v1.ReplayLogRequest
+ */
+export type ReplayLogRequest = Message<"ctxd.v1.ReplayLogRequest"> & {
+  /**
+   * The file. With a model, every turn is counted and priced for that one.
+   *
+   * @generated from field: ctxd.v1.LogFile file = 1;
+   */
+  file?: LogFile | undefined;
+
+  /**
+   * The budget, and how to treat tools. `economy` and `cache` are the replay's own to set.
+   *
+   * @generated from field: ctxd.v1.FitOptions options = 2;
+   */
+  options?: FitOptions | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.ReplayLogRequest.
+ * Use `create(ReplayLogRequestSchema)` to create a new message.
+ */
+export const ReplayLogRequestSchema: GenMessage<ReplayLogRequest> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_log, 4);
+
+/**
+ * How far a replay is.
+ *
+ * @generated from message ctxd.v1.ReplayLogResponse
+ */
+export type ReplayLogResponse = Message<"ctxd.v1.ReplayLogResponse"> & {
+  /**
+   * The turns that have been replayed.
+   *
+   * @generated from field: int32 turns_done = 1;
+   */
+  turnsDone: number;
+
+  /**
+   * All turns.
+   *
+   * @generated from field: int32 turns = 2;
+   */
+  turns: number;
+
+  /**
+   * In the last message only.
+   *
+   * @generated from field: ctxd.v1.Replay result = 3;
+   */
+  result?: Replay | undefined;
+};
+
+/**
+ * Describes the message ctxd.v1.ReplayLogResponse.
+ * Use `create(ReplayLogResponseSchema)` to create a new message.
+ */
+export const ReplayLogResponseSchema: GenMessage<ReplayLogResponse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_log, 5);
+
+/**
+ * What a conversation would have cost under each strategy.
+ *
+ * @generated from message ctxd.v1.Replay
+ */
+export type Replay = Message<"ctxd.v1.Replay"> & {
+  /**
+   * The file's name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * What wrote the file.
+   *
+   * @generated from field: ctxd.v1.LogFormat format = 2;
+   */
+  format: LogFormat;
+
+  /**
+   * The model of the last turn.
+   *
+   * @generated from field: string model = 3;
+   */
+  model: string;
+
+  /**
+   * The budget of the last turn.
+   *
+   * @generated from field: ctxd.v1.Budget budget = 4;
+   */
+  budget?: Budget | undefined;
+
+  /**
+   * The calls to the model.
+   *
+   * @generated from field: int32 turns = 5;
+   */
+  turns: number;
+
+  /**
+   * The model's edits that replace lines which it had been shown.
+   *
+   * @generated from field: int32 edits = 6;
+   */
+  edits: number;
+
+  /**
+   * One for each strategy, in the order of the enum.
+   *
+   * @generated from field: repeated ctxd.v1.ReplayScore scores = 7;
+   */
+  scores: ReplayScore[];
+
+  /**
+   * Whether the turns had times. If not, the prompt cache never expires.
+   *
+   * @generated from field: bool is_timed = 8;
+   */
+  isTimed: boolean;
+
+  /**
+   * Tokens added to every request for the system prompt and tools that the log lacks.
+   *
+   * @generated from field: int32 unlogged_tokens = 9;
+   */
+  unloggedTokens: number;
+
+  /**
+   * What the log's own usage figures come to, in US dollars. Not set without usage or a price.
+   *
+   * @generated from field: optional double recorded_cost = 10;
+   */
+  recordedCost?: number | undefined;
+
+  /**
+   * The turns that have such figures.
+   *
+   * @generated from field: int32 recorded_turns = 11;
+   */
+  recordedTurns: number;
+
+  /**
+   * What the reader left out or moved, in a sentence each.
+   *
+   * @generated from field: repeated string notes = 12;
+   */
+  notes: string[];
+};
+
+/**
+ * Describes the message ctxd.v1.Replay.
+ * Use `create(ReplaySchema)` to create a new message.
+ */
+export const ReplaySchema: GenMessage<Replay> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_log, 6);
+
+/**
+ * What one strategy's turns add up to.
+ *
+ * @generated from message ctxd.v1.ReplayScore
+ */
+export type ReplayScore = Message<"ctxd.v1.ReplayScore"> & {
+  /**
+   * The strategy.
+   *
+   * @generated from field: ctxd.v1.ReplayStrategy strategy = 1;
+   */
+  strategy: ReplayStrategy;
+
+  /**
+   * The input's cost in US dollars, with `reread_cost`. Not set if a price is not known.
+   *
+   * @generated from field: optional double cost = 2;
+   */
+  cost?: number | undefined;
+
+  /**
+   * The part of it that is one more call for each blind edit, to read its text again.
+   *
+   * @generated from field: optional double reread_cost = 3;
+   */
+  rereadCost?: number | undefined;
+
+  /**
+   * The cost in uncached tokens, by the vendor's usual multiples where a price is not known.
+   *
+   * @generated from field: double weighted_tokens = 4;
+   */
+  weightedTokens: number;
+
+  /**
+   * The input tokens of all turns.
+   *
+   * @generated from field: int64 input_tokens = 5;
+   */
+  inputTokens: bigint;
+
+  /**
+   * Those of them that the prompt cache would have served.
+   *
+   * @generated from field: int64 cache_read_tokens = 6;
+   */
+  cacheReadTokens: bigint;
+
+  /**
+   * The tokens of the largest request.
+   *
+   * @generated from field: int32 largest_request = 7;
+   */
+  largestRequest: number;
+
+  /**
+   * The turns that took something out of the window.
+   *
+   * @generated from field: int32 cuts = 8;
+   */
+  cuts: number;
+
+  /**
+   * The edits that replace a line which the request no longer showed.
+   *
+   * @generated from field: int32 blind_edits = 9;
+   */
+  blindEdits: number;
+
+  /**
+   * The turns that did not fit. One that ctxd refused is priced as the whole history.
+   *
+   * @generated from field: int32 turns_over_budget = 10;
+   */
+  turnsOverBudget: number;
+};
+
+/**
+ * Describes the message ctxd.v1.ReplayScore.
+ * Use `create(ReplayScoreSchema)` to create a new message.
+ */
+export const ReplayScoreSchema: GenMessage<ReplayScore> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_log, 7);
 
 /**
  * What wrote a file. It is told from the content.
@@ -270,6 +515,54 @@ export const LogFormatSchema: GenEnum<LogFormat> = /*@__PURE__*/
   enumDesc(file_ctxd_v1_log, 0);
 
 /**
+ * A way to choose what each turn sends. All of them place cache markers.
+ *
+ * @generated from enum ctxd.v1.ReplayStrategy
+ */
+export enum ReplayStrategy {
+  /**
+   * Not set.
+   *
+   * @generated from enum value: REPLAY_STRATEGY_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The whole history, whether or not it fits.
+   *
+   * @generated from enum value: REPLAY_STRATEGY_EVERYTHING = 1;
+   */
+  EVERYTHING = 1,
+
+  /**
+   * The task, and as many of the newest steps as fit the budget.
+   *
+   * @generated from enum value: REPLAY_STRATEGY_SLIDING_WINDOW = 2;
+   */
+  SLIDING_WINDOW = 2,
+
+  /**
+   * ConversationService.Prepare under the daemon's settings, without economy.
+   *
+   * @generated from enum value: REPLAY_STRATEGY_CTXD = 3;
+   */
+  CTXD = 3,
+
+  /**
+   * The same with economy.
+   *
+   * @generated from enum value: REPLAY_STRATEGY_ECONOMY = 4;
+   */
+  ECONOMY = 4,
+}
+
+/**
+ * Describes the enum ctxd.v1.ReplayStrategy.
+ */
+export const ReplayStrategySchema: GenEnum<ReplayStrategy> = /*@__PURE__*/
+  enumDesc(file_ctxd_v1_log, 1);
+
+/**
  * Reads saved conversations: request files, lists of messages, plain text, and the logs of coding
  * agents. The caller sends a file's bytes, and nothing is stored. An error names the file.
  * INVALID_ARGUMENT (NOT_TEXT, MALFORMED_JSON, NOT_A_CONVERSATION, UNKNOWN_SHAPE, EMPTY_HISTORY):
@@ -287,6 +580,17 @@ export const LogService: GenService<{
     methodKind: "unary";
     input: typeof ReadLogRequestSchema;
     output: typeof ReadLogResponseSchema;
+  },
+  /**
+   * Replays a file's turns under ctxd and two baselines. It streams its progress, then the result.
+   * No model is called. RESOURCE_EXHAUSTED (TOO_MANY_TURNS): split the file.
+   *
+   * @generated from rpc ctxd.v1.LogService.ReplayLog
+   */
+  replayLog: {
+    methodKind: "server_streaming";
+    input: typeof ReplayLogRequestSchema;
+    output: typeof ReplayLogResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_ctxd_v1_log, 0);
