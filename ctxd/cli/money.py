@@ -25,8 +25,9 @@ def dollars(cost: pb.Cost | pb.ColdCache, field: str) -> str:
     return in_dollars(getattr(cost, field))
 
 
-def in_dollars(amount: float) -> str:
-    digits = 2 if abs(amount) >= 1 or not amount else 4
+def in_dollars(amount: float, beside: float = 0) -> str:
+    """Amounts that stand `beside` one other get its digits."""
+    digits = 2 if abs(beside or amount) >= 1 or not amount else 4
     return f"{'-' * (round(amount, digits) < 0)}${abs(amount):,.{digits}f}"
 
 

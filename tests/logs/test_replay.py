@@ -18,8 +18,8 @@ def replayed(ctx, data, **options):
 
 @pytest.mark.parametrize("economy", [False, True])
 def test_its_figures_are_those_of_real_turns(ctx, chat, economy):
-    log = ctx.read_log(coding_session(40, lines=120).data())
-    body, budget = json.loads(log.body), 20_000
+    log = ctx.read_log(coding_session(60, lines=120).data())
+    body, budget = json.loads(log.body), 900_000 if economy else 100_000
     reports = [
         chat.prepare(
             body | {"messages": body["messages"][: turn.messages]},
@@ -102,8 +102,9 @@ def test_too_many_turns_are_refused(ctx):
         replayed(ctx, json.dumps(pair * (MAX_REPLAYED_TURNS + 1)).encode())
 
 
-def test_the_command_goes_on_past_a_bad_file_and_stores_nothing(new_daemon, tmp_path):
-    daemon, files = new_daemon(), samples() | {"long.jsonl": coding_session(12).data()}
+def test_the_command_goes_on_past_a_bad_file_and_stores_nothing(daemon, ctx, tmp_path):
+    before = ctx.conversations(), ctx.statistics()
+    files = samples() | {"long.jsonl": coding_session(12).data()}
     for name, data in (files | {"notes.txt": b"Hello."}).items():
         (tmp_path / name).write_bytes(data)
     paths = [tmp_path / name for name in ("notes.txt", "missing.json", *files)]
@@ -114,6 +115,4 @@ def test_the_command_goes_on_past_a_bad_file_and_stores_nothing(new_daemon, tmp_
     assert "The price is not known" in done.stdout and "All 6 files" in done.stdout
     lines = daemon.run("replay", "--json", *paths[2:4]).stdout.splitlines()
     assert [len(json.loads(line)["scores"]) for line in lines] == [4, 4]
-    with daemon.client() as ctx:
-        assert not ctx.conversations().conversations
-    assert daemon.run("stats", "--json").stdout == new_daemon().run("stats", "--json").stdout
+    assert (ctx.conversations(), ctx.statistics()) == before

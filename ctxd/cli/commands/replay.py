@@ -100,7 +100,7 @@ def _table(results: Sequence[pb.Replay]) -> Iterator[str]:
         rows.append(
             (
                 label,
-                in_dollars(cost) if is_priced else "unknown",
+                in_dollars(cost, whole) if is_priced else "unknown",
                 f"{cost / whole:.0%}" if whole else "",
                 f"{max(score.largest_request for score in scores):,}",
                 f"{sum(score.cuts for score in scores):,}",
