@@ -26,6 +26,8 @@ UNTIMED = {
     "ctxd replay": "likewise",
     "ctxd serve": "`ctxd ensure, starting` times its start",
 }
+# Nothing is sent to it.
+_UNUSED_UPSTREAM = "http://upstream.invalid"
 _OVERFLOW = "prompt is too long: 90000 tokens > 80000 maximum"
 _FOUND = r"def \w+_error\("
 
@@ -117,6 +119,9 @@ RPCS: dict[str, Fields] = {
     "CloseDocument": lambda s: {"path": _edited(s)},
     "ClearEdits": lambda s: {"path": _edited(s)},
     "SetFileNotices": lambda s: {"enabled": True},
+    "CreateBaseUrl": lambda s: {"upstream": _UNUSED_UPSTREAM, "group": s.world.new_name()},
+    "ListBaseUrls": _nothing,
+    "RevokeBaseUrl": lambda s: {"base_url": s.ctx.base_url(_UNUSED_UPSTREAM)},
     "OpenInspector": _nothing,
     "CloseInspector": _opened,
 }
@@ -239,6 +244,8 @@ COMMANDS: dict[str, Arguments | str] = {
     "redact": lambda s: f"{s.chat.id} {_new_output(s)}",
     "gc": "--max-size 1KB --dry-run",
     "mcp, with no input": "-c first",
+    "proxy": _UNUSED_UPSTREAM,
+    "run": "-- true",
     "ui": "--no-open",
     "access-tokens add": "acme",
     "access-tokens list": "",

@@ -1,5 +1,6 @@
 """A command-line option for each field of `FitOptions`, so that a new field needs no code here."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,8 @@ def _kind_of(field: FieldDescriptor) -> dict[str, Any]:
         return {"is_flag": True, "default": None}
     if field.message_type:
         return {"type": _json_object, "metavar": "JSON"}
+    if field.message_type:
+        return {"type": json.loads, "metavar": "JSON"}
     kinds = {FieldDescriptor.TYPE_INT32: POSITIVE, FieldDescriptor.TYPE_DOUBLE: click.FLOAT}
     return {"type": kinds.get(field.type, click.STRING), "multiple": field.is_repeated}
 

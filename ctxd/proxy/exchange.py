@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from urllib.parse import unquote
 
 from aiohttp import ClientError, ClientResponse, web
@@ -29,6 +29,8 @@ _PARENT = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")
 # for the start of its body so long, and an error's body is read so far.
 _PEEK_SECONDS, _ERROR_SECONDS, _ERROR_BYTES = 0.25, 5, 2**18
 _MOST_RETRIES = 4
+# A body of no stated length takes its room in the daemon's queue in steps of this size.
+_UNSTATED_BYTES = 4 * 2**20
 
 
 class Exchange:
@@ -79,7 +81,7 @@ class Exchange:
 
     async def _relayed(self, base_url: BaseUrl, url: str) -> web.StreamResponse:
         reply, reader, first = await self._begun(url, await self._prepared(base_url))
-        turn = self._turn if self._turn and self._turn.is_stored and reply.ok else None
+        turn = self._turn if self._turn and self._turn.is_fitted and reply.ok else None
         if self._turn:
             self._turn.settle()
         headers = passed_on(reply.headers)
@@ -114,8 +116,19 @@ class Exchange:
         request, daemon, caller = self._request, self._daemon, base_url.caller
         if (size := request.content_length or 0) > MAX_REQUEST_BYTES:
             raise ResourceExhausted.too_large()
-        with daemon.admitted(caller, size=size):
-            body = await _body_of(request)
+        with ExitStack() as places:
+            places.enter_context(daemon.admitted(caller, size=size))
+            # Not `request.read()`, which would keep the body for as long as the reply streams.
+            pieces, length = [], 0
+            while piece := await request.content.readany():
+                pieces.append(piece)
+                if (length := length + len(piece)) > MAX_REQUEST_BYTES:
+                    raise ResourceExhausted.too_large()
+                if length > size + _UNSTATED_BYTES:
+                    places.enter_context(daemon.admitted(caller, size=length - size))
+                    size = length
+            body = b"".join(pieces)
+            pieces.clear()
             if self._call.has_history:
                 await daemon.check_storage(caller, len(body))
                 self._turn = Turn(daemon.engine, self._marks, base_url, self._call, request.headers)
@@ -160,16 +173,6 @@ class Exchange:
         return web.Response(
             status=status, body=body, content_type="application/json", headers=headers
         )
-
-
-async def _body_of(request: web.Request) -> bytes:
-    """Not `request.read()`, which would keep it for as long as the reply streams."""
-    pieces, size = [], 0
-    while piece := await request.content.readany():
-        pieces.append(piece)
-        if (size := size + len(piece)) > MAX_REQUEST_BYTES:
-            raise ResourceExhausted.too_large()
-    return b"".join(pieces)
 
 
 async def _start_of(reply: ClientResponse) -> bytes:

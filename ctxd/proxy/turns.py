@@ -3,16 +3,17 @@
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ctxd.caching.money import Bill, Spending
 from ctxd.conversations.asks import TurnRequest
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Options
 from ctxd.conversations.transition import Transition
 from ctxd.engine.engine import Engine
-from ctxd.engine.results import Fitted
 from ctxd.errors import CannotFit, CtxdError
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.dialects import DIALECTS
@@ -25,6 +26,7 @@ from ctxd.proxy.erased import without_erased
 from ctxd.proxy.finding import Finder, Place
 from ctxd.proxy.marks import Marks, hint_in
 from ctxd.store import base_urls, tips
+from ctxd.store.base_urls import Totals
 from ctxd.workspace.boundary import workspace_of
 from ctxd.workspace.files.tracker import Tracker
 
@@ -69,7 +71,9 @@ class Turn:
         self._conversation = ""
         # Zero while no turn is stored.
         self._revision = 0
-        self._counted = base_urls.Totals()
+        # Of the request as it was last fitted: its tokens before and after, and its cost.
+        self._size: tuple[int, int] | None = None
+        self._bill = Bill()
 
     def outgoing(self, body: bytes) -> Outgoing:
         """Raises if the request must not be sent."""
@@ -101,7 +105,7 @@ class Turn:
         try:
             if not self._revision:
                 self._fitted(self._read, store=True)
-            return self._fitted(self._read, store=True) if self.report(text, status) else None
+            return self._fitted(self._read, store=True) if self._report(text, status) else None
         except CannotFit:
             return None
         except Exception as error:
@@ -113,22 +117,31 @@ class Turn:
         self._read = None
 
     def learn(self, usage: bytes, error: str) -> None:
-        """From a reply that has ended."""
+        """From a reply that began well, and has ended."""
+        engine, bill = self._engine, self._bill
         try:
-            if error:
-                self.report(error, 0)
-            elif usage:
-                self._engine.record_usage(self._caller, self._conversation, usage, self._revision)
+            if error and self._revision:
+                self._report(error, 0)
+            elif usage and self._revision:
+                report = engine.record_usage(
+                    self._caller, self._conversation, usage, self._revision
+                )
+                bill = report.settled.bill
         except Exception as failure:
             self._warn("A reply's usage was not recorded", failure)
-
-    def report(self, text: str, status: int) -> bool:
-        id, turn = self._conversation, self._revision
-        return self._engine.report_error(self._caller, id, text, status, turn).retry
+        if self._size and not error:
+            spent = Spending.of(bill)
+            totals = Totals(1, *self._size, spent.unpriced_turns, spent.cost, spent.everything)
+            with suppress(CtxdError), engine.database.writing(concurrent=True) as connection:
+                base_urls.add_up(connection, self._base_url.id, totals)
 
     @property
-    def is_stored(self) -> bool:
-        return bool(self._revision)
+    def is_fitted(self) -> bool:
+        return bool(self._size)
+
+    def _report(self, text: str, status: int) -> bool:
+        id, turn = self._conversation, self._revision
+        return self._engine.report_error(self._caller, id, text, status, turn).retry
 
     def _may_be_one_off(self, read: _Read) -> bool:
         """Titles and the like hold no reply. A first turn is stored as part of the second."""
@@ -147,38 +160,35 @@ class Turn:
             return self._fitted(read, store=True)
         self._revision = fitted.revision if store else 0
         try:
-            self._note(read, fitted)
+            if store:
+                self._move_tip(read)
         except CtxdError as error:
-            self._warn("A turn was not noted", error)
+            self._warn("A turn may not be found again", error)
         outcome, request = fitted.outcome, fitted.request
+        self._size = outcome.tokens_before, outcome.tokens
+        self._bill = fitted.outlook.forecast.bill
         headers = {
             "X-Ctxd-Tokens": str(outcome.tokens),
             "X-Ctxd-Tokens-Before": str(outcome.tokens_before),
         }
         if store and not self._binding.conversation:
             headers["X-Ctxd-Conversation"] = self._conversation
-        same = request is read.request and not request.mended and fitted.entries == request.history
-        return Outgoing(None if same else fitted.body, headers)
+        frame_is_same = request is read.request and not (
+            request.mended or fitted.outlook.marking.fields
+        )
+        is_same = frame_is_same and fitted.entries == request.whole_history
+        return Outgoing(None if is_same else fitted.body, headers)
 
-    def _note(self, read: _Read, fitted: Fitted) -> None:
-        """Move the line's tip, and add to the base URL's totals. A retry counts once."""
-        engine, tenant, tip = self._engine, self._caller.tenant, read.place.tip
-        totals = base_urls.Totals(1, fitted.outcome.tokens_before, fitted.outcome.tokens)
-        more = base_urls.Totals._make(a - b for a, b in zip(totals, self._counted, strict=True))
-        new = None
-        if self._revision:
-            key = tip.conversation if tip else engine.conversations.key(tenant, self._conversation)
-            first, last = (read.marks[0], read.marks[-1]) if read.marks else (b"", b"")
-            url, now = self._base_url.id, engine.clock()
-            new = tips.Tip(key, self._revision, first, last, self._hint, url, now)
+    def _move_tip(self, read: _Read) -> None:
+        engine, tenant, old = self._engine, self._caller.tenant, read.place.tip
+        key = old.conversation if old else engine.conversations.key(tenant, self._conversation)
+        first, last = (read.marks[0], read.marks[-1]) if read.marks else (b"", b"")
+        url, now = self._base_url.id, engine.clock()
+        new = tips.Tip(key, self._revision, first, last, self._hint, url, now)
         with engine.database.writing(concurrent=True) as connection:
-            base_urls.add_up(connection, self._base_url.id, more)
-            if new:
-                tips.put(connection, new, tip)
-        self._counted = totals
-        if new:
-            self._read = read._replace(place=read.place._replace(tip=new))
-        if new and not tip and self._binding.workspace:
+            tips.put(connection, new, old)
+        self._read = read._replace(place=read.place._replace(tip=new))
+        if self._binding.workspace and not old:
             engine.conversations.apply(tenant, self._conversation, self._with_workspace)
 
     def _with_workspace(self, snapshot: Snapshot) -> tuple[Transition | None, None]:

@@ -91,7 +91,7 @@ class Upstreams:
 
 
 class _Body(aiohttp.Payload):
-    """Written in slices, so that the transport never copies a large body whole; then let go."""
+    """Written in slices, so that the transport never copies a large body whole."""
 
     _SLICE = 2**18
 
@@ -100,7 +100,7 @@ class _Body(aiohttp.Payload):
         self._size = len(body)
 
     async def write(self, writer: "aiohttp.abc.AbstractStreamWriter") -> None:
-        view, self._value = memoryview(self._value), b""
+        view = memoryview(self._value)
         for start in range(0, len(view), self._SLICE):
             await writer.write(view[start : start + self._SLICE])
 

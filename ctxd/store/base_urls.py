@@ -39,6 +39,9 @@ base_urls = Table(
     Column("requests", BigInteger, nullable=False),
     Column("tokens_before", BigInteger, nullable=False),
     Column("tokens_after", BigInteger, nullable=False),
+    Column("unpriced", BigInteger, nullable=False),
+    Column("cost", Float(53), nullable=False),
+    Column("everything", Float(53), nullable=False),
     UniqueConstraint("tenant", "fingerprint"),
 )
 
@@ -47,6 +50,10 @@ class Totals(NamedTuple):
     requests: int = 0
     tokens_before: int = 0
     tokens_after: int = 0
+    # The requests of unknown price; the others' dollars as they were sent, and with no cut.
+    unpriced: int = 0
+    cost: float = 0
+    everything: float = 0
 
 
 class Row(NamedTuple):

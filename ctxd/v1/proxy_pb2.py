@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from ctxd.v1 import report_pb2 as ctxd_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/proxy.proto\x12\x07\x63txd.v1\x1a\x14\x63txd/v1/report.proto\"\xab\x01\n\x14\x43reateBaseUrlRequest\x12\x10\n\x08upstream\x18\x01 \x01(\t\x12$\n\x07options\x18\x02 \x01(\x0b\x32\x13.ctxd.v1.FitOptions\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tworkspace\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\t\x12\x11\n\towner_pid\x18\x07 \x01(\x05\";\n\x15\x43reateBaseUrlResponse\x12\"\n\x08\x62\x61se_url\x18\x01 \x01(\x0b\x32\x10.ctxd.v1.BaseUrl\"\xb0\x01\n\x07\x42\x61seUrl\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x10\n\x08upstream\x18\x03 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x13\n\x0b\x63reate_time\x18\x06 \x01(\x01\x12\x10\n\x08requests\x18\x07 \x01(\x03\x12\x15\n\rtokens_before\x18\x08 \x01(\x03\x12\x14\n\x0ctokens_after\x18\t \x01(\x03\"K\n\x13ListBaseUrlsRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"n\n\x14ListBaseUrlsResponse\x12#\n\tbase_urls\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.BaseUrl\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x18\n\x10\x63onversation_ids\x18\x03 \x03(\t\"(\n\x14RevokeBaseUrlRequest\x12\x10\n\x08\x62\x61se_url\x18\x01 \x01(\t\"(\n\x15RevokeBaseUrlResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08\x32\xfb\x01\n\x0cProxyService\x12N\n\rCreateBaseUrl\x12\x1d.ctxd.v1.CreateBaseUrlRequest\x1a\x1e.ctxd.v1.CreateBaseUrlResponse\x12K\n\x0cListBaseUrls\x12\x1c.ctxd.v1.ListBaseUrlsRequest\x1a\x1d.ctxd.v1.ListBaseUrlsResponse\x12N\n\rRevokeBaseUrl\x12\x1d.ctxd.v1.RevokeBaseUrlRequest\x1a\x1e.ctxd.v1.RevokeBaseUrlResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/proxy.proto\x12\x07\x63txd.v1\x1a\x14\x63txd/v1/report.proto\"\xab\x01\n\x14\x43reateBaseUrlRequest\x12\x10\n\x08upstream\x18\x01 \x01(\t\x12$\n\x07options\x18\x02 \x01(\x0b\x32\x13.ctxd.v1.FitOptions\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tworkspace\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\t\x12\x11\n\towner_pid\x18\x07 \x01(\x05\";\n\x15\x43reateBaseUrlResponse\x12\"\n\x08\x62\x61se_url\x18\x01 \x01(\x0b\x32\x10.ctxd.v1.BaseUrl\"\xd5\x01\n\x07\x42\x61seUrl\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x10\n\x08upstream\x18\x03 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x13\n\x0b\x63reate_time\x18\x06 \x01(\x01\x12\x10\n\x08requests\x18\x07 \x01(\x03\x12\x15\n\rtokens_before\x18\x08 \x01(\x03\x12\x14\n\x0ctokens_after\x18\t \x01(\x03\x12#\n\x08spending\x18\n \x01(\x0b\x32\x11.ctxd.v1.Spending\"K\n\x13ListBaseUrlsRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"n\n\x14ListBaseUrlsResponse\x12#\n\tbase_urls\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.BaseUrl\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x18\n\x10\x63onversation_ids\x18\x03 \x03(\t\"(\n\x14RevokeBaseUrlRequest\x12\x10\n\x08\x62\x61se_url\x18\x01 \x01(\t\"(\n\x15RevokeBaseUrlResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08\x32\xfb\x01\n\x0cProxyService\x12N\n\rCreateBaseUrl\x12\x1d.ctxd.v1.CreateBaseUrlRequest\x1a\x1e.ctxd.v1.CreateBaseUrlResponse\x12K\n\x0cListBaseUrls\x12\x1c.ctxd.v1.ListBaseUrlsRequest\x1a\x1d.ctxd.v1.ListBaseUrlsResponse\x12N\n\rRevokeBaseUrl\x12\x1d.ctxd.v1.RevokeBaseUrlRequest\x1a\x1e.ctxd.v1.RevokeBaseUrlResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,15 +37,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEBASEURLRESPONSE']._serialized_start=228
   _globals['_CREATEBASEURLRESPONSE']._serialized_end=287
   _globals['_BASEURL']._serialized_start=290
-  _globals['_BASEURL']._serialized_end=466
-  _globals['_LISTBASEURLSREQUEST']._serialized_start=468
-  _globals['_LISTBASEURLSREQUEST']._serialized_end=543
-  _globals['_LISTBASEURLSRESPONSE']._serialized_start=545
-  _globals['_LISTBASEURLSRESPONSE']._serialized_end=655
-  _globals['_REVOKEBASEURLREQUEST']._serialized_start=657
-  _globals['_REVOKEBASEURLREQUEST']._serialized_end=697
-  _globals['_REVOKEBASEURLRESPONSE']._serialized_start=699
-  _globals['_REVOKEBASEURLRESPONSE']._serialized_end=739
-  _globals['_PROXYSERVICE']._serialized_start=742
-  _globals['_PROXYSERVICE']._serialized_end=993
+  _globals['_BASEURL']._serialized_end=503
+  _globals['_LISTBASEURLSREQUEST']._serialized_start=505
+  _globals['_LISTBASEURLSREQUEST']._serialized_end=580
+  _globals['_LISTBASEURLSRESPONSE']._serialized_start=582
+  _globals['_LISTBASEURLSRESPONSE']._serialized_end=692
+  _globals['_REVOKEBASEURLREQUEST']._serialized_start=694
+  _globals['_REVOKEBASEURLREQUEST']._serialized_end=734
+  _globals['_REVOKEBASEURLRESPONSE']._serialized_start=736
+  _globals['_REVOKEBASEURLRESPONSE']._serialized_end=776
+  _globals['_PROXYSERVICE']._serialized_start=779
+  _globals['_PROXYSERVICE']._serialized_end=1030
 # @@protoc_insertion_point(module_scope)

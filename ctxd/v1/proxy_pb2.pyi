@@ -110,6 +110,7 @@ class BaseUrl(_message.Message):
     REQUESTS_FIELD_NUMBER: _builtins.int
     TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
     TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    SPENDING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its name in logs and for revoking. It is no secret."""
     url: _builtins.str
@@ -125,11 +126,15 @@ class BaseUrl(_message.Message):
     create_time: _builtins.float
     """When it was made, in seconds since 1970."""
     requests: _builtins.int
-    """The model calls that were fitted."""
+    """The model calls that were fitted, and that the upstream answered."""
     tokens_before: _builtins.int
     """Their input tokens in all, had nothing been cut."""
     tokens_after: _builtins.int
     """Their input tokens in all, as they were sent."""
+    @_builtins.property
+    def spending(self) -> _report_pb2.Spending:
+        """What their input cost, and would have cost."""
+
     def __init__(
         self,
         *,
@@ -142,10 +147,11 @@ class BaseUrl(_message.Message):
         requests: _builtins.int = ...,
         tokens_before: _builtins.int = ...,
         tokens_after: _builtins.int = ...,
+        spending: _report_pb2.Spending | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spending", b"spending"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "create_time", b"create_time", "group", b"group", "id", b"id", "requests", b"requests", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "upstream", b"upstream", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "create_time", b"create_time", "group", b"group", "id", b"id", "requests", b"requests", "spending", b"spending", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "upstream", b"upstream", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -125,3 +125,27 @@ class Provider:
             seen.sent += event.encode()
             await response.write(event.encode())
         return response
+
+
+def answer(status=200, **options):
+    async def handler(request):
+        return web.Response(status=status, **options)
+
+    return handler
+
+
+def streaming(*pieces, then=None):
+    async def handler(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for piece in pieces:
+            await (piece() if callable(piece) else response.write(piece))
+        if then:
+            then(request)
+        return response
+
+    return handler
+
+
+def forever(*_):
+    return asyncio.Event().wait()

@@ -9,36 +9,12 @@ import threading
 import httpx
 import pytest
 import zstandard
-from aiohttp import web
 
 from tests.proxy.hosts import HTTP, PATHS, RULE, Host
-from tests.proxy.provider import breaks
+from tests.proxy.provider import answer, breaks, forever, streaming
+from tests.proxy.wires import Say
 
 every_api = pytest.mark.parametrize("api", PATHS)
-
-
-def answer(status=200, **options):
-    async def handler(request):
-        return web.Response(status=status, **options)
-
-    return handler
-
-
-def streaming(*pieces, then=None):
-    async def handler(request):
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        for piece in pieces:
-            await (piece() if callable(piece) else response.write(piece))
-        if then:
-            then(request)
-        return response
-
-    return handler
-
-
-def forever(*_):
-    return asyncio.Event().wait()
 
 
 def counted(ctx, reply):
@@ -61,6 +37,8 @@ def test_a_long_run_fits_and_its_replies_come_back_as_they_were(ctx, provider, u
 @every_api
 def test_a_request_that_fits_goes_on_byte_for_byte(provider, url, api):
     host = Host(url, api, headers={"Authorization": "Bearer k", "X-Own": "1"}).work()
+    if api not in ("anthropic", "gemini"):
+        host.history.insert(0, {"role": "system", "content": "Be brief."})
     request = host.request()
     HTTP.send(request)
     (seen,) = provider.seen
@@ -69,6 +47,25 @@ def test_a_request_that_fits_goes_on_byte_for_byte(provider, url, api):
     same = request.headers.keys() - {"host", "connection", "accept-encoding"}
     assert all(seen.headers[name] == request.headers[name] for name in same)
     assert {name.lower() for name in seen.headers} <= request.headers.keys()
+
+
+def test_the_options_of_prepare_apply(ctx, provider):
+    url = ctx.base_url(provider.url, cache=True)
+    Host(url, "anthropic").work(5).send()
+    assert b"cache_control" in provider.seen[0].raw
+    ctx.revoke_base_url(url)
+
+
+def test_a_chain_that_the_provider_holds_goes_on_and_is_stored_whole(ctx, chat, provider):
+    url, body = ctx.base_url(provider.url, conversation=chat.id), {"model": "gpt-4o"}
+    for number in range(3):
+        provider.script = lambda _, number=number: Say(id=str(number))
+        body |= {"input": [{"role": "user", "content": f"Go on {number}."}], "stream": True}
+        HTTP.post(url + PATHS["responses"], json=body)
+        assert provider.seen[-1].body == body
+        body["previous_response_id"] = f"resp_{number}"
+    assert chat.history().total >= 5
+    ctx.revoke_base_url(url)
 
 
 @every_api

@@ -41,6 +41,8 @@ def test_any_command_goes_through_and_outlives_a_daemon_that_dies(new_daemon, pr
     assert run.returncode == 7 and max(seen.tokens for seen in provider.seen) < 3500
     assert last_line.startswith("ctxd: 2 model calls; saved ") and last_line.count("\n") == 1
     with daemon.client() as ctx:
+        cost = ctx.conversation(id).describe().report.spending.cost
+        assert f"input cost ${cost.input:.4f} against ${cost.everything:.4f}" in last_line
         assert not ctx.base_urls().base_urls
 
 

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import socket
 import ssl
 import subprocess
 import sys
@@ -10,12 +9,11 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from aiohttp import web
 
 from ctxd import Client
 from tests.daemons import refused, wait_until
 from tests.proxy.hosts import HTTP, PATHS, Host
-from tests.proxy.provider import Provider
+from tests.proxy.provider import Provider, answer, forever, streaming
 
 KEY = "sk-only-for-the-provider"
 
@@ -81,10 +79,7 @@ def test_a_request_reaches_nothing_but_its_urls_upstream(ctx, provider):
             assert raw_status(url, token + path) == 400
         assert not provider.seen
 
-        async def redirect(request):
-            return web.Response(status=307, headers={"Location": other.url})
-
-        provider.faults.append(redirect)
+        provider.faults.append(answer(307, headers={"Location": other.url}))
         assert raw_status(url, f"{token}//{elsewhere}/", Host=elsewhere) == 307
         assert provider.seen[0].target == f"/v1//{elsewhere}/" and not other.seen
         ctx.revoke_base_url(url)
@@ -115,6 +110,8 @@ def test_options_that_no_request_could_meet_are_refused_at_once(ctx, provider):
 def test_the_limits_on_size_are_grpcs(provider, url):
     target = urlsplit(url).path + PATHS["chat"]
     assert raw_status(url, target, **{"Content-Length": str(2**26 + 1)}) == 413
+    endless = (bytes(2**20) for _ in range(65))
+    assert HTTP.post(url + PATHS["chat"], content=endless).status_code == 413
     deep = b'{"messages": [{"role": "user", "content": %b}]}' % (b"[" * 300 + b"]" * 300)
     assert HTTP.post(url + PATHS["chat"], content=deep).headers["x-ctxd-error"] == "TOO_DEEP"
     assert not provider.seen
@@ -131,12 +128,10 @@ def test_a_network_caller_has_only_named_upstreams_and_its_own_quota(new_daemon,
         url = remote.base_url(f"{provider.url}/v1")
         assert [each.url for each in remote.base_urls().base_urls] == [url]
         assert not remote.revoke_base_url(private)
-        Host(url).work().send()
-        with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as slow:
-            head = f"POST {urlsplit(url).path} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n"
-            wait_until(lambda: HTTP.get(url).status_code == 200)
-            slow.sendall(head.encode())
-            wait_until(lambda: HTTP.get(url).status_code == 429)
+        provider.faults.append(streaming(b"data: {}\n\n", forever))
+        with HTTP.stream("GET", url) as held:
+            assert (held.status_code, HTTP.get(url).status_code) == (200, 429)
+        wait_until(lambda: HTTP.get(url).status_code == 200)
         daemon.home.settings.write_text("")
         wait_until(lambda: HTTP.get(url).status_code == 403)
 

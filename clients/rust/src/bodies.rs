@@ -184,4 +184,4 @@ macro_rules! fit_setters {
 }
 
 model_setters!(v1::CountRequest, v1::PrepareRequest, v1::TruncateRequest);
-fit_setters!(v1::PrepareRequest, v1::TruncateRequest);
+fit_setters!(v1::CreateBaseUrlRequest, v1::PrepareRequest, v1::TruncateRequest);

@@ -10,6 +10,7 @@ mod error;
 mod launch;
 mod offload;
 mod options;
+mod proxy;
 pub mod rpc;
 mod sent;
 mod transport;

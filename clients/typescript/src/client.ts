@@ -14,6 +14,7 @@ import {
 import { DaemonService } from "./gen/ctxd/v1/daemon_pb.js";
 import { ModelService } from "./gen/ctxd/v1/model_pb.js";
 import { OffloadService } from "./gen/ctxd/v1/offload_pb.js";
+import { type ListBaseUrlsRequest, ProxyService } from "./gen/ctxd/v1/proxy_pb.js";
 import { TextService, type TruncateTextRequest } from "./gen/ctxd/v1/text_pb.js";
 import { TokenService } from "./gen/ctxd/v1/token_pb.js";
 import { type TruncateRequest, TruncationService } from "./gen/ctxd/v1/truncation_pb.js";
@@ -28,6 +29,17 @@ export interface TruncateOptions extends bodies.FitOptions {
   dropFraction?: number;
   /** How many of the newest messages to keep, whether or not more would fit. */
   keepLast?: number;
+}
+
+export interface BaseUrlOptions extends Omit<bodies.FitOptions, "dialect"> {
+  /** The conversation of every request. Default: it is found from each request's history. */
+  conversation?: string;
+  /** The folder that the conversations' files are in. */
+  workspace?: string;
+  /** A name under which several base URLs can be listed. */
+  group?: string;
+  /** An on-demand daemon stays up while this process lives. With 0, until the URL is revoked. */
+  ownerPid?: number;
 }
 
 /** A client over any Connect transport. It uses nothing of Node's. */
@@ -145,6 +157,30 @@ export class CoreClient extends WorkspaceCalls {
   /** A page of the stored conversations, in the order of their ids. */
   conversations(options: Options<ListConversationsRequest, "pageSize" | "pageToken"> = {}) {
     return this.channel.unary(ConversationService.method.listConversations, options, options);
+  }
+
+  /** What to give an SDK in the place of `upstream`, the base URL that it would have had. */
+  async baseUrl(upstream: string, options: BaseUrlOptions = {}): Promise<string> {
+    const request = {
+      ...options,
+      upstream,
+      options: bodies.fitOptions(new Uint8Array(), options),
+      conversationId: options.conversation,
+      workspace: this.root(options.workspace),
+    };
+    const reply = await this.channel.unary(ProxyService.method.createBaseUrl, request, options);
+    return reply.baseUrl!.url;
+  }
+
+  /** A page of the base URLs. For a `group`, it has their conversations too. */
+  baseUrls(options: Options<ListBaseUrlsRequest, "group" | "pageSize" | "pageToken"> = {}) {
+    return this.channel.unary(ProxyService.method.listBaseUrls, options, options);
+  }
+
+  /** Make a base URL, given whole or by its id, stop working. Returns whether there was one. */
+  async revokeBaseUrl(baseUrl: string, options?: CallOptions): Promise<boolean> {
+    const reply = await this.channel.unary(ProxyService.method.revokeBaseUrl, { baseUrl }, options);
+    return reply.revoked;
   }
 
   /** The daemon's version and limits. */

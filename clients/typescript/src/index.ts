@@ -2,7 +2,7 @@
 
 export type { Body, BodyOptions, Dialect, FitOptions, Fitted } from "./bodies.js";
 export type { CallOptions, Connection, Dial } from "./channel.js";
-export { CoreClient, type TruncateOptions } from "./client.js";
+export { type BaseUrlOptions, CoreClient, type TruncateOptions } from "./client.js";
 export type { CondenseOptions } from "./condense.js";
 export type { Conversation } from "./conversation.js";
 export * from "./errors.js";

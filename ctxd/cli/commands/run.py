@@ -15,10 +15,12 @@ from ctxd.cli.agents import process
 from ctxd.cli.agents.launch import Launch
 from ctxd.cli.agents.table import agent_for, name_of
 from ctxd.cli.fit_options import fit_options, given
+from ctxd.cli.money import dollars
 from ctxd.client.api import Client
 from ctxd.errors import CtxdError
 from ctxd.home import Home
 from ctxd.v1.proxy_pb2 import BaseUrl
+from ctxd.v1.report_pb2 import Cost
 
 _NOT_FOUND = 127
 _CHECK_SECONDS = 1
@@ -103,4 +105,12 @@ def _savings(base_urls: Sequence[BaseUrl]) -> str:
     before = sum(each.tokens_before for each in base_urls)
     saved = max(0, before - sum(each.tokens_after for each in base_urls))
     calls = f"{requests:,} model call{'s' * (requests > 1)}"
-    return f"{calls}; saved {saved:,} of {before:,} input tokens ({saved / before:.0%})."
+    line = f"{calls}; saved {saved:,} of {before:,} input tokens ({saved / before:.0%})"
+    everything = sum(each.spending.cost.everything for each in base_urls)
+    cost = Cost(everything=everything, input=sum(each.spending.cost.input for each in base_urls))
+    if not everything:
+        return f"{line}."
+    unpriced = sum(each.spending.unpriced_turns for each in base_urls)
+    left_out = f", not counting {unpriced:,} of unknown price" * bool(unpriced)
+    paid, whole = dollars(cost, "input"), dollars(cost, "everything")
+    return f"{line}; input cost {paid} against {whole} with no cuts{left_out}."

@@ -1,8 +1,10 @@
 """ProxyService."""
 
+from ctxd.caching.money import Spending
 from ctxd.caller import Caller
 from ctxd.proxy.base_urls import BaseUrl, Binding, normal_upstream
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
+from ctxd.rpc.caching import write_spending
 from ctxd.rpc.core import Core
 from ctxd.rpc.requests import options_of
 from ctxd.v1 import proxy_pb2 as pb
@@ -55,12 +57,18 @@ class ProxyService:
         if not caller.local:
             settings = self._core.engine.configurations.get(caller.tenant).settings
             address = settings.proxy.public_url.rstrip("/") or address
-        return pb.BaseUrl(
+        totals = base_url.totals
+        message = pb.BaseUrl(
             id=base_url.id,
             url=address and f"{address}/{base_url.token}",
             upstream=binding.upstream,
             conversation_id=binding.conversation,
             group=binding.group,
             create_time=base_url.created,
-            **base_url.totals._asdict(),
+            requests=totals.requests,
+            tokens_before=totals.tokens_before,
+            tokens_after=totals.tokens_after,
         )
+        spending = Spending(totals.requests, totals.unpriced, totals.cost, totals.everything)
+        write_spending(message.spending, spending)
+        return message

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { CoreClient } from "../client.js";
+import { type BaseUrlOptions, CoreClient } from "../client.js";
 import { connect, type Tls } from "./connect.js";
 import { ensure } from "./launch.js";
 
@@ -37,6 +37,10 @@ export class Client extends CoreClient {
           : connect(await ensure(command, home), { once: true }),
       options.timeoutMs,
     );
+  }
+
+  override baseUrl(upstream: string, options: BaseUrlOptions = {}): Promise<string> {
+    return super.baseUrl(upstream, { ownerPid: process.pid, ...options });
   }
 
   protected override root(workspace: string | undefined): string | undefined {

@@ -71,6 +71,9 @@ def _create_proxy_tables() -> None:
         sa.Column("requests", sa.BigInteger(), nullable=False),
         sa.Column("tokens_before", sa.BigInteger(), nullable=False),
         sa.Column("tokens_after", sa.BigInteger(), nullable=False),
+        sa.Column("unpriced", sa.BigInteger(), nullable=False),
+        sa.Column("cost", sa.Float(53), nullable=False),
+        sa.Column("everything", sa.Float(53), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_base_urls"),
         sa.UniqueConstraint("tenant", "fingerprint", name="uq_base_urls_tenant_fingerprint"),
     )

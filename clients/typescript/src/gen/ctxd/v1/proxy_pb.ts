@@ -4,7 +4,7 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { FitOptions } from "./report_pb.js";
+import type { FitOptions, Spending } from "./report_pb.js";
 import { file_ctxd_v1_report } from "./report_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/proxy.proto.
  */
 export const file_ctxd_v1_proxy: GenFile = /*@__PURE__*/
-  fileDesc("ChNjdHhkL3YxL3Byb3h5LnByb3RvEgdjdHhkLnYxIqsBChRDcmVhdGVCYXNlVXJsUmVxdWVzdBIQCgh1cHN0cmVhbRgBIAEoCRIkCgdvcHRpb25zGAIgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhcKD2NvbnZlcnNhdGlvbl9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCRIRCgl3b3Jrc3BhY2UYBSABKAkSDQoFZ3JvdXAYBiABKAkSEQoJb3duZXJfcGlkGAcgASgFIjsKFUNyZWF0ZUJhc2VVcmxSZXNwb25zZRIiCghiYXNlX3VybBgBIAEoCzIQLmN0eGQudjEuQmFzZVVybCKwAQoHQmFzZVVybBIKCgJpZBgBIAEoCRILCgN1cmwYAiABKAkSEAoIdXBzdHJlYW0YAyABKAkSFwoPY29udmVyc2F0aW9uX2lkGAQgASgJEg0KBWdyb3VwGAUgASgJEhMKC2NyZWF0ZV90aW1lGAYgASgBEhAKCHJlcXVlc3RzGAcgASgDEhUKDXRva2Vuc19iZWZvcmUYCCABKAMSFAoMdG9rZW5zX2FmdGVyGAkgASgDIksKE0xpc3RCYXNlVXJsc1JlcXVlc3QSDQoFZ3JvdXAYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkibgoUTGlzdEJhc2VVcmxzUmVzcG9uc2USIwoJYmFzZV91cmxzGAEgAygLMhAuY3R4ZC52MS5CYXNlVXJsEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIYChBjb252ZXJzYXRpb25faWRzGAMgAygJIigKFFJldm9rZUJhc2VVcmxSZXF1ZXN0EhAKCGJhc2VfdXJsGAEgASgJIigKFVJldm9rZUJhc2VVcmxSZXNwb25zZRIPCgdyZXZva2VkGAEgASgIMvsBCgxQcm94eVNlcnZpY2USTgoNQ3JlYXRlQmFzZVVybBIdLmN0eGQudjEuQ3JlYXRlQmFzZVVybFJlcXVlc3QaHi5jdHhkLnYxLkNyZWF0ZUJhc2VVcmxSZXNwb25zZRJLCgxMaXN0QmFzZVVybHMSHC5jdHhkLnYxLkxpc3RCYXNlVXJsc1JlcXVlc3QaHS5jdHhkLnYxLkxpc3RCYXNlVXJsc1Jlc3BvbnNlEk4KDVJldm9rZUJhc2VVcmwSHS5jdHhkLnYxLlJldm9rZUJhc2VVcmxSZXF1ZXN0Gh4uY3R4ZC52MS5SZXZva2VCYXNlVXJsUmVzcG9uc2ViBnByb3RvMw", [file_ctxd_v1_report]);
+  fileDesc("ChNjdHhkL3YxL3Byb3h5LnByb3RvEgdjdHhkLnYxIqsBChRDcmVhdGVCYXNlVXJsUmVxdWVzdBIQCgh1cHN0cmVhbRgBIAEoCRIkCgdvcHRpb25zGAIgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhcKD2NvbnZlcnNhdGlvbl9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCRIRCgl3b3Jrc3BhY2UYBSABKAkSDQoFZ3JvdXAYBiABKAkSEQoJb3duZXJfcGlkGAcgASgFIjsKFUNyZWF0ZUJhc2VVcmxSZXNwb25zZRIiCghiYXNlX3VybBgBIAEoCzIQLmN0eGQudjEuQmFzZVVybCLVAQoHQmFzZVVybBIKCgJpZBgBIAEoCRILCgN1cmwYAiABKAkSEAoIdXBzdHJlYW0YAyABKAkSFwoPY29udmVyc2F0aW9uX2lkGAQgASgJEg0KBWdyb3VwGAUgASgJEhMKC2NyZWF0ZV90aW1lGAYgASgBEhAKCHJlcXVlc3RzGAcgASgDEhUKDXRva2Vuc19iZWZvcmUYCCABKAMSFAoMdG9rZW5zX2FmdGVyGAkgASgDEiMKCHNwZW5kaW5nGAogASgLMhEuY3R4ZC52MS5TcGVuZGluZyJLChNMaXN0QmFzZVVybHNSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIm4KFExpc3RCYXNlVXJsc1Jlc3BvbnNlEiMKCWJhc2VfdXJscxgBIAMoCzIQLmN0eGQudjEuQmFzZVVybBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSGAoQY29udmVyc2F0aW9uX2lkcxgDIAMoCSIoChRSZXZva2VCYXNlVXJsUmVxdWVzdBIQCghiYXNlX3VybBgBIAEoCSIoChVSZXZva2VCYXNlVXJsUmVzcG9uc2USDwoHcmV2b2tlZBgBIAEoCDL7AQoMUHJveHlTZXJ2aWNlEk4KDUNyZWF0ZUJhc2VVcmwSHS5jdHhkLnYxLkNyZWF0ZUJhc2VVcmxSZXF1ZXN0Gh4uY3R4ZC52MS5DcmVhdGVCYXNlVXJsUmVzcG9uc2USSwoMTGlzdEJhc2VVcmxzEhwuY3R4ZC52MS5MaXN0QmFzZVVybHNSZXF1ZXN0Gh0uY3R4ZC52MS5MaXN0QmFzZVVybHNSZXNwb25zZRJOCg1SZXZva2VCYXNlVXJsEh0uY3R4ZC52MS5SZXZva2VCYXNlVXJsUmVxdWVzdBoeLmN0eGQudjEuUmV2b2tlQmFzZVVybFJlc3BvbnNlYgZwcm90bzM", [file_ctxd_v1_report]);
 
 /**
  * Asks for a base URL.
@@ -150,7 +150,7 @@ export type BaseUrl = Message<"ctxd.v1.BaseUrl"> & {
   createTime: number;
 
   /**
-   * The model calls that were fitted.
+   * The model calls that were fitted, and that the upstream answered.
    *
    * @generated from field: int64 requests = 7;
    */
@@ -169,6 +169,13 @@ export type BaseUrl = Message<"ctxd.v1.BaseUrl"> & {
    * @generated from field: int64 tokens_after = 9;
    */
   tokensAfter: bigint;
+
+  /**
+   * What their input cost, and would have cost.
+   *
+   * @generated from field: ctxd.v1.Spending spending = 10;
+   */
+  spending?: Spending | undefined;
 };
 
 /**
