@@ -41,6 +41,11 @@ pub struct Continuation {
     /// The body, as UTF-8 JSON, with only the other entries in its history.
     #[prost(bytes = "vec", tag = "3")]
     pub body: ::prost::alloc::vec::Vec<u8>,
+    /// Whether the history goes on in the next request, because it is too large for one. The daemon
+    /// then prepares nothing, and keeps the entries in memory for that request to continue. The first
+    /// such piece has no `request_id`.
+    #[prost(bool, tag = "4")]
+    pub more: bool,
 }
 /// A request that fits, in the form in which it came.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -816,6 +821,8 @@ pub enum ChangeKind {
     Shortened = 5,
     /// Reasoning was removed, because it was old or its signature no longer holds.
     ReasoningRemoved = 6,
+    /// The passages that were recalled after this message were dropped again.
+    RecallDropped = 7,
 }
 impl ChangeKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -831,6 +838,7 @@ impl ChangeKind {
             Self::Hidden => "CHANGE_KIND_HIDDEN",
             Self::Shortened => "CHANGE_KIND_SHORTENED",
             Self::ReasoningRemoved => "CHANGE_KIND_REASONING_REMOVED",
+            Self::RecallDropped => "CHANGE_KIND_RECALL_DROPPED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -843,6 +851,7 @@ impl ChangeKind {
             "CHANGE_KIND_HIDDEN" => Some(Self::Hidden),
             "CHANGE_KIND_SHORTENED" => Some(Self::Shortened),
             "CHANGE_KIND_REASONING_REMOVED" => Some(Self::ReasoningRemoved),
+            "CHANGE_KIND_RECALL_DROPPED" => Some(Self::RecallDropped),
             _ => None,
         }
     }
@@ -1993,9 +2002,15 @@ pub struct TurnInfo {
     /// The tokens that its cut freed.
     #[prost(int32, tag = "8")]
     pub tokens_saved: i32,
+    /// Its predicted use of the prompt cache, with the cause if that was cold.
+    #[prost(message, optional, tag = "9")]
+    pub cache: ::core::option::Option<CacheUse>,
+    /// Its predicted input cost.
+    #[prost(message, optional, tag = "10")]
+    pub cost: ::core::option::Option<Cost>,
 }
 /// The provider's count of a turn.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct UsageInfo {
     /// The turn's revision.
     #[prost(int32, tag = "1")]
@@ -2006,6 +2021,12 @@ pub struct UsageInfo {
     /// What the provider counted.
     #[prost(int32, tag = "3")]
     pub input_tokens: i32,
+    /// The turn's use of the prompt cache, corrected by the provider's figures.
+    #[prost(message, optional, tag = "4")]
+    pub cache: ::core::option::Option<CacheUse>,
+    /// Its input cost by those figures.
+    #[prost(message, optional, tag = "5")]
+    pub cost: ::core::option::Option<Cost>,
 }
 /// What a condensation is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -3586,14 +3607,14 @@ pub struct ReadLogResponse {
     pub count: ::core::option::Option<CountResponse>,
 }
 /// One call to the model in a saved conversation.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct LoggedTurn {
     /// How many of the messages it was sent.
     #[prost(int32, tag = "1")]
     pub messages: i32,
-    /// When it was made, if the log says.
-    #[prost(message, optional, tag = "2")]
-    pub time: ::core::option::Option<::prost_types::Timestamp>,
+    /// When it was made, in seconds since 1970. Zero if the log does not say.
+    #[prost(double, tag = "2")]
+    pub time: f64,
     /// The model that answered, if the log says.
     #[prost(string, tag = "3")]
     pub model: ::prost::alloc::string::String,
@@ -3606,6 +3627,103 @@ pub struct LoggedTurn {
     /// Those of them that were written to it.
     #[prost(int32, tag = "6")]
     pub cache_write_tokens: i32,
+}
+/// A file to replay.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReplayLogRequest {
+    /// The file. With a model, every turn is counted and priced for that one.
+    #[prost(message, optional, tag = "1")]
+    pub file: ::core::option::Option<LogFile>,
+    /// The budget, and how to treat tools. `economy` and `cache` are the replay's own to set.
+    #[prost(message, optional, tag = "2")]
+    pub options: ::core::option::Option<FitOptions>,
+}
+/// How far a replay is.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ReplayLogResponse {
+    /// The turns that have been replayed.
+    #[prost(int32, tag = "1")]
+    pub turns_done: i32,
+    /// All turns.
+    #[prost(int32, tag = "2")]
+    pub turns: i32,
+    /// In the last message only.
+    #[prost(message, optional, tag = "3")]
+    pub result: ::core::option::Option<Replay>,
+}
+/// What a conversation would have cost under each strategy.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Replay {
+    /// The file's name.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// What wrote the file.
+    #[prost(enumeration = "LogFormat", tag = "2")]
+    pub format: i32,
+    /// The model of the last turn.
+    #[prost(string, tag = "3")]
+    pub model: ::prost::alloc::string::String,
+    /// The budget of the last turn.
+    #[prost(message, optional, tag = "4")]
+    pub budget: ::core::option::Option<Budget>,
+    /// The calls to the model.
+    #[prost(int32, tag = "5")]
+    pub turns: i32,
+    /// The model's edits that replace lines which it had been shown.
+    #[prost(int32, tag = "6")]
+    pub edits: i32,
+    /// One for each strategy, in the order of the enum.
+    #[prost(message, repeated, tag = "7")]
+    pub scores: ::prost::alloc::vec::Vec<ReplayScore>,
+    /// Whether the turns had times. If not, the prompt cache never expires.
+    #[prost(bool, tag = "8")]
+    pub is_timed: bool,
+    /// Tokens added to every request for the system prompt and tools that the log lacks.
+    #[prost(int32, tag = "9")]
+    pub unlogged_tokens: i32,
+    /// What the log's own usage figures come to, in US dollars. Not set without usage or a price.
+    #[prost(double, optional, tag = "10")]
+    pub recorded_cost: ::core::option::Option<f64>,
+    /// The turns that have such figures.
+    #[prost(int32, tag = "11")]
+    pub recorded_turns: i32,
+    /// What the reader left out or moved, in a sentence each.
+    #[prost(string, repeated, tag = "12")]
+    pub notes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// What one strategy's turns add up to.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct ReplayScore {
+    /// The strategy.
+    #[prost(enumeration = "ReplayStrategy", tag = "1")]
+    pub strategy: i32,
+    /// The input's cost in US dollars, with `reread_cost`. Not set if a price is not known.
+    #[prost(double, optional, tag = "2")]
+    pub cost: ::core::option::Option<f64>,
+    /// The part of it that is one more call for each blind edit, to read its text again.
+    #[prost(double, optional, tag = "3")]
+    pub reread_cost: ::core::option::Option<f64>,
+    /// The cost in uncached tokens, by the vendor's usual multiples where a price is not known.
+    #[prost(double, tag = "4")]
+    pub weighted_tokens: f64,
+    /// The input tokens of all turns.
+    #[prost(int64, tag = "5")]
+    pub input_tokens: i64,
+    /// Those of them that the prompt cache would have served.
+    #[prost(int64, tag = "6")]
+    pub cache_read_tokens: i64,
+    /// The tokens of the largest request.
+    #[prost(int32, tag = "7")]
+    pub largest_request: i32,
+    /// The turns that took something out of the window.
+    #[prost(int32, tag = "8")]
+    pub cuts: i32,
+    /// The edits that replace a line which the request no longer showed.
+    #[prost(int32, tag = "9")]
+    pub blind_edits: i32,
+    /// The turns that did not fit. One that ctxd refused is priced as the whole history.
+    #[prost(int32, tag = "10")]
+    pub turns_over_budget: i32,
 }
 /// What wrote a file. It is told from the content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -3656,11 +3774,59 @@ impl LogFormat {
         }
     }
 }
+/// A way to choose what each turn sends. All of them place cache markers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ReplayStrategy {
+    /// Not set.
+    Unspecified = 0,
+    /// The whole history, whether or not it fits.
+    Everything = 1,
+    /// The task, and as many of the newest steps as fit the budget.
+    SlidingWindow = 2,
+    /// ConversationService.Prepare under the daemon's settings, without economy.
+    Ctxd = 3,
+    /// The same with economy.
+    Economy = 4,
+}
+impl ReplayStrategy {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "REPLAY_STRATEGY_UNSPECIFIED",
+            Self::Everything => "REPLAY_STRATEGY_EVERYTHING",
+            Self::SlidingWindow => "REPLAY_STRATEGY_SLIDING_WINDOW",
+            Self::Ctxd => "REPLAY_STRATEGY_CTXD",
+            Self::Economy => "REPLAY_STRATEGY_ECONOMY",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "REPLAY_STRATEGY_UNSPECIFIED" => Some(Self::Unspecified),
+            "REPLAY_STRATEGY_EVERYTHING" => Some(Self::Everything),
+            "REPLAY_STRATEGY_SLIDING_WINDOW" => Some(Self::SlidingWindow),
+            "REPLAY_STRATEGY_CTXD" => Some(Self::Ctxd),
+            "REPLAY_STRATEGY_ECONOMY" => Some(Self::Economy),
+            _ => None,
+        }
+    }
+}
 /// Gives a file's conversation as one request, or counts it.
 impl crate::rpc::Unary for ReadLogRequest {}
 impl crate::rpc::Rpc for ReadLogRequest {
     type Reply = ReadLogResponse;
     const PATH: &'static str = "/ctxd.v1.LogService/ReadLog";
+}
+/// Replays a file's turns under ctxd and two baselines. It streams its progress, then the result.
+/// No model is called. RESOURCE_EXHAUSTED (TOO_MANY_TURNS): split the file.
+impl crate::rpc::ServerStreaming for ReplayLogRequest {}
+impl crate::rpc::Rpc for ReplayLogRequest {
+    type Reply = ReplayLogResponse;
+    const PATH: &'static str = "/ctxd.v1.LogService/ReplayLog";
 }
 /// Asks for a model's limits.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -4518,7 +4684,7 @@ pub struct BaseUrl {
     /// When it was made, in seconds since 1970.
     #[prost(double, tag = "6")]
     pub create_time: f64,
-    /// The model calls that were fitted.
+    /// The model calls that were fitted, and that the upstream answered.
     #[prost(int64, tag = "7")]
     pub requests: i64,
     /// Their input tokens in all, had nothing been cut.
@@ -4527,6 +4693,9 @@ pub struct BaseUrl {
     /// Their input tokens in all, as they were sent.
     #[prost(int64, tag = "9")]
     pub tokens_after: i64,
+    /// What their input cost, and would have cost.
+    #[prost(message, optional, tag = "10")]
+    pub spending: ::core::option::Option<Spending>,
 }
 /// Asks for base URLs.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -5355,17 +5524,17 @@ macro_rules! with_every_rpc {
         ServerStreaming ExportConversationRequest ClientStreaming
         ImportConversationRequest Unary OpenInspectorRequest Unary CloseInspectorRequest
         Unary CountTextRequest Unary CountBatchRequest Unary CountRequest Unary
-        ClearTokenCacheRequest Unary ReadLogRequest Unary GetLimitsRequest Unary
-        ListModelsRequest Unary GetBudgetRequest Unary RefreshCatalogueRequest Unary
-        ResetCatalogueRequest Unary ClassifyErrorRequest Unary OffloadRequest
-        ClientStreaming UploadRequest Unary OffloadMessageRequest Unary GrantRequest
-        Unary ListContextRequest Unary ReadContextRequest Unary TailContextRequest Unary
-        GrepContextRequest Unary SearchContextRequest Unary GetContextToolsRequest Unary
-        CallToolRequest Unary CreateBaseUrlRequest Unary ListBaseUrlsRequest Unary
-        RevokeBaseUrlRequest Unary ListRulesRequest Unary SendRulesRequest Unary
-        ToggleRuleRequest ServerStreaming WatchRulesRequest Unary ConvertRulesFileRequest
-        Unary RenderRulesRequest Unary GetSettingsRequest Unary UpdateSettingsRequest
-        Unary ResetSettingsRequest Unary GetSizePolicyRequest Unary
+        ClearTokenCacheRequest Unary ReadLogRequest ServerStreaming ReplayLogRequest
+        Unary GetLimitsRequest Unary ListModelsRequest Unary GetBudgetRequest Unary
+        RefreshCatalogueRequest Unary ResetCatalogueRequest Unary ClassifyErrorRequest
+        Unary OffloadRequest ClientStreaming UploadRequest Unary OffloadMessageRequest
+        Unary GrantRequest Unary ListContextRequest Unary ReadContextRequest Unary
+        TailContextRequest Unary GrepContextRequest Unary SearchContextRequest Unary
+        GetContextToolsRequest Unary CallToolRequest Unary CreateBaseUrlRequest Unary
+        ListBaseUrlsRequest Unary RevokeBaseUrlRequest Unary ListRulesRequest Unary
+        SendRulesRequest Unary ToggleRuleRequest ServerStreaming WatchRulesRequest Unary
+        ConvertRulesFileRequest Unary RenderRulesRequest Unary GetSettingsRequest Unary
+        UpdateSettingsRequest Unary ResetSettingsRequest Unary GetSizePolicyRequest Unary
         UpdateSizePolicyRequest Unary GetStatisticsRequest Unary ResetStatisticsRequest
         Unary TruncateTextRequest Unary TruncateRequest }
     };

@@ -76,7 +76,9 @@ fn generate(protos: &Path) -> Result<String, Box<dyn Error>> {
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    // At run time, since checkouts that share a target folder also share this program.
+    let folder = std::env::var_os("CARGO_MANIFEST_DIR").expect("run it with cargo");
+    let here = Path::new(&folder);
     let code = generate(&here.join("../../../protos").canonicalize()?)?;
     let target = here.join("../src/generated.rs");
     if fs::read_to_string(&target).is_ok_and(|committed| committed == code) {
