@@ -111,6 +111,20 @@ impl Conversation {
         })
     }
 
+    /// The passages that best match some words. With an empty `id`, the whole branch is searched.
+    pub fn search(
+        &self,
+        query: &str,
+        id: &str,
+    ) -> Call<'static, SearchContextRequest, SearchContextResponse> {
+        self.client.call(SearchContextRequest {
+            conversation_id: self.id.clone(),
+            id: id.into(),
+            query: query.into(),
+            ..Default::default()
+        })
+    }
+
     /// The text to hand back for a model's call. If the call is wrong, it says what to do.
     ///
     /// `arguments` is a JSON object, as a [`Value`] or as the text that the model wrote.

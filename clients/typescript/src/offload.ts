@@ -90,6 +90,12 @@ export class Offloading extends Turns {
     return this.channel.unary(rpc.grepContext, request, options);
   }
 
+  /** The passages that best match some words. With no `id`, the whole branch is searched. */
+  search(query: string, options?: Options<pb.SearchContextRequest, "id" | "maxResults">) {
+    const request = { ...options, conversationId: this.id, query };
+    return this.channel.unary(rpc.searchContext, request, options);
+  }
+
   /** Whether a model's call is one for `callTool`. */
   isContextTool(name: string): boolean {
     return CONTEXT_TOOL.test(name);
