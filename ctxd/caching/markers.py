@@ -145,7 +145,7 @@ def presumed_own(markable: Markable, history: History, view: View) -> Sequence[b
     draft, first = _Draft(markable, history, view, {}), len(view.frame.leading)
     head, places = draft.end_of_task, [mark.place for mark in draft.marks]
     usual = [*sorted(markable.ends)[-1:], head]
-    if len(places) != markable.rules.slots or places[: len(usual)] != usual:
+    if len(places) != markable.rules.slots or places[: len(usual)] != usual or not view.items:
         return ()
     newest = view.items[places[-1] - first].source
     is_a_step_ago = newest >= 0 and history.step_of(newest) == history.newest_step - 1
@@ -201,7 +201,8 @@ class _Draft:
 
     @cached_property
     def end_of_task(self) -> int:
-        items, end = self._view.items, 0
+        items = self._view.items
+        end = 0 if items else -1
         for index, item in enumerate(items):
             source = (item.pieces or (item,))[0].source
             if source >= self._task or (index and item.entry.message.from_model):

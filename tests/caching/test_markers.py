@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from ctxd.v1.report_pb2 import COLD_CAUSE_REASONING
 from tests.caching.claude import (
     CLAUDE,
     HOUR,
@@ -211,6 +212,10 @@ def test_without_a_system_prompt_the_tools_are_marked(ctx):
     assert tools == [TOOL | {"cache_control": MARKER}, body["tools"][1]]
 
 
+def test_a_request_of_only_a_system_prompt(ctx):
+    assert places(ctx.fit(script_for(*ROUTES[2]).body([]), cache=True).body) == [0]
+
+
 def test_a_gateway_other_than_openrouter_gets_a_results_marker_on_the_message(ctx):
     last = ctx.fit(script_for("openai-chat", CLAUDE).step("ok").body(), cache=True).body["messages"]
     assert (last[-1]["content"], last[-1]["cache_control"]) == ("ok", MARKER)
@@ -238,3 +243,18 @@ def test_the_command_line_and_economy_place_markers(daemon, chat):
     assert places(json.loads(done.stdout)) == ["system", 0, 2] and "input cost $0.0" in done.stderr
     assert places(chat.prepare(body, economy=True).body) == ["system", 0, 2]
     assert chat.prepare(body, economy=True, cache=False).body == body
+
+
+@pytest.mark.replay
+@pytest.mark.parametrize("name", ["cc-js-recorder", "cc-fr-scoring", "pi-refactor-full"])
+def test_recorded_conversations_stay_valid_and_warm_between_cuts(chat, shared, judge, name):
+    path = shared / f"data/conversations/anthropic/{name}.json"
+    body = json.loads(path.read_bytes())
+    for report in json.loads(path.with_suffix(".usage.json").read_bytes()):
+        sent = body | {"messages": body["messages"][: report["messages"]]}
+        fitted = chat.prepare(sent, budget=20_000, cache=True)
+        assert_accepted(fitted.body)
+        assert not judge.problems(fitted.body, "anthropic")
+        assert places(fitted.body)[-1] == len(fitted.body["messages"]) - 1
+        cold = fitted.report.cache.cold
+        assert fitted.changes or cold.cause in (0, COLD_CAUSE_REASONING)

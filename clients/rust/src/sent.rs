@@ -35,6 +35,7 @@ impl SentHistory {
             request_id: self.request_id.clone(),
             kept: i32::try_from(kept).ok().filter(|&kept| kept > 0)?,
             body: to_json(&with_history(body, &self.key, entries[kept..].into())),
+            ..Continuation::default()
         };
         Some((continuation, &self.entries[..kept]))
     }
