@@ -142,7 +142,7 @@ def outlook(
     rules, tokens = markable.rules, tokens or view.tokens
     memory = _learned(rules.prices, earlier.memory, found, view.tokens)
     wish = _wish(rules, memory, found, view) if places_markers else None
-    marked = marking(markable, history, view, wish, spellings)
+    marked = marking(markable, history, view, wish, frozenset(memory.own), spellings)
     marks = _with_end(rules, view, marked.marks)
     reached = (p for p in reversed(found.prefixes) if _is_found(rules, view, p, marks))
     read = next((prefix.tokens for prefix in reached), 0)
@@ -214,7 +214,6 @@ def _wish(rules: CacheRules, memory: Memory, found: Warmth, view: View) -> Wish:
         lifetimes.lifetime_for(rules.prices, memory.lead, memory.lifetime, unread),
         found.prefixes[-1].place if found.prefixes else None,
         _FRAME_PLACES[cause] if cause and memory.frame_changes >= _HABIT else None,
-        frozenset(memory.own),
     )
 
 

@@ -47,8 +47,6 @@ class Wish(Struct, frozen=True):
     resume: int | None = None
     # The place from which the host changes every request, so that caching it only costs.
     unstable: int | None = None
-    # The tags of what ctxd marked before. A marker that comes back there is not the host's.
-    own: Set[bytes] = frozenset()
 
 
 class Marking(Struct, frozen=True):
@@ -131,13 +129,18 @@ def marking(
     history: History,
     view: View,
     wish: Wish | None,
+    own: Set[bytes],
     spellings: Mapping[int, bytes],
 ) -> Marking:
-    """Without a wish, ctxd places none. `spellings` are other bytes for items, by their index."""
+    """Without a wish, ctxd places none.
+
+    `own` has the tags of its earlier markers, which are not the host's if they come back.
+    `spellings` are other bytes for items, by their index.
+    """
     wish = wish if markable.rules.markers else None
     if not (wish or history.marked or spellings or markable.found):
         return Marking()
-    return _Draft(markable, history, view, spellings).finished(wish)
+    return _Draft(markable, history, view, spellings).finished(wish, own)
 
 
 def presumed_own(markable: Markable, history: History, view: View) -> Sequence[bytes]:
@@ -178,15 +181,15 @@ class _Draft:
         marked = {index for index, item in enumerate(items) if item.entry.marked}
         self.marks = list(self._found(sorted(marked | spellings.keys())))
 
-    def finished(self, wish: Wish | None) -> Marking:
-        echoed = self._take_back(wish.own) if wish else []
+    def finished(self, wish: Wish | None, own: Set[bytes]) -> Marking:
+        echoed = self._take_back(own)
         surplus = self._drop_surplus() if self._rules.refuses_surplus else []
         placed = self._place(wish) if wish else []
         for place in self._dropped.keys() - self._rewritten:
             self._write(place, None)
         tags = (tag for mark in placed + echoed[::-1] for tag in self.tags(mark))
-        own = tuple(dict.fromkeys(tags))[:_MOST_REMEMBERED]
-        return Marking(sorted(self.marks), self._entries, self._fields, own, len(placed), surplus)
+        kept = tuple(dict.fromkeys(tags))[:_MOST_REMEMBERED]
+        return Marking(sorted(self.marks), self._entries, self._fields, kept, len(placed), surplus)
 
     def tags(self, mark: Mark) -> list[bytes]:
         """They name the history's entries, since a marker stays on an entry that a cut edits."""

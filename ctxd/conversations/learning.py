@@ -117,14 +117,15 @@ def report_error(
     if error.refuses_reasoning:
         return _without_reasoning(snapshot, turn_id)
     learned = learned_for(snapshot, turn.model, turn.endpoint)
+    if error.refuses_markers and turn.forecast.placed:
+        return _without_markers(snapshot, turn_id, turn, learned)
     if error.overflow and turn_id > learned.overflow_turn:
         now, step = snapshot.clock(), snapshot.history.newest_step
         learned = learned_limits.after_overflow(learned, turn, error, now, step)
         observed = _observation(learned, turn, learned_limits.size_in(error))
         if error.limit and observed.reported and not learned.calibration.is_truncated(observed):
             learned = _calibrated(learned, turn, observed)
-        # A request that is refused costs nothing.
-        refund = Spending().plus(_counted(learned, turn_id, turn), -1)
+        refund = _refund(learned, turn_id, turn)
         after = _with(snapshot, turn, replace(learned, overflow_turn=turn_id))
         transition = Transition(Event.OVERFLOW, snapshot, after, spent=refund)
     left = MAX_OVERFLOW_RETRIES - (transition or snapshot).state.overflows
@@ -148,6 +149,22 @@ def _without_reasoning(snapshot: Snapshot, turn_id: int) -> tuple[Transition | N
     )
 
 
+def _without_markers(
+    snapshot: Snapshot, turn_id: int, turn: Turn, learned: Learned
+) -> tuple[Transition | None, Recovery]:
+    recovery = Recovery(False, True, max(0, MAX_OVERFLOW_RETRIES - snapshot.state.overflows))
+    if learned.markers_refused:
+        return None, recovery
+    after = _with(snapshot, turn, replace(learned, markers_refused=turn_id))
+    refund = _refund(learned, turn_id, turn)
+    return Transition(Event.MARKERS_REFUSED, snapshot, after, spent=refund), recovery
+
+
+def _refund(learned: Learned, turn_id: int, turn: Turn) -> Spending:
+    """A request that is refused costs nothing."""
+    return Spending().plus(_counted(learned, turn_id, turn), -1)
+
+
 def forecast_of(learned: Learned, turn_id: int, turn: Turn) -> Forecast:
     """By the provider's figures, if those are in."""
     return (turn_id == learned.usage_turn and learned.settled) or turn.forecast
@@ -155,7 +172,7 @@ def forecast_of(learned: Learned, turn_id: int, turn: Turn) -> Forecast:
 
 def _counted(learned: Learned, turn_id: int, turn: Turn) -> Spending:
     """What the totals hold for a turn."""
-    if not turn.time or turn_id == learned.overflow_turn:
+    if not turn.time or turn_id in (learned.overflow_turn, learned.markers_refused):
         return Spending()
     return Spending.of(forecast_of(learned, turn_id, turn).bill)
 

@@ -30,6 +30,7 @@ class Event(StrEnum):
     OVERFLOW = "overflow"
     REASONING_REFUSED = "reasoning_refused"
     LEARNING_RESET = "learning_reset"
+    MARKERS_REFUSED = "markers_refused"
     PINS = "pins"
     UNDO = "undo"
     OFFLOAD = "offload"
@@ -118,6 +119,8 @@ class Learned(Struct, frozen=True):
     epoch: int = 0
     user_turns: int = 0
     overflow_turn: int = 0
+    # The turn whose cache markers the provider refused. ctxd has placed none since.
+    markers_refused: int = 0
     # The provider's own figures. Zero: none was given.
     window: int = 0
     input_limit: int = 0

@@ -11,7 +11,7 @@ from ctxd.caching.prefix import Cause, Parting, parting
 from ctxd.conversations.learning import learned_for
 from ctxd.conversations.matching import Match
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Turn
+from ctxd.conversations.state import Learned, Turn
 from ctxd.conversations.target import Target
 from ctxd.fitting.economy import Economy
 from ctxd.fitting.outcome import Outcome
@@ -34,8 +34,9 @@ def warmth(snapshot: Snapshot, target: Target, view: View, sent: View | None) ->
             task = min(snapshot.history.span(0).stop, len(sent.items))
             changed = Parting(sent.tokens_in(task), Cause.MESSAGE, task)
             parted = parted if parted.tokens < changed.tokens else changed
+    learned = learned_for(snapshot, target.model, target.options.endpoint)
     pause = max(0.0, snapshot.clock() - turn.time) if turn.time else 0.0
-    return forecast.warmth(rules, turn.memory, pause, parted, _scale(snapshot, target))
+    return forecast.warmth(rules, turn.memory, pause, parted, _scale(learned))
 
 
 def economy_of(snapshot: Snapshot, target: Target, plan: Plan, sent: View | None) -> Economy | None:
@@ -71,6 +72,9 @@ def turn_outlook(
     removed = outcome.tokens_before - outcome.tokens
     removed_before = last.tokens_before - last.tokens
     growth = view.tokens + removed - last.counted - removed_before
+    learned = learned_for(after, target.model, target.options.endpoint)
+    # Where ctxd is not asked for markers, all of them are the host's.
+    memory = last.memory if target.places_markers else replace(last.memory, own=())
     spellings = {
         at: raw
         for at, item in enumerate(view.items if match.echoes else ())
@@ -82,19 +86,18 @@ def turn_outlook(
         view,
         found,
         # A turn that an older version stored says nothing about the cache.
-        Earlier(last.memory, last.counted if last.time else 0, removed_before, growth, index),
+        Earlier(memory, last.counted if last.time else 0, removed_before, growth, index),
         removed=removed,
-        places_markers=target.places_markers,
+        places_markers=target.places_markers and not learned.markers_refused,
         spellings=spellings,
-        scaled=_scale(after, target),
+        scaled=_scale(learned),
         tokens=outcome.tokens,
     )
 
 
-def _scale(snapshot: Snapshot, target: Target) -> Callable[[int], int]:
+def _scale(learned: Learned) -> Callable[[int], int]:
     """From ctxd's count of a prefix to the provider's."""
-    calibration = learned_for(snapshot, target.model, target.options.endpoint).calibration
-    return partial(calibration.predict, extends=False, new_turn=False)
+    return partial(learned.calibration.predict, extends=False, new_turn=False)
 
 
 def _source(view: View, item: int) -> int | None:

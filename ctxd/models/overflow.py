@@ -40,6 +40,8 @@ class ProviderError(Struct, frozen=True):
     is_lower_bound: bool = False
     # Whether a signature, or encrypted reasoning, is not valid where it stands.
     refuses_reasoning: bool = False
+    # Whether it objects to cache markers, as some gateways and subscriptions do.
+    refuses_markers: bool = False
 
     @property
     def overflow(self) -> bool:
@@ -152,6 +154,7 @@ _STATUS = re.compile(r"(?:^|code|status|error|http|failed)\W{0,4}([45]\d\d)\b", 
 _NAMES_WINDOW = re.compile(
     r"context(?! length exceeded)|window|n ctx|(?:model|seq(?:uence)?) len|\btotal\b|completion"
 )
+_NAMES_MARKERS = re.compile(r"cache ?(?:control|(?:break)?point)|prompt caching")
 _REFUSES_REASONING = re.compile(
     _near(
         r"signature\W{1,3}in\W{1,3}(?:redacted )?thinking|thought signature|encrypted content",
@@ -170,7 +173,10 @@ def classify_error(text: str, status: int = 0) -> ProviderError:
     if _REFUSES_REASONING.search(words):
         return ProviderError(ErrorKind.OTHER, refuses_reasoning=True)
     kind = _kind(words, status)
-    return _overflow(words) if kind is ErrorKind.OVERFLOW else ProviderError(kind)
+    if kind is ErrorKind.OVERFLOW:
+        return _overflow(words)
+    is_refusal = kind is ErrorKind.OTHER and status < 500
+    return ProviderError(kind, refuses_markers=is_refusal and bool(_NAMES_MARKERS.search(words)))
 
 
 def _kind(words: str, status: int) -> ErrorKind:

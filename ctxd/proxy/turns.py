@@ -100,7 +100,8 @@ class Turn:
 
     def after_error(self, text: str, status: int) -> Outgoing | None:
         """Another request, if the error is one that fitting again may cure."""
-        if not (self._read and (self._revision or classify_error(text, status).overflow)):
+        refusal = classify_error(text, status)
+        if not (self._read and (self._revision or refusal.overflow or refusal.refuses_markers)):
             return None
         try:
             if not self._revision:

@@ -340,7 +340,7 @@ class ReportErrorResponse(_message.Message):
     OVERFLOW_FIELD_NUMBER: _builtins.int
     retry: _builtins.bool
     """Whether to prepare the turn again and resend it: the error is an overflow and tries are left,
-    or the provider refused reasoning that the next request leaves out.
+    or the provider refused reasoning or cache markers that the next request leaves out.
     False too if the maximum output alone fills the window: lower that.
     """
     retries_left: _builtins.int

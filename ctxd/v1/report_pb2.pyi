@@ -707,7 +707,7 @@ class Spending(_message.Message):
     UNPRICED_TURNS_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     turns: _builtins.int
-    """The turns, less those that the provider refused as too long."""
+    """The turns, less those that the provider refused for their size or their cache markers."""
     unpriced_turns: _builtins.int
     """How many of them have no known price, and are left out of `cost`."""
     @_builtins.property

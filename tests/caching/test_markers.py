@@ -124,9 +124,26 @@ def test_the_hosts_markers_come_first(ctx, chat):
 
 def test_the_host_may_take_over_a_place_that_ctxd_marked(chat):
     script = script_for().steps(1)
-    chat.prepare(script.body(), cache=True)
+    body = chat.prepare(script.body(), cache=True).body
+    assert chat.prepare(body, dry_run=True).body == body
     script.system = [{"type": "text", "text": script.system, "cache_control": HOUR}]
     assert chat.prepare(script.body(), cache=True).body["system"] == script.system
+
+
+@pytest.mark.parametrize(
+    ("route", "error"),
+    [
+        (0, "messages.0.content.0.text.cache_control: Extra inputs are not permitted"),
+        (1, "Malformed input request: #/system/1: extraneous key [cachePoint] is not permitted"),
+        (4, "prompt_cache_breakpoint is not supported on this model"),
+    ],
+)
+def test_markers_that_a_server_refuses_are_left_out_from_then_on(chat, route, error):
+    refused = chat.prepare(script_for(*ROUTES[route]).steps(1).body(), cache=True)
+    assert chat.report_error(error, 400).retry
+    again = chat.prepare(refused.body, cache=True)
+    assert not markers(again.body) and again.report.spending.turns == 1
+    assert not chat.report_error(error, 400).retry
 
 
 def test_a_marker_for_the_whole_request_takes_a_slot(chat):

@@ -77,6 +77,15 @@ def test_an_overflow_is_tried_again_before_the_caller_sees_it(ctx, provider, api
     assert ctx.revoke_base_url(host.url)
 
 
+def test_refused_cache_markers_are_left_out_before_the_caller_sees_it(ctx, provider):
+    provider.faults.append(answer(400, text="cache_control: Extra inputs are not permitted"))
+    host = Host(ctx.base_url(provider.url, cache=True), "anthropic").work()
+    host.send()
+    host.work().send()
+    assert [b"cache_control" in each.raw for each in provider.seen] == [True, False, False]
+    assert ctx.revoke_base_url(host.url)
+
+
 def test_an_overflow_that_nothing_cures_reaches_the_caller(provider, url):
     provider.window = 10
     assert Host(url).work(3).send(400).json()["error"]["code"] == "context_length_exceeded"
