@@ -559,6 +559,7 @@ class ClassifyErrorResponse(_message.Message):
     LIMIT_IS_WINDOW_FIELD_NUMBER: _builtins.int
     IS_LOWER_BOUND_FIELD_NUMBER: _builtins.int
     REFUSES_REASONING_FIELD_NUMBER: _builtins.int
+    REFUSES_MARKERS_FIELD_NUMBER: _builtins.int
     overflow: _builtins.bool
     """Whether fewer input tokens are the cure."""
     kind: Global___ErrorKind.ValueType
@@ -577,6 +578,8 @@ class ClassifyErrorResponse(_message.Message):
     """Whether the provider stopped counting, so that the request may be far larger than it says."""
     refuses_reasoning: _builtins.bool
     """Whether a signature or encrypted reasoning was refused. Send the request without reasoning."""
+    refuses_markers: _builtins.bool
+    """Whether it objects to cache markers. Send the request without them."""
     def __init__(
         self,
         *,
@@ -589,10 +592,11 @@ class ClassifyErrorResponse(_message.Message):
         limit_is_window: _builtins.bool = ...,
         is_lower_bound: _builtins.bool = ...,
         refuses_reasoning: _builtins.bool = ...,
+        refuses_markers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens", "_limit", b"_limit", "_output_tokens", b"_output_tokens", "_requested", b"_requested", "input_tokens", b"input_tokens", "limit", b"limit", "output_tokens", b"output_tokens", "requested", b"requested"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens", "_limit", b"_limit", "_output_tokens", b"_output_tokens", "_requested", b"_requested", "input_tokens", b"input_tokens", "is_lower_bound", b"is_lower_bound", "kind", b"kind", "limit", b"limit", "limit_is_window", b"limit_is_window", "output_tokens", b"output_tokens", "overflow", b"overflow", "refuses_reasoning", b"refuses_reasoning", "requested", b"requested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens", "_limit", b"_limit", "_output_tokens", b"_output_tokens", "_requested", b"_requested", "input_tokens", b"input_tokens", "is_lower_bound", b"is_lower_bound", "kind", b"kind", "limit", b"limit", "limit_is_window", b"limit_is_window", "output_tokens", b"output_tokens", "overflow", b"overflow", "refuses_markers", b"refuses_markers", "refuses_reasoning", b"refuses_reasoning", "requested", b"requested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__input_tokens: _TypeAlias = _typing.Literal["input_tokens"]  # noqa: Y015
     _WhichOneofArgType__input_tokens: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens"]  # noqa: Y015

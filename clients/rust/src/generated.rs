@@ -620,7 +620,7 @@ pub struct Cost {
 /// The cost of many turns.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct Spending {
-    /// The turns, less those that the provider refused as too long.
+    /// The turns, less those that the provider refused for their size or their cache markers.
     #[prost(int64, tag = "1")]
     pub turns: i64,
     /// How many of them have no known price, and are left out of `cost`.
@@ -1038,7 +1038,7 @@ pub struct ReportErrorRequest {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ReportErrorResponse {
     /// Whether to prepare the turn again and resend it: the error is an overflow and tries are left,
-    /// or the provider refused reasoning that the next request leaves out.
+    /// or the provider refused reasoning or cache markers that the next request leaves out.
     /// False too if the maximum output alone fills the window: lower that.
     #[prost(bool, tag = "1")]
     pub retry: bool,
@@ -4045,6 +4045,9 @@ pub struct ClassifyErrorResponse {
     /// Whether a signature or encrypted reasoning was refused. Send the request without reasoning.
     #[prost(bool, tag = "9")]
     pub refuses_reasoning: bool,
+    /// Whether it objects to cache markers. Send the request without them.
+    #[prost(bool, tag = "10")]
+    pub refuses_markers: bool,
 }
 /// What a provider's error means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]

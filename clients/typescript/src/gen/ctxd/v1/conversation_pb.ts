@@ -290,7 +290,7 @@ export const ReportErrorRequestSchema: GenMessage<ReportErrorRequest> = /*@__PUR
 export type ReportErrorResponse = Message<"ctxd.v1.ReportErrorResponse"> & {
   /**
    * Whether to prepare the turn again and resend it: the error is an overflow and tries are left,
-   * or the provider refused reasoning that the next request leaves out.
+   * or the provider refused reasoning or cache markers that the next request leaves out.
    * False too if the maximum output alone fills the window: lower that.
    *
    * @generated from field: bool retry = 1;
