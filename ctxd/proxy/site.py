@@ -11,6 +11,8 @@ from ctxd.proxy.surroundings import Surroundings
 from ctxd.proxy.upstreams import MAX_HEADER_BYTES, Upstreams, tls_context
 
 _BACKLOG = 1024
+# A whole history of a usual size is read without a pause.
+_READ_BYTES = 2**20
 
 
 class Site:
@@ -27,6 +29,7 @@ class Site:
             auto_decompress=False,
             handler_cancellation=True,
             max_field_size=MAX_HEADER_BYTES,
+            read_bufsize=_READ_BYTES,
             shutdown_timeout=drain_seconds / 2,
         )
 

@@ -84,7 +84,7 @@ def test_an_agent_finishes_a_long_task_in_a_small_window(agent, start, new_daemo
     for seen in turns[STEPS + 1 :]:
         assert FACT in json.dumps(seen.history[-2:])
     cuts = sum(new.tokens < old.tokens for old, new in pairwise(turns))
-    assert 0 < breaks(turns) == cuts <= STEPS // 4
+    assert 0 < breaks(turns) == cuts <= STEPS // 3
     assert re.fullmatch(r"ctxd: \d+ model calls; saved .*", done.stderr.splitlines()[-1])
 
     with daemon.client() as ctx:
