@@ -73,6 +73,7 @@ class EditHistoryCalls:
         max_tokens: int | None = None,
         include_other_files: bool | None = None,
         diffs: bool = False,
+        from_enclosing: bool = False,
     ) -> Call[pb.GetEditContextResponse]:
         """The edits that matter most at a cursor (its line is from 0): `.markdown` and `.edits`."""
         request = pb.GetEditContextRequest(
@@ -86,6 +87,7 @@ class EditHistoryCalls:
             max_tokens=max_tokens or 0,
             include_other_files=include_other_files,
             diffs=diffs,
+            from_enclosing=from_enclosing,
         )
         return call(request, pb.GetEditContextResponse)
 

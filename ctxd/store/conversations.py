@@ -4,7 +4,7 @@ A conversation's state is its newest revision. Writing revision n+1 is the compa
 second writer breaks the primary key, and its whole transaction fails.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -128,8 +128,10 @@ def remove(connection: Connection, key: int) -> None:
     connection.execute(delete(conversations).filter_by(key=key))
 
 
-def listed(connection: Connection, tenant: str, after: str, limit: int) -> list[Listed]:
-    """A page of conversations, in the order of their ids."""
+def listed(
+    connection: Connection, tenant: str, after: str, limit: int, ids: Sequence[str] | None = None
+) -> list[Listed]:
+    """A page of conversations, or of those with some `ids`, in the order of their ids."""
     own = revisions.alias()
     newest = select(func.max(own.c.revision)).where(own.c.conversation == conversations.c.key)
     turns = select(own.c.detail).where(
@@ -144,7 +146,7 @@ def listed(connection: Connection, tenant: str, after: str, limit: int) -> list[
         .order_by(conversations.c.id)
         .limit(limit)
     )
-    rows = connection.execute(query)
+    rows = connection.execute(query if ids is None else query.where(conversations.c.id.in_(ids)))
     return [Listed(id, created, turn, Revision(*rest)) for id, created, turn, *rest in rows]
 
 

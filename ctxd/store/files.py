@@ -12,12 +12,13 @@ from sqlalchemy import (
     Table,
     Text,
     delete,
+    func,
     insert,
     select,
     update,
 )
 
-from ctxd.store.conversations import copy_rows
+from ctxd.store.conversations import conversations, copy_rows, revisions
 from ctxd.store.database import upsert
 from ctxd.store.packing import pack, unpack
 from ctxd.store.schema import conversation_column, metadata
@@ -50,6 +51,22 @@ _ADD_RECORDS = insert(file_records)
 def files(connection: Connection, key: int) -> dict[str, bytes]:
     query = select(tracked_files.c.path, tracked_files.c.data).filter_by(conversation=key)
     return dict(connection.execute(query).all())
+
+
+def of_conversations(
+    connection: Connection, tenant: str, path: str, ids: Sequence[str] | None
+) -> list[tuple[str, bytes]]:
+    """Each conversation's id and its row for a path. The one with the newest turn is first."""
+    turns = select(revisions.c.created).filter_by(conversation=conversations.c.key, kind="turn")
+    last_turn = turns.order_by(revisions.c.revision.desc()).limit(1).scalar_subquery()
+    query = (
+        select(conversations.c.id, tracked_files.c.data)
+        .join_from(conversations, tracked_files)
+        .where(conversations.c.tenant == tenant, tracked_files.c.path == path)
+        .order_by(func.coalesce(last_turn, conversations.c.created).desc(), conversations.c.id)
+    )
+    rows = connection.execute(query if ids is None else query.where(conversations.c.id.in_(ids)))
+    return [(id, data) for id, data in rows]
 
 
 def text(connection: Connection, key: int, path: str, column: str) -> bytes | None:

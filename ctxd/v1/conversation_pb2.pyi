@@ -122,6 +122,7 @@ class PrepareRequest(_message.Message):
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ENDPOINT_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The host's name for the conversation: 1 to 256 printable characters."""
     append_since: _builtins.int
@@ -137,6 +138,10 @@ class PrepareRequest(_message.Message):
     endpoint: _builtins.str
     """Any name for the server that gets the request. Counts and limits are learned for each model at
     each endpoint.
+    """
+    workspace: _builtins.str
+    """The absolute path of the folder that the conversation's files are in. With it, the files that
+    the history reads and writes are tracked. Default: the one named before, if any.
     """
     @_builtins.property
     def request(self) -> _message_pb2.ModelRequest:
@@ -158,10 +163,11 @@ class PrepareRequest(_message.Message):
         validate_only: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         endpoint: _builtins.str = ...,
+        workspace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["append_since", b"append_since", "conversation_id", b"conversation_id", "endpoint", b"endpoint", "options", b"options", "request", b"request", "request_id", b"request_id", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["append_since", b"append_since", "conversation_id", b"conversation_id", "endpoint", b"endpoint", "options", b"options", "request", b"request", "request_id", b"request_id", "validate_only", b"validate_only", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -372,6 +378,7 @@ class PinRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     MESSAGE_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_INDEX_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The conversation. It is created if need be."""
     text: _builtins.str
@@ -382,6 +389,10 @@ class PinRequest(_message.Message):
     """A message, by its index in the whole history. Negative counts from the end, and is the only
     kind of index for a host that sends fitted bodies back.
     """
+    name: _builtins.str
+    """For a text: any name, of up to 256 printable characters. The text takes the place of the one
+    that was pinned under this name.
+    """
     def __init__(
         self,
         *,
@@ -389,10 +400,11 @@ class PinRequest(_message.Message):
         text: _builtins.str = ...,
         message_id: _builtins.str = ...,
         message_index: _builtins.int = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id", "message_index", b"message_index", "subject", b"subject", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "message_id", b"message_id", "message_index", b"message_index", "subject", b"subject", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "message_id", b"message_id", "message_index", b"message_index", "name", b"name", "subject", b"subject", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["text", "message_id", "message_index"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
@@ -433,7 +445,7 @@ class UnpinRequest(_message.Message):
     conversation_id: _builtins.str
     """The conversation."""
     pin: _builtins.str
-    """The pin's id, or its text."""
+    """The pin's id, its name or its text."""
     def __init__(
         self,
         *,
@@ -737,19 +749,23 @@ class PinInfo(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """What Unpin takes. For a pinned message, the message's id."""
     text: _builtins.str
     """The pinned text."""
+    name: _builtins.str
+    """Its name, if it has one."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         text: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -933,19 +949,25 @@ class ListConversationsRequest(_message.Message):
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to give, up to 1,000. Default: 1,000."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
+    workspace: _builtins.str
+    """An absolute folder. Only the conversations whose workspace is that folder, or one inside it,
+    are given, and the one with the newest turn comes first. Default: all, in the order of their ids.
+    """
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        workspace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -994,6 +1016,7 @@ class ConversationInfo(_message.Message):
     TOKENS_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     METER_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id."""
     revision: _builtins.int
@@ -1010,6 +1033,8 @@ class ConversationInfo(_message.Message):
     """The tokens of its last turn."""
     budget: _builtins.int
     """The budget of its last turn, in tokens."""
+    workspace: _builtins.str
+    """Its workspace, if it has one."""
     @_builtins.property
     def meter(self) -> _report_pb2.Meter:
         """Its last turn's tokens by source."""
@@ -1026,10 +1051,11 @@ class ConversationInfo(_message.Message):
         tokens: _builtins.int = ...,
         budget: _builtins.int = ...,
         meter: _report_pb2.Meter | None = ...,
+        workspace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["meter", b"meter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "create_time", b"create_time", "id", b"id", "messages", b"messages", "meter", b"meter", "model", b"model", "revision", b"revision", "tokens", b"tokens", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "create_time", b"create_time", "id", b"id", "messages", b"messages", "meter", b"meter", "model", b"model", "revision", b"revision", "tokens", b"tokens", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,15 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63txd/v1/edit_history.proto\x12\x07\x63txd.v1\"/\n\x0cTextPosition\x12\x0c\n\x04line\x18\x01 \x01(\x05\x12\x11\n\tcharacter\x18\x02 \x01(\x05\"U\n\tTextRange\x12$\n\x05start\x18\x01 \x01(\x0b\x32\x15.ctxd.v1.TextPosition\x12\"\n\x03\x65nd\x18\x02 \x01(\x0b\x32\x15.ctxd.v1.TextPosition\"=\n\nTextChange\x12!\n\x05range\x18\x01 \x01(\x0b\x32\x12.ctxd.v1.TextRange\x12\x0c\n\x04text\x18\x02 \x01(\t\"?\n\x0b\x45\x64itExcerpt\x12\x0c\n\x04line\x18\x01 \x01(\x05\x12\x10\n\x08old_text\x18\x02 \x01(\t\x12\x10\n\x08new_text\x18\x03 \x01(\t\"\xc3\x01\n\x11RecordEditRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x13\n\x06\x62\x65\x66ore\x18\x03 \x01(\tH\x00\x88\x01\x01\x12$\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x13.ctxd.v1.TextChange\x12%\n\x07\x65xcerpt\x18\x05 \x01(\x0b\x32\x14.ctxd.v1.EditExcerpt\x12\x0c\n\x04time\x18\x06 \x01(\x01\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\t\n\x07_before\"&\n\x12RecordEditResponse\x12\x10\n\x08recorded\x18\x01 \x01(\x08\"7\n\x14\x43loseDocumentRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"\x17\n\x15\x43loseDocumentResponse\"\xfb\x01\n\x15GetEditContextRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04line\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05query\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x11\n\tmax_edits\x18\x06 \x01(\x05\x12\x17\n\x0fmax_code_length\x18\x07 \x01(\x05\x12\x12\n\nmax_tokens\x18\x08 \x01(\x05\x12 \n\x13include_other_files\x18\t \x01(\x08H\x01\x88\x01\x01\x12\r\n\x05\x64iffs\x18\n \x01(\x08\x42\x07\n\x05_lineB\x16\n\x14_include_other_files\"\xd9\x01\n\rDescribedEdit\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x1f\n\x04kind\x18\x03 \x01(\x0e\x32\x11.ctxd.v1.EditKind\x12\x10\n\x08old_text\x18\x04 \x01(\t\x12\x10\n\x08new_text\x18\x05 \x01(\t\x12\x0c\n\x04time\x18\x06 \x01(\x01\x12\x13\n\x0b\x64\x65scription\x18\x07 \x01(\t\x12\x15\n\rrelative_time\x18\x08 \x01(\t\x12\r\n\x05score\x18\t \x01(\x01\x12\x10\n\x08language\x18\n \x01(\t\x12\x0c\n\x04\x64iff\x18\x0b \x01(\t\"a\n\x16GetEditContextResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12%\n\x05\x65\x64its\x18\x03 \x03(\x0b\x32\x16.ctxd.v1.DescribedEdit\"4\n\x11\x43learEditsRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"\x14\n\x12\x43learEditsResponse*~\n\x08\x45\x64itKind\x12\x19\n\x15\x45\x44IT_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x45\x44IT_KIND_INSERT\x10\x01\x12\x14\n\x10\x45\x44IT_KIND_DELETE\x10\x02\x12\x15\n\x11\x45\x44IT_KIND_REPLACE\x10\x03\x12\x14\n\x10\x45\x44IT_KIND_FORMAT\x10\x04\x32\xc5\x02\n\x12\x45\x64itHistoryService\x12\x45\n\nRecordEdit\x12\x1a.ctxd.v1.RecordEditRequest\x1a\x1b.ctxd.v1.RecordEditResponse\x12N\n\rCloseDocument\x12\x1d.ctxd.v1.CloseDocumentRequest\x1a\x1e.ctxd.v1.CloseDocumentResponse\x12Q\n\x0eGetEditContext\x12\x1e.ctxd.v1.GetEditContextRequest\x1a\x1f.ctxd.v1.GetEditContextResponse\x12\x45\n\nClearEdits\x12\x1a.ctxd.v1.ClearEditsRequest\x1a\x1b.ctxd.v1.ClearEditsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63txd/v1/edit_history.proto\x12\x07\x63txd.v1\"/\n\x0cTextPosition\x12\x0c\n\x04line\x18\x01 \x01(\x05\x12\x11\n\tcharacter\x18\x02 \x01(\x05\"U\n\tTextRange\x12$\n\x05start\x18\x01 \x01(\x0b\x32\x15.ctxd.v1.TextPosition\x12\"\n\x03\x65nd\x18\x02 \x01(\x0b\x32\x15.ctxd.v1.TextPosition\"=\n\nTextChange\x12!\n\x05range\x18\x01 \x01(\x0b\x32\x12.ctxd.v1.TextRange\x12\x0c\n\x04text\x18\x02 \x01(\t\"?\n\x0b\x45\x64itExcerpt\x12\x0c\n\x04line\x18\x01 \x01(\x05\x12\x10\n\x08old_text\x18\x02 \x01(\t\x12\x10\n\x08new_text\x18\x03 \x01(\t\"\xc3\x01\n\x11RecordEditRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x13\n\x06\x62\x65\x66ore\x18\x03 \x01(\tH\x00\x88\x01\x01\x12$\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x13.ctxd.v1.TextChange\x12%\n\x07\x65xcerpt\x18\x05 \x01(\x0b\x32\x14.ctxd.v1.EditExcerpt\x12\x0c\n\x04time\x18\x06 \x01(\x01\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\t\n\x07_before\"&\n\x12RecordEditResponse\x12\x10\n\x08recorded\x18\x01 \x01(\x08\"7\n\x14\x43loseDocumentRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"\x17\n\x15\x43loseDocumentResponse\"\x93\x02\n\x15GetEditContextRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x11\n\x04line\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\r\n\x05query\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x11\n\tmax_edits\x18\x06 \x01(\x05\x12\x17\n\x0fmax_code_length\x18\x07 \x01(\x05\x12\x12\n\nmax_tokens\x18\x08 \x01(\x05\x12 \n\x13include_other_files\x18\t \x01(\x08H\x01\x88\x01\x01\x12\r\n\x05\x64iffs\x18\n \x01(\x08\x12\x16\n\x0e\x66rom_enclosing\x18\x0b \x01(\x08\x42\x07\n\x05_lineB\x16\n\x14_include_other_files\"\xd9\x01\n\rDescribedEdit\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x1f\n\x04kind\x18\x03 \x01(\x0e\x32\x11.ctxd.v1.EditKind\x12\x10\n\x08old_text\x18\x04 \x01(\t\x12\x10\n\x08new_text\x18\x05 \x01(\t\x12\x0c\n\x04time\x18\x06 \x01(\x01\x12\x13\n\x0b\x64\x65scription\x18\x07 \x01(\t\x12\x15\n\rrelative_time\x18\x08 \x01(\t\x12\r\n\x05score\x18\t \x01(\x01\x12\x10\n\x08language\x18\n \x01(\t\x12\x0c\n\x04\x64iff\x18\x0b \x01(\t\"a\n\x16GetEditContextResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12%\n\x05\x65\x64its\x18\x03 \x03(\x0b\x32\x16.ctxd.v1.DescribedEdit\"4\n\x11\x43learEditsRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"\x14\n\x12\x43learEditsResponse*~\n\x08\x45\x64itKind\x12\x19\n\x15\x45\x44IT_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x45\x44IT_KIND_INSERT\x10\x01\x12\x14\n\x10\x45\x44IT_KIND_DELETE\x10\x02\x12\x15\n\x11\x45\x44IT_KIND_REPLACE\x10\x03\x12\x14\n\x10\x45\x44IT_KIND_FORMAT\x10\x04\x32\xc5\x02\n\x12\x45\x64itHistoryService\x12\x45\n\nRecordEdit\x12\x1a.ctxd.v1.RecordEditRequest\x1a\x1b.ctxd.v1.RecordEditResponse\x12N\n\rCloseDocument\x12\x1d.ctxd.v1.CloseDocumentRequest\x1a\x1e.ctxd.v1.CloseDocumentResponse\x12Q\n\x0eGetEditContext\x12\x1e.ctxd.v1.GetEditContextRequest\x1a\x1f.ctxd.v1.GetEditContextResponse\x12\x45\n\nClearEdits\x12\x1a.ctxd.v1.ClearEditsRequest\x1a\x1b.ctxd.v1.ClearEditsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.edit_history_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EDITKIND']._serialized_start=1272
-  _globals['_EDITKIND']._serialized_end=1398
+  _globals['_EDITKIND']._serialized_start=1296
+  _globals['_EDITKIND']._serialized_end=1422
   _globals['_TEXTPOSITION']._serialized_start=39
   _globals['_TEXTPOSITION']._serialized_end=86
   _globals['_TEXTRANGE']._serialized_start=88
@@ -50,15 +50,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLOSEDOCUMENTRESPONSE']._serialized_start=598
   _globals['_CLOSEDOCUMENTRESPONSE']._serialized_end=621
   _globals['_GETEDITCONTEXTREQUEST']._serialized_start=624
-  _globals['_GETEDITCONTEXTREQUEST']._serialized_end=875
-  _globals['_DESCRIBEDEDIT']._serialized_start=878
-  _globals['_DESCRIBEDEDIT']._serialized_end=1095
-  _globals['_GETEDITCONTEXTRESPONSE']._serialized_start=1097
-  _globals['_GETEDITCONTEXTRESPONSE']._serialized_end=1194
-  _globals['_CLEAREDITSREQUEST']._serialized_start=1196
-  _globals['_CLEAREDITSREQUEST']._serialized_end=1248
-  _globals['_CLEAREDITSRESPONSE']._serialized_start=1250
-  _globals['_CLEAREDITSRESPONSE']._serialized_end=1270
-  _globals['_EDITHISTORYSERVICE']._serialized_start=1401
-  _globals['_EDITHISTORYSERVICE']._serialized_end=1726
+  _globals['_GETEDITCONTEXTREQUEST']._serialized_end=899
+  _globals['_DESCRIBEDEDIT']._serialized_start=902
+  _globals['_DESCRIBEDEDIT']._serialized_end=1119
+  _globals['_GETEDITCONTEXTRESPONSE']._serialized_start=1121
+  _globals['_GETEDITCONTEXTRESPONSE']._serialized_end=1218
+  _globals['_CLEAREDITSREQUEST']._serialized_start=1220
+  _globals['_CLEAREDITSREQUEST']._serialized_end=1272
+  _globals['_CLEAREDITSRESPONSE']._serialized_start=1274
+  _globals['_CLEAREDITSRESPONSE']._serialized_end=1294
+  _globals['_EDITHISTORYSERVICE']._serialized_start=1425
+  _globals['_EDITHISTORYSERVICE']._serialized_end=1750
 # @@protoc_insertion_point(module_scope)

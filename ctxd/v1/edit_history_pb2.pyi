@@ -298,6 +298,7 @@ class GetEditContextRequest(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     INCLUDE_OTHER_FILES_FIELD_NUMBER: _builtins.int
     DIFFS_FIELD_NUMBER: _builtins.int
+    FROM_ENCLOSING_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """As in RecordEditRequest."""
     path: _builtins.str
@@ -318,6 +319,10 @@ class GetEditContextRequest(_message.Message):
     """Whether edits of other files count. Default: true."""
     diffs: _builtins.bool
     """Show unified diffs instead of the new code."""
+    from_enclosing: _builtins.bool
+    """Whether to take in the edits of the workspace's files that were recorded for a folder above it,
+    as when an agent runs in a subfolder of the editor's workspace.
+    """
     def __init__(
         self,
         *,
@@ -331,10 +336,11 @@ class GetEditContextRequest(_message.Message):
         max_tokens: _builtins.int = ...,
         include_other_files: _builtins.bool | None = ...,
         diffs: _builtins.bool = ...,
+        from_enclosing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_include_other_files", b"_include_other_files", "_line", b"_line", "include_other_files", b"include_other_files", "line", b"line"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_include_other_files", b"_include_other_files", "_line", b"_line", "diffs", b"diffs", "include_other_files", b"include_other_files", "line", b"line", "max_code_length", b"max_code_length", "max_edits", b"max_edits", "max_tokens", b"max_tokens", "model", b"model", "path", b"path", "query", b"query", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_include_other_files", b"_include_other_files", "_line", b"_line", "diffs", b"diffs", "from_enclosing", b"from_enclosing", "include_other_files", b"include_other_files", "line", b"line", "max_code_length", b"max_code_length", "max_edits", b"max_edits", "max_tokens", b"max_tokens", "model", b"model", "path", b"path", "query", b"query", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__include_other_files: _TypeAlias = _typing.Literal["include_other_files"]  # noqa: Y015
     _WhichOneofArgType__include_other_files: _TypeAlias = _typing.Literal["_include_other_files", b"_include_other_files"]  # noqa: Y015

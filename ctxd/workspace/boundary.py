@@ -63,6 +63,10 @@ class Workspace(Struct, frozen=True):
             raise PermissionDenied("LOCAL_ONLY", "This workspace is not on the daemon's disk.")
         return Path(self.root, self._inside(_real(posixpath.join(self.root, name))))
 
+    def holds(self, root: str) -> bool:
+        """Whether another workspace is this one, or a folder inside it."""
+        return f"{root}/".startswith(self.root.rstrip("/") + "/")
+
     def is_secret(self, path: str, patterns: tuple[str, ...]) -> bool:
         """Whether the path's own last part, or the file that it leads to, usually holds secrets."""
         names = [last_part(path)]

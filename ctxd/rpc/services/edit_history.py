@@ -1,5 +1,7 @@
 """EditHistoryService."""
 
+from operator import attrgetter
+
 from msgspec.structs import replace
 
 from ctxd.caller import Caller
@@ -74,6 +76,8 @@ class EditHistoryService:
             asked["include_other_files"] = request.include_other_files
         line = request.line if request.HasField("line") else None
         edits, around = self._recorder.read(owner, path, line)
+        if request.from_enclosing:
+            edits = sorted([*self._recorder.from_enclosing(owner), *edits], key=attrgetter("time"))
         now = self._stamp(settings)
         secret = {p for p in {e.path for e in edits} if holds_secrets(p, settings.secret_files)}
         context = context_of(

@@ -5,11 +5,13 @@ A history in memory is used only while the store has its revision, so daemons ca
 
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from cachetools import LRUCache
 from msgspec import json, msgpack
+from msgspec.structs import replace
 
 from ctxd.errors import Aborted, CtxdError, FailedPrecondition
 from ctxd.store import edits as store
@@ -119,6 +121,16 @@ class Recorder:
             reach = _LINES_AROUND_CURSOR
             around = [] if line is None else lines[max(0, line - reach) : line + reach + 1]
             return list(copy.history.recent.edits), "\n".join(around)
+
+    def from_enclosing(self, owner: Owner) -> Iterator[Edit]:
+        """The edits of a workspace's files that were recorded for the folders above it."""
+        root = PurePosixPath(owner.workspace)
+        with self._database.reading() as connection:
+            above = [p for p in root.parents if store.revision(connection, owner.tenant, str(p))]
+        for folder in above:
+            for edit in self.read(Owner(owner.tenant, str(folder)), "", None)[0]:
+                if (path := folder / edit.path).is_relative_to(root):
+                    yield replace(edit, path=str(path.relative_to(root)))
 
     def _copy(self, owner: Owner) -> _Copy:
         with self._lock:

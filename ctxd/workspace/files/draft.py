@@ -1,7 +1,7 @@
 """A conversation's tracked files in memory, and changes to them that are not yet stored."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, msgpack
@@ -12,6 +12,7 @@ from ctxd.conversations.state import Event
 from ctxd.conversations.transition import Transition
 from ctxd.errors import ResourceExhausted
 from ctxd.store import files as store
+from ctxd.store.database import Database
 from ctxd.workspace.files.model import Record, TrackedFile, Tracking
 
 if TYPE_CHECKING:
@@ -43,6 +44,13 @@ def _read(connection: "Connection", key: int) -> StoredFiles:
     tracking = msgpack.decode(data, type=Tracking) if data else Tracking()
     files = {path: msgpack.decode(data, type=TrackedFile) for path, data in rows.items()}
     return StoredFiles(tracking, files, max((f.record.number for f in files.values()), default=0))
+
+
+def roots_of(database: Database, tenant: str, ids: Sequence[str] | None = None) -> dict[str, str]:
+    """The workspace of each conversation that has one. The one with the newest turn is first."""
+    with database.reading() as connection:
+        rows = store.of_conversations(connection, tenant, _ALL_FILES, ids)
+    return {id: root for id, data in rows if (root := msgpack.decode(data, type=Tracking).root)}
 
 
 def erase_quotes(connection: "Connection", key: int) -> None:
