@@ -15,22 +15,34 @@ from ctxd.v1.offload_pb2 import CallToolResponse
 
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _MOST_JOINED = 3
+_RECENT_EDITS = types.Tool(
+    name="recent_edits",
+    description="Shows what the user has just changed in their editor, saved or not, as diffs."
+    " Use it when they speak of their changes, or when a file is not as you saw it.",
+    input_schema={"type": "object", "properties": {}},
+    annotations=_READ_ONLY,
+)
+_MOST_EDITS = 10
 
 
-async def serve(conversation: str, group: str = "") -> None:
+async def serve(conversation: str, group: str = "", workspace: str = "") -> None:
     async with AsyncClient() as ctx:
         chat = ctx.conversation(conversation)
         definitions = await ctx.context_tools("anthropic")
         tools = [types.Tool(**each, annotations=_READ_ONLY) for each in definitions]
+        tools += [_RECENT_EDITS] if workspace else []
 
         async def list_tools(*_: Any) -> types.ListToolsResult:
             return types.ListToolsResult(tools=tools)
 
         async def call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
             # MCP has a tool's own errors in its result, but this one as an error of the protocol.
-            if not chat.is_context_tool(call.name):
+            wants_edits = workspace and call.name == _RECENT_EDITS.name
+            if not (wants_edits or chat.is_context_tool(call.name)):
                 raise MCPError(types.INVALID_PARAMS, "There is no such tool. See tools/list.")
             try:
+                if wants_edits:
+                    return await _recent_edits(ctx, workspace)
                 ids = (await ctx.base_urls(group)).conversation_ids if group else [conversation]
                 reply = await _reply_from(ctx, ids, call)
             except CtxdError as error:
@@ -52,6 +64,14 @@ async def serve(conversation: str, group: str = "") -> None:
         )
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _recent_edits(ctx: AsyncClient, workspace: str) -> types.CallToolResult:
+    edits = await ctx.edit_context(
+        workspace=workspace, max_edits=_MOST_EDITS, diffs=True, from_enclosing=True
+    )
+    text = edits.markdown or "No editor has reported a recent edit in this folder."
+    return types.CallToolResult(content=[types.TextContent(text=text)])
 
 
 async def _reply_from(

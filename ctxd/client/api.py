@@ -98,7 +98,7 @@ class Client(_ClientCalls, Blocking):
         self._transport = Transport(target)
 
     def conversation(self, id: str, workspace: FolderPath | None = None) -> Conversation:
-        """`workspace` is the folder that the conversation's file paths are relative to."""
+        """`workspace` is the folder of its files. With one, `prepare` tracks those that it uses."""
         conversation = Conversation(id, workspace)
         conversation._transport = self._transport
         return conversation

@@ -16,6 +16,7 @@ from ctxd.client.bodies import (
 from ctxd.client.calls import Awaiting, Blocking, Call, OnConversation, call, new_request_id, unary
 from ctxd.client.fitted import Fitted
 from ctxd.client.models import ErrorLike, error_and_status
+from ctxd.client.paths import PathLike, path_text, root_text
 from ctxd.client.pieces import pieces_of
 from ctxd.client.sdk_values import request_of
 from ctxd.client.sent import SentHistory, frozen
@@ -33,10 +34,15 @@ _Whole = Callable[[], Call[Fitted]] | None
 class ConversationListCalls:
     @unary
     def conversations(
-        self, page_size: int = 0, page_token: str = ""
+        self, page_size: int = 0, page_token: str = "", *, workspace: PathLike | None = None
     ) -> Call[pb.ListConversationsResponse]:
-        """A page of the stored conversations, in the order of their ids."""
-        request = pb.ListConversationsRequest(page_size=page_size, page_token=page_token)
+        """A page of the stored conversations, in the order of their ids.
+
+        With a `workspace`: those in that folder or below it, the one with the newest turn first.
+        """
+        request = pb.ListConversationsRequest(
+            page_size=page_size, page_token=page_token, workspace=root_text(workspace)
+        )
         return call(request, pb.ListConversationsResponse)
 
 
@@ -80,6 +86,7 @@ class TurnCalls(OnConversation):
                 validate_only=dry_run,
                 request_id=id if append_since or isinstance(body, dict) else "",
                 endpoint=endpoint,
+                workspace=path_text(self.workspace),
             )
             return Call(request, fitted, whole=whole)
 
@@ -134,9 +141,14 @@ class TurnCalls(OnConversation):
         return call(request, pb.ReportErrorResponse)
 
     @unary
-    def pin(self, text: str | None = None, *, message: str | int | None = None) -> Call[str]:
-        """Keep a text, or a message by id or index, in every request. Returns the pin's id."""
-        request = pb.PinRequest(conversation_id=self.id)
+    def pin(
+        self, text: str | None = None, *, message: str | int | None = None, name: str = ""
+    ) -> Call[str]:
+        """Keep a text, or a message by id or index, in every request. Returns the pin's id.
+
+        A text with a `name` takes the place of the one that was pinned under that name.
+        """
+        request = pb.PinRequest(conversation_id=self.id, name=name)
         if isinstance(message, int):
             request.message_index = message
         elif message is not None:
@@ -147,7 +159,7 @@ class TurnCalls(OnConversation):
 
     @unary
     def unpin(self, pin: str) -> Call[bool]:
-        """Remove a pin, by its id or its text. Returns whether there was one."""
+        """Remove a pin, by its id, its name or its text. Returns whether there was one."""
         request = pb.UnpinRequest(conversation_id=self.id, pin=jsonio.well_formed(pin))
         return call(request, pb.UnpinResponse).then(lambda reply: reply.removed)
 

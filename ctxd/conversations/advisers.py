@@ -4,7 +4,9 @@ from collections.abc import Set
 
 from msgspec import Struct
 
+from ctxd.conversations.asks import TurnRequest
 from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Pin
 from ctxd.conversations.target import Target
 from ctxd.conversations.transition import Write
 from ctxd.fitting.goal import Goal
@@ -20,6 +22,9 @@ class PendingTurn(Struct, frozen=True):
     plan: Plan
     # Whether the caller may use the daemon's disk.
     local: bool
+    request: TurnRequest
+    # The first entry that the stored history does not have.
+    first_new: int
 
 
 class Advice(Struct, frozen=True):
@@ -27,6 +32,8 @@ class Advice(Struct, frozen=True):
     notice: str = ""
     # Cut now, whatever the size: hide the steps before this entry's.
     hide_before: int = 0
+    # All the conversation's pins, if they are to change.
+    pins: tuple[Pin, ...] | None = None
     # Both take effect only if the turn is committed: rows to write, and the memo that mirrors them.
     write: Write | None = None
     memo: object = None

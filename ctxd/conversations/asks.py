@@ -31,6 +31,9 @@ class TurnRequest(Struct, frozen=True):
     since: int = 0
     dry_run: bool = False
     request_id: str = ""
+    # The folder that the conversation's files are in, and whether to begin with notices of changes.
+    workspace: str = ""
+    file_notices: bool = False
 
 
 class Resolved(Struct, frozen=True):

@@ -75,6 +75,13 @@ def stored_turn(snapshot: Snapshot, turn_id: int) -> Turn:
     return turn
 
 
+def turn_time(snapshot: Snapshot) -> float:
+    """When the last turn was stored, in seconds since the epoch."""
+    with snapshot.database.reading() as connection:
+        found = stored.revisions_after(connection, snapshot.key, snapshot.state.turn - 1, 1)
+    return found[0].created if found else 0
+
+
 def _load(connection: "Connection", known: Snapshot, key: int) -> Snapshot:
     newest = stored.newest_revision(connection, key)
     state = msgpack.decode(newest.state, type=State)

@@ -19,12 +19,17 @@ from ctxd.messages.quoting import fenced
 MAX_PINS = 1000
 
 
-def pin_text(snapshot: Snapshot, text: str) -> tuple[Transition | None, str]:
+def text_pin(snapshot: Snapshot, text: str, name: str = "") -> Pin:
+    data = masked(jsonio.utf8(text), snapshot.properties.erased.needles)
+    id = digest(digest(name.encode()), data) if name else digest(data)
+    return Pin(f"p{id.hex()[:12]}", data, name=name)
+
+
+def pin_text(snapshot: Snapshot, text: str, name: str = "") -> tuple[Transition | None, str]:
     """Gives the pin's id, as `pin_message` does."""
     if not text.strip():
         raise InvalidArgument("EMPTY_PIN", "A pin needs some text.")
-    data = masked(jsonio.utf8(text), snapshot.properties.erased.needles)
-    return _add(snapshot, Pin(f"p{digest(data).hex()[:12]}", data))
+    return _add(snapshot, text_pin(snapshot, text, name))
 
 
 def pin_message(snapshot: Snapshot, message: str | int) -> tuple[Transition | None, str]:
@@ -38,7 +43,7 @@ def pin_message(snapshot: Snapshot, message: str | int) -> tuple[Transition | No
 
 def unpin(snapshot: Snapshot, id_or_text: str) -> tuple[Transition | None, bool]:
     pins, text = snapshot.properties.pins, jsonio.utf8(id_or_text)
-    kept = tuple(pin for pin in pins if pin.id != id_or_text and pin.text != text)
+    kept = tuple(p for p in pins if id_or_text not in (p.id, p.name or p.id) and p.text != text)
     if kept == pins:
         return None, False
     return Transition(Event.PINS, snapshot, snapshot.with_properties(pins=kept)), True
@@ -102,6 +107,7 @@ def _add(snapshot: Snapshot, pin: Pin) -> tuple[Transition | None, str]:
     pins = snapshot.properties.pins
     if any(other.id == pin.id for other in pins):
         return None, pin.id
+    pins = tuple(other for other in pins if not pin.name or other.name != pin.name)
     if len(pins) >= MAX_PINS:
         problem = f"A conversation may have {MAX_PINS:,} pins. Unpin some."
         raise ResourceExhausted("TOO_MANY_PINS", problem)

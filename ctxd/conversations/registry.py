@@ -166,9 +166,11 @@ class Conversations:
             self.database.reclaim()
         return True
 
-    def listed(self, tenant: str, after: str, limit: int) -> list[Listing]:
+    def listed(
+        self, tenant: str, after: str, limit: int, ids: Sequence[str] | None = None
+    ) -> list[Listing]:
         with self.database.reading() as connection:
-            page = stored.listed(connection, tenant, after, limit)
+            page = stored.listed(connection, tenant, after, limit, ids)
         return [
             Listing(
                 each.id,

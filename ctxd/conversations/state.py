@@ -103,6 +103,8 @@ class Pin(Struct, frozen=True):
     # For a pinned message: its identity, and where it was.
     identity: bytes = b""
     index: int = 0
+    # A text that is pinned under a name takes the place of the one before.
+    name: str = ""
 
     @property
     def note(self) -> bytes:

@@ -73,8 +73,10 @@ def _decided(
 
     inherited, resumes = inherited_plan(snapshot, draft, asked.match)
     plan = without_edits(inherited, changed_reminders(snapshot, asked.match))
-    pending = _with_pins(_with_provider(PendingTurn(draft, target, plan, local), last_model))
-    pending, advice = _advised(pending, advisers)
+    first_new = draft.history.shared_with(snapshot.history)
+    pending = PendingTurn(draft, target, plan, local, request, first_new)
+    pending, advice = _advised(_with_pins(_with_provider(pending, last_model)), advisers)
+    draft = pending.snapshot
     sent = (snapshot.last and snapshot.last.view) or last
     pending = _with_valid_thinking(pending, sent)
     if asked.going_on and pending.plan is not inherited:
@@ -109,8 +111,6 @@ def _decided(
     outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match)
     turn = replace(turn, time=snapshot.clock(), forecast=outlook.forecast, memory=outlook.memory)
     after = replace(planned, last=_as_last(snapshot, request, asked, turn, plan, outcome))
-    for memo in (each.memo for each in advice if each.memo):
-        after = after.with_memo(memo)
     return TurnTransition(
         Event.TURN,
         snapshot,
@@ -188,11 +188,16 @@ def _with_pins(pending: PendingTurn) -> PendingTurn:
 
 
 def _advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[PendingTurn, list[Advice]]:
-    """Each adviser sees the plan with the notices of those before it."""
+    """Each adviser sees the pins, notices and memos of those before it."""
     given = []
     for adviser in advisers:
         if advice := adviser.before_turn(pending):
             given.append(advice)
+        if advice and advice.memo:
+            pending = replace(pending, snapshot=pending.snapshot.with_memo(advice.memo))
+        if advice and advice.pins is not None:
+            snapshot = pending.snapshot.with_properties(pins=advice.pins)
+            pending = _with_pins(replace(pending, snapshot=snapshot))
         if advice and advice.notice:
             note = Note(end_of(pending.snapshot.history), jsonio.utf8(advice.notice))
             plan = replace(pending.plan, notes=(*pending.plan.notes, note))

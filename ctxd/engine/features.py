@@ -6,13 +6,13 @@ from ctxd.conversations.advisers import Adviser
 from ctxd.conversations.owners import RowOwner
 from ctxd.offload.recall.adviser import RecallAdviser
 from ctxd.offload.rows import OffloadRows
-from ctxd.workspace.adviser import FileAdviser
+from ctxd.workspace.adviser import WorkspaceAdviser
 from ctxd.workspace.rows import FileRows
 
 
 def advisers() -> list[Adviser]:
     """Those that add text come before those that weigh the window."""
-    return [FileAdviser(), CondenseAdviser(), RecallAdviser()]
+    return [WorkspaceAdviser(), CondenseAdviser(), RecallAdviser()]
 
 
 def row_owners() -> list[RowOwner]:

@@ -1,52 +1,38 @@
-"""Advises a turn: which files the model must be told about, and which reads are out of date."""
+"""Advises a turn: tracks its files, tells the model of changes, and names outdated reads."""
+
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ctxd.caller import Caller
 from ctxd.conversations.advisers import Advice, Adviser, CutAdvice, PendingTurn
+from ctxd.errors import CtxdError
+from ctxd.fitting.plan import Plan, end_of
 from ctxd.tokens.tokenizer import tokenizer_for
-from ctxd.workspace.boundary import Workspace
+from ctxd.workspace.boundary import Workspace, workspace_of
 from ctxd.workspace.files.draft import stored_of
-from ctxd.workspace.files.notice import is_stale, notice_of
+from ctxd.workspace.files.follower import follow
+from ctxd.workspace.files.model import TrackedFile
+from ctxd.workspace.files.notice import is_notice, is_stale, notice_of
 from ctxd.workspace.files.tracker import Status, Tracker
 
 # A notice takes at most this share of a turn's budget, or the tokens that one name needs.
 _NOTICE_SHARE, _SHORTEST_NOTICE = 0.05, 100
 
 
-class FileAdviser(Adviser):
+class WorkspaceAdviser(Adviser):
     def before_turn(self, pending: PendingTurn) -> Advice | None:
-        snapshot, target = pending.snapshot, pending.target
-        if not snapshot.key or not stored_of(snapshot).tracking.notices:
+        if not (tracker := _following(pending)):
             return None
-        tracker = _refreshed(pending)
-        doubtful = tracker.statuses(
-            path
-            for path, file in tracker.draft.all().items()
-            if file.told or not all(read.holds for read in file.reads)
-        )
-        news = [status for status in doubtful if _is_news(tracker, status)]
-        configuration = target.configuration
-        share = max(_SHORTEST_NOTICE, int(_NOTICE_SHARE * target.budget.tokens))
-        notice = notice_of(
-            tracker,
-            news,
-            min(configuration.settings.workspace.notice_tokens, share),
-            tokenizer_for(target.model, configuration.tokenizer_source(target.model)).count,
-        )
-        for status in notice.named:
-            told = status.file.present if is_stale(status) else b""
-            tracker.draft.put(
-                status.path, replace(status.file, told=told, told_at=tracker.visibility.now())
-            )
         draft = tracker.draft
-        return (
-            Advice(notice.text, write=draft.write, memo=draft.stored) if draft.is_changed else None
-        )
+        notice = _notice(tracker, pending) if draft.tracking.notices else ""
+        return Advice(notice, write=draft.write, memo=draft.stored) if draft.is_changed else None
 
     def before_cut(self, pending: PendingTurn) -> CutAdvice | None:
-        if not pending.snapshot.key or not stored_of(pending.snapshot).files:
+        if not stored_of(pending.snapshot).files:
             return None
-        tracker = _refreshed(pending)
+        tracker = Tracker(pending.snapshot, Workspace(), local=pending.local)
+        tracker.refresh()
         ids = {
             tracker.visibility.call_id(tracker.workspace.root, path, read)
             for path, file in tracker.draft.all().items()
@@ -56,16 +42,64 @@ class FileAdviser(Adviser):
         return CutAdvice(ids - {""})
 
 
-def _refreshed(pending: PendingTurn) -> Tracker:
-    tracker = Tracker(pending.snapshot, Workspace(), local=pending.local)
-    tracker.refresh()
+def _following(pending: PendingTurn) -> Tracker | None:
+    """A tracker that has taken in the turn's new calls."""
+    snapshot, request = pending.snapshot, pending.request
+    tracking, named = stored_of(snapshot).tracking, Workspace()
+    # A network caller's calls would steer the disk reads of the owner's next turn.
+    may_follow = pending.local or not tracking.on_disk
+    is_known = request.workspace == tracking.root and tracking.on_disk == pending.local
+    if may_follow and not is_known:
+        # A folder that has gone is no reason to refuse a turn.
+        with suppress(CtxdError):
+            named = workspace_of(Caller(snapshot.tenant, pending.local), request.workspace)
+    if not (named.root or tracking.root or tracking.notices):
+        return None
+    tracker = Tracker(snapshot, named, local=pending.local)
+    if may_follow and tracker.workspace.root:
+        first_new = pending.first_new
+        if not tracking.follows:
+            first_new, notices = 0, tracking.notices or request.file_notices
+            tracker.draft.tracking = replace(tracker.draft.tracking, follows=True, notices=notices)
+        follow(tracker, pending.target.policy.file_tools, first_new)
     return tracker
 
 
-def _is_news(tracker: Tracker, status: Status) -> bool:
+def _notice(tracker: Tracker, pending: PendingTurn) -> str:
+    tracker.refresh()
+    doubtful = tracker.statuses(
+        path
+        for path, file in tracker.draft.all().items()
+        if file.told or not all(read.holds for read in file.reads)
+    )
+    if not (news := [status for status in doubtful if _is_news(tracker, pending.plan, status)]):
+        return ""
+    target = pending.target
+    configuration = target.configuration
+    share = max(_SHORTEST_NOTICE, int(_NOTICE_SHARE * target.budget.tokens))
+    notice = notice_of(
+        tracker,
+        news,
+        min(configuration.settings.workspace.notice_tokens, share),
+        tokenizer_for(target.model, configuration.tokenizer_source(target.model)).count,
+    )
+    now, after = tracker.visibility.now(), end_of(pending.snapshot.history)
+    for status in notice.named:
+        told = replace(status.file, told=status.file.present, told_at=now, told_after=after)
+        tracker.draft.put(status.path, told)
+    return notice.text
+
+
+def _is_news(tracker: Tracker, plan: Plan, status: Status) -> bool:
     file = status.file
-    told = file.told if tracker.visibility.has(file.told_at) else b""
-    if is_stale(status):
-        return told != file.present
-    # The change that it was told of has been undone.
-    return bool(told) and told != file.present and bool(status.shown)
+    if file.told == file.present and tracker.visibility.has(file.told_at) and _was_sent(plan, file):
+        return False
+    # If it is not stale, the change that the model was told of has been undone.
+    return is_stale(status) or bool(file.told and status.shown)
+
+
+def _was_sent(plan: Plan, file: TrackedFile) -> bool:
+    """A notice goes with the message that it follows, if the host rewords that."""
+    if file.told_after is None or file.told_after < plan.hidden:
+        return True
+    return any(note.after == file.told_after and is_notice(note.text) for note in plan.notes)

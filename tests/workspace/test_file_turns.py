@@ -11,71 +11,16 @@ from ctxd.rpc.services.conversation import ConversationService
 from ctxd.rpc.services.file_context import FileContextService
 from ctxd.v1 import conversation_pb2
 from ctxd.v1 import file_context_pb2 as pb
+from tests.workspace.agent import (
+    OTHER,
+    TEXT,
+    Agent,
+    anthropic,
+    gemini,
+    openai_chat,
+    openai_responses,
+)
 from tests.workspace.helpers import write
-
-TEXT = "".join(f"value_{number} = {number}\n" for number in range(1, 101))
-OTHER = TEXT.replace("= 50\n", "= -1\n")
-
-
-def openai_chat(steps):
-    messages = [{"role": "user", "content": "Fix the app."}]
-    for id, tool, arguments, output in steps:
-        function = {"name": tool, "arguments": json.dumps(arguments)}
-        calls = [{"id": id, "type": "function", "function": function}]
-        messages.append({"role": "assistant", "tool_calls": calls})
-        messages.append({"role": "tool", "tool_call_id": id, "content": output})
-    return {"model": "gpt-4o", "messages": messages}
-
-
-def openai_responses(steps):
-    items = [{"role": "user", "content": "Fix the app."}]
-    for id, tool, arguments, output in steps:
-        call = {"call_id": id, "name": tool, "arguments": json.dumps(arguments)}
-        items.append({"type": "function_call", **call})
-        items.append({"type": "function_call_output", "call_id": id, "output": output})
-    return {"model": "gpt-4o", "input": items}
-
-
-def anthropic(steps):
-    messages = [{"role": "user", "content": "Fix the app."}]
-    for id, tool, arguments, output in steps:
-        call = {"type": "tool_use", "id": id, "name": tool, "input": arguments}
-        result = {"type": "tool_result", "tool_use_id": id, "content": output}
-        messages += [
-            {"role": "assistant", "content": [call]},
-            {"role": "user", "content": [result]},
-        ]
-    return {"model": "claude-sonnet-4-5", "max_tokens": 500, "messages": messages}
-
-
-def gemini(steps):
-    contents = [{"role": "user", "parts": [{"text": "Fix the app."}]}]
-    for _, tool, arguments, output in steps:
-        call = {"functionCall": {"name": tool, "args": arguments}}
-        result = {"functionResponse": {"name": tool, "response": {"output": output}}}
-        contents += [{"role": "model", "parts": [call]}, {"role": "user", "parts": [result]}]
-    return {"model": "gemini-2.5-flash", "contents": contents}
-
-
-class Agent:
-    def __init__(self, chat, dialect=openai_chat):
-        self.chat, self.dialect, self.steps = chat, dialect, []
-
-    def read(self, tool="read_file", path="src/app.py"):
-        self.steps.append((f"call_{len(self.steps)}", tool, {"path": path}, TEXT))
-        return self.steps[-1][0]
-
-    def work(self, steps):
-        for _ in range(steps):
-            number = len(self.steps)
-            self.steps.append((f"call_{number}", "run", {"job": number}, f"log {number} " * 150))
-
-    def turn(self, **options):
-        return self.chat.prepare(self.dialect(self.steps), 8000, 500, **options).body
-
-    @property
-    def state(self):
-        return self.chat.file_states()["src/app.py"]
 
 
 @pytest.fixture

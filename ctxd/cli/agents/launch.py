@@ -46,6 +46,7 @@ class Launch:
         """As most agents spell one. Some give it none of their own environment."""
         own = {name: value for name, value in self.environment.items() if name.startswith("CTXD_")}
         arguments = ["-P", "-m", "ctxd", "mcp", "--group", self.mcp_group]
+        arguments += ["--workspace", str(Path.cwd())]
         return {"command": sys.executable, "args": arguments, "env": own}
 
     def route(self, *each: Variables, seen: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -11,7 +11,8 @@ from ctxd.errors import FailedPrecondition
 @click.command("mcp")
 @conversation_option
 @click.option("--group", default="", help="Serve the conversations of a group of base URLs.")
-def command(conversation: str, group: str) -> None:
+@click.option("--workspace", default="", help="Also serve the user's recent edits in this folder.")
+def command(conversation: str, group: str, workspace: str) -> None:
     """Serve a conversation's context tools to an MCP host, over standard input and output."""
     if not find_spec("mcp"):
         problem = "This needs the MCP SDK. Install ctxd with the extra: ctxd-daemon[mcp]."
@@ -21,4 +22,4 @@ def command(conversation: str, group: str) -> None:
 
     # The SDK reads on a thread that cannot be cancelled, so Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve(conversation, group))
+    asyncio.run(serve(conversation, group, workspace))

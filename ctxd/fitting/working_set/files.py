@@ -101,8 +101,7 @@ def files_in_play(reader: StepReader, steps: Iterable[int]) -> list[FileInPlay]:
     by_name: dict[str, list[tuple[list[object], FileInPlay]]] = {}
     for step in steps:
         for exchange in reader.exchanges(step):
-            # Tools for remote repositories read the same path in different places.
-            origin = [exchange.arguments.get(key) for key in ("owner", "repo", "ref", "branch")]
+            origin = origin_of(exchange)
             for use in exchange.files:
                 namesakes = by_name.setdefault(posixpath.basename(use.path), [])
                 file = _file_at(use.path, [file for where, file in namesakes if where == origin])
@@ -111,6 +110,11 @@ def files_in_play(reader: StepReader, steps: Iterable[int]) -> list[FileInPlay]:
                 file.path = max(file.path, use.path, key=len)
                 file.touches.append(Touch(step, exchange, use))
     return [file for namesakes in by_name.values() for _, file in namesakes]
+
+
+def origin_of(exchange: Exchange) -> list[object]:
+    """Tools for remote repositories read the same path in different places."""
+    return [exchange.arguments.get(key) for key in ("owner", "repo", "ref", "branch")]
 
 
 def _file_at(path: str, namesakes: list[FileInPlay]) -> FileInPlay | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ctxd.fitting.exchanges import Exchange
 
-_NUMBERED = re.compile(r"^ *(\d{1,7})(→|\t| ?\| ?|[:.](?: |$)|$)(.*)", re.MULTILINE)
+NUMBERED = re.compile(r"^ *(\d{1,7})(→|\t| ?\| ?|[:.](?: |$)|$)(.*)", re.MULTILINE)
 _ASKS_FOR_NUMBERS = re.compile(r"\bnl |cat -n")
 # What a tool prints before and after the text of a file that has no line numbers.
 _OPENING = re.compile(r"(?:(?:[A-Z][\w ]+[:\d].*|<\w+>.*</\w+>)\n){1,6}(?:Output:|<output>)\n")
@@ -25,9 +25,13 @@ class Listing(NamedTuple):
 
 def listings(exchange: Exchange) -> list[Listing]:
     """What the output shows of the one file that the call reads."""
-    if not (exchange.output and exchange.read):
+    return listings_in(exchange, exchange.output.block.text) if exchange.output else []
+
+
+def listings_in(exchange: Exchange, output: str) -> list[Listing]:
+    if not exchange.read:
         return []
-    text = exchange.output.block.text.replace("\r\n", "\n")
+    text = output.replace("\r\n", "\n")
     may_be_numbered = not exchange.command or _ASKS_FOR_NUMBERS.search(exchange.command)
     if may_be_numbered and (numbered := _numbered(text)):
         return numbered
@@ -38,7 +42,7 @@ def listings(exchange: Exchange) -> list[Listing]:
 
 
 def _numbered(text: str) -> list[Listing]:
-    rows: list[tuple[str, str, str]] = _NUMBERED.findall(text)
+    rows: list[tuple[str, str, str]] = NUMBERED.findall(text)
     remarks = text.count("\n") - len(rows)
     if len(rows) < 2 or remarks > _MOST_REMARKS + len(rows) // 20:
         return []

@@ -29,6 +29,8 @@ from ctxd.rpc.requests import (
 )
 from ctxd.v1 import conversation_pb2 as pb
 from ctxd.v1.message_pb2 import ModelRequest
+from ctxd.workspace.boundary import workspace_of
+from ctxd.workspace.files.draft import roots_of
 
 _MAX_PAGE = 1000
 
@@ -45,6 +47,7 @@ class ConversationService:
             request.append_since,
             request.validate_only,
             optional_id(request.request_id, "request_id"),
+            request.workspace,
         )
         if sent.continuation.more:
             self._conversations.apply(caller.tenant, id, partial(hold, asked=asked), create=True)
@@ -87,7 +90,7 @@ class ConversationService:
         elif request.HasField("message_id"):
             pin = partial(pins.pin_message, message=request.message_id)
         else:
-            pin = partial(pins.pin_text, text=request.text)
+            pin = partial(pins.pin_text, text=request.text, name=optional_id(request.name, "name"))
         return pb.PinResponse(id=self._conversations.apply(caller.tenant, id, pin, create=True))
 
     def unpin(self, request: pb.UnpinRequest, caller: Caller) -> pb.UnpinResponse:
@@ -126,7 +129,8 @@ class ConversationService:
                 revision=snapshot.revision, can_undo=snapshot.plan_header.parent is not None
             )
             for pin in snapshot.properties.pins:
-                reply.pins.add(id=pin.id, text=jsonio.well_formed(jsonio.from_utf8(pin.text)))
+                text = jsonio.well_formed(jsonio.from_utf8(pin.text))
+                reply.pins.add(id=pin.id, text=text, name=pin.name)
             reply.learned.extend(_learned(snapshot, key) for key in snapshot.properties.learned)
             if snapshot.properties.setup:
                 reply.dialect = dialect_message(snapshot.history.dialect)
@@ -156,7 +160,16 @@ class ConversationService:
         check_not_negative(request, "page_size")
         size = min(request.page_size or _MAX_PAGE, _MAX_PAGE)
         after = optional_id(request.page_token, "page_token")
-        page = self._conversations.listed(caller.tenant, after, size + 1)
+        if request.workspace:
+            workspace = workspace_of(caller, request.workspace)
+            roots = roots_of(self._engine.database, caller.tenant)
+            ids = [id for id, root in roots.items() if workspace.holds(root)]
+            ids = ids[ids.index(after) + 1 if after in ids else 0 :][: size + 1]
+            page = self._conversations.listed(caller.tenant, "", size + 1, ids)
+            page.sort(key=lambda each: ids.index(each.id))
+        else:
+            page = self._conversations.listed(caller.tenant, after, size + 1)
+            roots = roots_of(self._engine.database, caller.tenant, [each.id for each in page])
         reply = pb.ListConversationsResponse(
             next_page_token=page[size - 1].id if page[size:] else ""
         )
@@ -171,6 +184,7 @@ class ConversationService:
                 tokens=each.turn.tokens,
                 budget=each.turn.budget,
                 meter=meter_message(each.turn.meter),
+                workspace=roots.get(each.id, ""),
             )
         return reply
 

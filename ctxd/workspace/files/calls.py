@@ -1,4 +1,4 @@
-"""Indexes a history's calls by id and by file name, a step at a time as the history grows."""
+"""Indexes the window's calls by id and by file name, a step at a time as the history grows."""
 
 from collections import defaultdict
 
@@ -19,6 +19,7 @@ class Calls:
         self._options: Options | None = None
         self._tools = FileTools()
         self._head, self._length, self._steps = b"", 0, 0
+        self._first = 0
         # Each call with the index of its entry.
         self.by_id: defaultdict[str, list[tuple[int, Exchange]]] = defaultdict(list)
         self.by_name: defaultdict[str, list[tuple[int, Exchange, FileUse]]] = defaultdict(list)
@@ -29,12 +30,17 @@ class Calls:
         if setup and setup.options != self._options:
             self._options, self._tools = setup.options, snapshot.target().policy.file_tools
             self._head = b""
+        # Hidden steps are not read, unless an undo brings them back.
+        plan = snapshot.plan
+        first = min([plan.first_shown_step(history), *map(history.step_of, plan.spared_steps)])
+        if first < self._first:
+            self._head = b""
         if history.head == self._head:
             return
         if not history.has(self._length - 1, self._head):
             self.by_id.clear()
             self.by_name.clear()
-            self._steps = 0
+            self._steps = self._first = first if plan.hidden else 0
         for step in range(self._steps, history.newest_step + 1):
             for exchange in exchanges(history, step, self._tools):
                 self._add(exchange)

@@ -104,6 +104,14 @@ class Disk:
         except (OSError, CtxdError):
             return float("inf")
 
+    def changed(self, name: str) -> float:
+        """Like `modified`, but a file that was moved into place counts too."""
+        try:
+            status = self.workspace.locate(name).stat()
+        except (OSError, CtxdError):
+            return float("inf")
+        return max(status.st_mtime, status.st_ctime)
+
     def siblings(self, name: str, inode: int) -> list[str]:
         """Files in the same folder that may be this one under a new name."""
         folder = name.rpartition("/")[0]

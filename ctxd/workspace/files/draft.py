@@ -32,6 +32,8 @@ class StoredFiles(Struct, frozen=True):
 
 def stored_of(snapshot: Snapshot) -> StoredFiles:
     def read() -> StoredFiles:
+        if not snapshot.key:
+            return StoredFiles()
         with snapshot.database.reading() as connection:
             return _read(connection, snapshot.key)
 

@@ -60,6 +60,14 @@ class Moment(Struct, frozen=True, array_like=True):
     node: bytes = b""
 
 
+class Spot(Struct, frozen=True, array_like=True, order=True):
+    """A place in an entry of the history, and that entry's node."""
+
+    index: int
+    position: int
+    node: bytes = b""
+
+
 class Read(Struct, frozen=True, array_like=True):
     """Lines that the model saw, or wrote."""
 
@@ -76,6 +84,8 @@ class Read(Struct, frozen=True, array_like=True):
     holds: bool = True
     # The entry of a matching call that was in the window already.
     earlier_call: int | None = None
+    # The block that shows it, if it was found in the history.
+    spot: Spot | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -117,7 +127,13 @@ class TrackedFile(Struct, frozen=True, omit_defaults=True):
     # The version that a notice last told the model about, and where.
     told: bytes = b""
     told_at: Moment = Moment()
+    # The entry that the notice follows.
+    told_after: int | None = None
     request_id: str = ""
+    # The revision in which a host last recorded a read or a write.
+    recorded_in: int = 0
+    # The last call of the history that was taken in.
+    followed: Spot | None = None
 
     def state(self, shown: list[Read]) -> Freshness:
         """`shown` has the reads that are in the window."""
@@ -170,7 +186,8 @@ class TrackedFile(Struct, frozen=True, omit_defaults=True):
             replace(read, version=content.version, part=b"") if read.holds else read
             for read in self.reads
         )
-        return replace(self, reads=reads, retraction=None)
+        told = b"" if reads and reads[-1].holds else self.told
+        return replace(self, reads=reads, retraction=None, told=told)
 
     def with_read(self, read: Read, content: Content) -> "TrackedFile":
         part = b"" if read.is_whole else content.part(read.first, read.last)
@@ -185,6 +202,8 @@ class Tracking(Struct, frozen=True, omit_defaults=True):
     root: str = ""
     on_disk: bool = False
     notices: bool = False
+    # Whether the calls of the history so far have been taken in.
+    follows: bool = False
     # Files that a link with a secret file's name, such as .env, has led to.
     secret: frozenset[str] = frozenset()
     # The last request that took a set, and what it got.

@@ -22,6 +22,10 @@ class Notice(NamedTuple):
     named: Sequence[Status] = ()
 
 
+def is_notice(text: bytes) -> bool:
+    return text.startswith(_HEADING.encode())
+
+
 def is_stale(status: Status) -> bool:
     """Whether the model has seen the file, and is wrong about it now."""
     reads = status.file.reads

@@ -82,22 +82,22 @@ class Tracker:
             self.disk.check_is_file(path)
         if read.source is Source.USER_EDITED:
             file = file.edited_by_user(self.draft.next_number(), self.now, certain=True)
-            file, present = self._located(path, file, given)
+            file, present = self.located(path, file, given)
         elif read.source in WRITES:
             file, present = self._written(path, file, read, given)
         else:
             file, present = self._read(path, file, read, given)
         if read.source is not Source.USER_EDITED:
             record = file.record.followed_by(self.draft.next_number(), read.source, self.now)
-            file = replace(file, record=record)
+            file = replace(file, record=record, recorded_in=self.snapshot.revision + 1)
         self.draft.put(path, replace(file.observed(present), request_id=request_id))
 
     def assume(self, path: str, file: TrackedFile, changed: bool) -> None:
         """Take over a file that another tool tracked. Its read may be anywhere in the history."""
-        file, present = self._located(path, file, None)
+        file, present = self.located(path, file, None)
         if file.record.read_date is not None:
             seen = Content.unknown() if changed else present
-            self._keep(path, "seen", seen)
+            self.keep(path, "seen", seen)
             source = Source.READ_TOOL if file.record.source not in MENTIONS else file.record.source
             moment = Moment(revision=self.visibility.now().revision)
             file = file.with_read(Read(source, moment=moment), seen)
@@ -114,7 +114,7 @@ class Tracker:
     def report(self, path: str, given: Content | None, moved_to: str = "") -> None:
         """The file may have changed. Untracked files are of no concern."""
         if file := self.draft.get(path):
-            file = self._changed(path, *self._located(path, file, given))
+            file = self.changed(path, *self.located(path, file, given))
             is_gone = file.present == MISSING.version
             self.draft.put(path, replace(file, moved_to=moved_to) if moved_to and is_gone else file)
 
@@ -183,22 +183,22 @@ class Tracker:
         self, path: str, file: TrackedFile, read: Read, given: Content | None
     ) -> tuple[TrackedFile, Content]:
         if self.disk:
-            file, present = self._located(path, file, None, keep_buffer=True)
+            file, present = self.located(path, file, None, keep_buffer=True)
             seen = given or (self.disk.read(path) if file.reported else present)
         else:
             is_known = file.present not in (b"", MISSING.version)
             seen = given or (self.present(path, file) if is_known else Content.unknown())
-            file, present = self._located(path, file, seen)
+            file, present = self.located(path, file, seen)
         if file.present:
             # A change that nobody had noticed until this read is still the user's.
-            file = self._changed(path, file, present)
+            file = self.changed(path, file, present)
             self.draft.put(path, file)
-        return self._seen(path, file, read, seen), present
+        return self.seen(path, file, read, seen), present
 
     def _written(
         self, path: str, file: TrackedFile, read: Read, given: Content | None
     ) -> tuple[TrackedFile, Content]:
-        file, present = self._located(path, file, None if self.disk else given)
+        file, present = self.located(path, file, None if self.disk else given)
         written = given or present
         if file.retraction and file.present == written.version:
             file = file.retracted(file.retraction)
@@ -209,25 +209,27 @@ class Tracker:
             until = self.now + _ANNOUNCED_MILLISECONDS
             file = replace(file, announced_until=until, announced=written.version)
         if read.source is Source.WRITE_TOOL or not file.reads:
-            return self._seen(path, file, read, written), present
-        return self._adopted(path, file, written), present
+            return self.seen(path, file, read, written), present
+        return self.adopted(path, file, written), present
 
-    def _seen(self, path: str, file: TrackedFile, read: Read, content: Content) -> TrackedFile:
+    def seen(self, path: str, file: TrackedFile, read: Read, content: Content) -> TrackedFile:
+        """The model saw the file with this content."""
         if not file.reads or file.reads[-1].version != content.version:
-            self._keep(path, "seen", content)
-        earlier = (
-            None if read.call_id else self.visibility.earlier_call(self.workspace.root, path, read)
-        )
+            self.keep(path, "seen", content)
+        earlier = None
+        if not (read.call_id or read.spot):
+            earlier = self.visibility.earlier_call(self.workspace.root, path, read)
         return file.with_read(
             replace(read, moment=self.visibility.now(), earlier_call=earlier), content
         )
 
-    def _adopted(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+    def adopted(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+        """The model's own edit gave the file this content."""
         if file.reads and file.reads[-1].holds:
-            self._keep(path, "seen", content)
+            self.keep(path, "seen", content)
         return file.edited_by_agent(content)
 
-    def _located(
+    def located(
         self, path: str, file: TrackedFile, given: Content | None, *, keep_buffer: bool = False
     ) -> tuple[TrackedFile, Content]:
         """The file's content now. What a host gave stands until the disk changes."""
@@ -239,26 +241,27 @@ class Tracker:
                 file = replace(file, on_disk=on_disk.version, inode=self.disk.inode(path))
             if not given or given.version == on_disk.version:
                 if file.reported:
-                    self._keep(path, "reported", MISSING)
+                    self.keep(path, "reported", MISSING)
                 return replace(file, reported=False), on_disk
         given = given or Content.unknown()
         if not file.reported or given.version != file.present:
-            self._keep(path, "reported", given)
+            self.keep(path, "reported", given)
         return replace(file, reported=True), given
 
-    def _changed(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+    def changed(self, path: str, file: TrackedFile, content: Content) -> TrackedFile:
+        """The file was found with this content."""
         if content.version == file.present:
             return file
         half_saved = content.version in (MISSING.version, EMPTY.version)
         if file.expects(content, self.now) and not half_saved:
             # The write may have been seen half done.
             file = file.retracted(file.retraction) if file.retraction else file
-            file = replace(self._adopted(path, file, content), announced_until=0)
+            file = replace(self.adopted(path, file, content), announced_until=0)
         else:
             file = file.edited_by_user(self.draft.next_number(), self.now, certain=False)
         return file.observed(content)
 
-    def _keep(self, path: str, column: str, content: Content) -> None:
+    def keep(self, path: str, column: str, content: Content) -> None:
         data = content.data if self.may_show(path) else None
         # What has a NUL gets no diff, and may be UTF-16, in which no secret would be found.
         kept = None if data is None or b"\0" in data else masked_bytes(data)

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.fitting.exchanges import Exchange, places
+from ctxd.fitting.exchanges import Exchange, Place, places
 from ctxd.fitting.file_use import Access
+from ctxd.fitting.stubs.text import is_stub
 from ctxd.messages.model import Kind
 from ctxd.workspace.files.calls import calls_of
 from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read
@@ -46,14 +47,31 @@ class Visibility:
 
     def call_id(self, root: str, path: str, read: Read) -> str:
         """Empty unless it tells the read's call from all others."""
+        if spot := read.spot:
+            history = self._snapshot.history
+            named = calls_of(self._snapshot).by_id.get(read.call_id, ())
+            start = history.starts[history.step_of(spot.index)]
+            is_reused = history.used_before(read.call_id, start) or any(
+                index > spot.index for index, _ in named
+            )
+            return read.call_id if history.has(spot.index, spot.node) and not is_reused else ""
         calls = self.calls(root, path, read)
         id = calls[0].call.block.call_id if calls and calls[0].call else ""
         return id if len(calls_of(self._snapshot).by_id.get(id, ())) == 1 else ""
 
     def shows(self, root: str, path: str, read: Read) -> bool:
         snapshot, history, length = self._snapshot, self._snapshot.history, read.moment.length
+        if spot := read.spot:
+            is_shown = history.has(spot.index, spot.node) and snapshot.shows(
+                spot.index, spot.position
+            )
+            return is_shown and not is_stub(
+                history.entries[spot.index].message.blocks[spot.position].text
+            )
         if calls := self.calls(root, path, read):
             return any(self._shows_call(exchange, read) for exchange in calls)
+        if read.earlier_call is not None and self.has(read.moment):
+            return False  # Its call is hidden.
         if len(history) == length:
             # It comes with the next turn, unless the host has gone back to before it.
             return snapshot.state.history_revision < read.moment.revision
@@ -65,8 +83,10 @@ class Visibility:
             blocks = history.entries[index].message.blocks
             return all(snapshot.shows(index, position) for position in range(len(blocks)))
         step = min(bisect_left(history.starts, length, 1), history.newest_step)
+        if snapshot.plan.hides(history.starts[step], history):
+            return False
         return all(
-            snapshot.shows(place.index, place.position)
+            self._shows_whole(place)
             for place in places(history, step)
             if place.block.kind is not Kind.REASONING
         )
@@ -75,7 +95,11 @@ class Visibility:
         """What the model wrote is in the call, and what it read is in the output."""
         ends = (exchange.call, exchange.output)
         place = (ends[0] or ends[1]) if read.source in WRITES else (ends[1] or ends[0])
-        return bool(place and self._snapshot.shows(place.index, place.position))
+        return bool(place and self._shows_whole(place))
+
+    def _shows_whole(self, place: Place) -> bool:
+        """A host may have put a preview in the history."""
+        return self._snapshot.shows(place.index, place.position) and not is_stub(place.block.text)
 
     def _matches(self, root: str, path: str, read: Read) -> Iterator[tuple[int, Exchange]]:
         if read.source in MENTIONS:
