@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from ctxd.caching.money import Bill, Spending
 from ctxd.conversations.asks import TurnRequest
-from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.target import Options
-from ctxd.conversations.transition import Transition
 from ctxd.engine.engine import Engine
 from ctxd.errors import CannotFit, CtxdError
 from ctxd.limits import MAX_ID_LENGTH
@@ -27,8 +25,6 @@ from ctxd.proxy.finding import Finder, Place
 from ctxd.proxy.marks import Marks, hint_in
 from ctxd.store import base_urls, tips
 from ctxd.store.base_urls import Totals
-from ctxd.workspace.boundary import workspace_of
-from ctxd.workspace.files.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +150,13 @@ class Turn:
         return is_under_way and not read.request.frame.continues
 
     def _fitted(self, read: _Read, *, store: bool) -> Outgoing:
-        asked = TurnRequest(read.request, self._options, dry_run=not store)
+        asked = TurnRequest(
+            read.request,
+            self._options,
+            dry_run=not store,
+            workspace=self._binding.workspace,
+            file_notices=True,
+        )
         fitted = self._engine.prepare(self._caller, self._conversation, asked)
         if not store and fitted.outcome.changes:
             # What was cut must stay readable.
@@ -189,12 +191,6 @@ class Turn:
         with engine.database.writing(concurrent=True) as connection:
             tips.put(connection, new, old)
         self._read = read._replace(place=read.place._replace(tip=new))
-        if self._binding.workspace and not old:
-            engine.conversations.apply(tenant, self._conversation, self._with_workspace)
-
-    def _with_workspace(self, snapshot: Snapshot) -> tuple[Transition | None, None]:
-        workspace = workspace_of(self._caller, self._binding.workspace)
-        return Tracker(snapshot, workspace, local=self._caller.local).draft.transition(), None
 
     def _without_erased(self, body: bytes) -> bytes | None:
         return without_erased(self._engine, self._base_url, self._dialect, body, self._encoding)
