@@ -154,9 +154,12 @@ export class CoreClient extends WorkspaceCalls {
     return (await this.channel.unary(OffloadService.method.getContextTools, {}, options)).guidance;
   }
 
-  /** A page of the stored conversations, in the order of their ids. */
-  conversations(options: Options<ListConversationsRequest, "pageSize" | "pageToken"> = {}) {
-    return this.channel.unary(ConversationService.method.listConversations, options, options);
+  /** A page of the stored conversations, by id; or of a workspace's, the newest first. */
+  conversations(
+    options: Options<ListConversationsRequest, "pageSize" | "pageToken" | "workspace"> = {},
+  ) {
+    const request = { ...options, workspace: this.root(options.workspace) };
+    return this.channel.unary(ConversationService.method.listConversations, request, options);
   }
 
   /** What to give an SDK in the place of `upstream`, the base URL that it would have had. */

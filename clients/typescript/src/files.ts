@@ -1,6 +1,6 @@
 /** The files that a conversation's model has seen. */
 
-import { type CallOptions, type Channel, newRequestId, type Options } from "./channel.js";
+import { type CallOptions, newRequestId, type Options } from "./channel.js";
 import { InvalidArgument } from "./errors.js";
 import * as pb from "./gen/ctxd/v1/file_context_pb.js";
 import { utf8 } from "./json.js";
@@ -29,14 +29,6 @@ export interface RecordFileOptions extends ContentOptions, Options<pb.RecordFile
 }
 
 export class FileTracking extends Offloading {
-  constructor(
-    channel: Channel,
-    id: string,
-    readonly workspace?: string,
-  ) {
-    super(channel, id);
-  }
-
   get #place() {
     return { conversationId: this.id, workspace: this.workspace };
   }

@@ -39,6 +39,7 @@ export class Turns {
   constructor(
     protected readonly channel: Channel,
     readonly id: string,
+    readonly workspace?: string,
   ) {}
 
   /**
@@ -54,6 +55,7 @@ export class Turns {
     const requestId = sending || appendSince ? newRequestId() : "";
     const request = (form: Body) => ({
       conversationId: this.id,
+      workspace: this.workspace,
       request: modelRequest(form, options),
       options: fitOptions(body, options),
       appendSince,
