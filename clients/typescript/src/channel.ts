@@ -236,7 +236,7 @@ export function newRequestId(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
+export function within<T>(work: Promise<T>, signal?: AbortSignal, timeoutMs?: number): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = after(timeoutMs, () => reject(tooSlow()));
     const abort = () => {
