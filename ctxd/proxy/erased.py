@@ -1,12 +1,14 @@
-"""Keeps erased text out of a request that is passed on without being fitted."""
+"""Keeps erased text out of requests that no stored conversation knows."""
 
 from msgspec import msgpack
 
-from ctxd.conversations.state import Erased
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Erased, Event
 from ctxd.conversations.tombstones import Tombstones
+from ctxd.conversations.transition import Transition
 from ctxd.engine.engine import Engine
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.request import read_request
+from ctxd.messages.request import Request, read_request
 from ctxd.proxy.base_urls import BaseUrl
 from ctxd.proxy.encodings import decoded
 from ctxd.store import tips
@@ -16,6 +18,25 @@ def without_erased(
     engine: Engine, base_url: BaseUrl, dialect: Dialect, body: bytes, encoding: str
 ) -> bytes | None:
     """None if the body has nothing that was erased. Raises if that cannot be told."""
+    if not (tombstones := _tombstones(engine, base_url, dialect)):
+        return None
+    return _cleaned(tombstones, read_request(decoded(body, encoding), dialect))
+
+
+def inherit_erasures(engine: Engine, base_url: BaseUrl, id: str, request: Request) -> None:
+    """For a new conversation, if it holds what was erased: agents carry messages over."""
+    tombstones = _tombstones(engine, base_url, request.dialect)
+    if not (tombstones and _cleaned(tombstones, request)):
+        return
+
+    def inherit(before: Snapshot) -> tuple[Transition, None]:
+        after = before.with_properties(redactions=tombstones.redactions, erased=tombstones.erased)
+        return Transition(Event.CREATED, before, after), None
+
+    engine.conversations.apply(base_url.caller.tenant, id, inherit, create=True)
+
+
+def _tombstones(engine: Engine, base_url: BaseUrl, dialect: Dialect) -> Tombstones | None:
     scope = (base_url.caller.tenant, base_url.binding.conversation)
     redactions: dict[bytes, bytes] = {}
     erased = Erased()
@@ -24,10 +45,10 @@ def without_erased(
             redactions |= msgpack.decode(each)
         for each in tips.property_values(connection, *scope, "erased"):
             erased = erased.joined(msgpack.decode(each, type=Erased))
-    if not (redactions or erased.needles):
-        return None
-    tombstones = Tombstones(dialect, redactions, erased)
-    given = read_request(decoded(body, encoding), dialect)
+    return Tombstones(dialect, redactions, erased) if redactions or erased.needles else None
+
+
+def _cleaned(tombstones: Tombstones, given: Request) -> bytes | None:
     request = tombstones.masked(given)
     entries = tombstones.without_erased(request.entries(), step=0, after_model=False)
     clean = request.body([entry.raw for entry in entries])

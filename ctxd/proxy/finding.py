@@ -82,7 +82,8 @@ class Finder:
         """Whether a fork would carry over anything that the request itself does not hold."""
         with self._engine.conversations.open(self._tenant, id) as snapshot:
             properties = snapshot.properties
-            return bool(snapshot.state.plan or properties.redactions or properties.pins)
+            has_erased = properties.redactions or properties.erased.needles
+            return bool(snapshot.state.plan or properties.pins or has_erased)
 
     def _new_id(self) -> str:
         """In a list, which is by id, those of one group stand together and in order of time."""

@@ -20,7 +20,7 @@ from ctxd.models.overflow import classify_error
 from ctxd.proxy.apis import Call
 from ctxd.proxy.base_urls import BaseUrl
 from ctxd.proxy.encodings import decoded
-from ctxd.proxy.erased import without_erased
+from ctxd.proxy.erased import inherit_erasures, without_erased
 from ctxd.proxy.finding import Finder, Place
 from ctxd.proxy.marks import Marks, hint_in
 from ctxd.store import base_urls, tips
@@ -83,6 +83,8 @@ class Turn:
             place = Finder(self._engine, self._base_url, self._hint).place(
                 marks, len(request.history)
             )
+            if place.is_new:
+                inherit_erasures(self._engine, self._base_url, place.conversation, request)
             self._read, self._conversation = _Read(request, marks, place), place.conversation
             return self._fitted(self._read, store=not self._may_be_one_off(self._read))
         except Exception as error:

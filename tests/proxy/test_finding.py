@@ -111,6 +111,7 @@ def test_a_named_conversation_gets_every_turn_but_no_title(ctx, chat, provider, 
     ctx.revoke_base_url(host.url)
 
 
+@pytest.mark.faults
 def test_replicas_serve_each_others_urls_and_conversations(new_replicas, provider):
     clients = [each.client() for each in new_replicas(2)]
     urls = [each.base_url(provider.url, window=5000, max_output=500) for each in clients]

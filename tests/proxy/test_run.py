@@ -29,6 +29,7 @@ def started(daemon, provider, *options, code=WAITS):
     return subprocess.Popen(command, env=env, text=True, start_new_session=True, **pipes)
 
 
+@pytest.mark.faults
 def test_any_command_goes_through_and_outlives_a_daemon_that_dies(new_daemon, provider):
     daemon = new_daemon()
     with started(daemon, provider, "--budget", "3000") as run:
@@ -47,6 +48,7 @@ def test_any_command_goes_through_and_outlives_a_daemon_that_dies(new_daemon, pr
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.faults
 def test_a_signal_reaches_the_agent_and_ends_the_run_as_it_ends_that(daemon, provider, number):
     with started(daemon, provider) as run:
         run.stdout.readline()
@@ -54,6 +56,7 @@ def test_a_signal_reaches_the_agent_and_ends_the_run_as_it_ends_that(daemon, pro
         assert run.wait() == -number
 
 
+@pytest.mark.faults
 def test_the_agent_has_the_terminal_and_gets_ctrl_c_once(daemon):
     code = """if True:
         import os, signal, time
@@ -83,6 +86,7 @@ def test_a_missing_command_is_named(daemon):
     assert done.returncode == 127 and "no-such-agent" in done.stderr
 
 
+@pytest.mark.faults
 def test_the_tools_read_the_conversations_of_their_group_and_no_other(daemon, ctx, provider, url):
     own = ctx.base_url(provider.url, group="mine")
     for base, text in [(own, "needle main"), (own, "needle subagent"), (url, "needle stranger")]:
@@ -144,6 +148,7 @@ IN_CODEX = f'[profiles.p]\nmodel_provider = "x"\n[model_providers.x]\nbase_url =
             {".claude/settings.json": f"\ufeff{IN_CLAUDE}"},
             OWN,
         ),
+        ("claude", {}, {".claude.json": IN_CLAUDE}, OWN),
         ("claude --settings ../s.json", {}, {"s.json": IN_CLAUDE}, OWN),
         ("codex", {"OPENAI_API_KEY": "k"}, {}, "https://api.openai.com/v1"),
         ("codex", {}, {".codex/auth.json": '{"OPENAI_API_KEY": "k"}'}, "https://api.openai.com/v1"),

@@ -29,6 +29,7 @@ def raw_status(url, target, **headers):
     return connection.getresponse().status
 
 
+@pytest.mark.faults
 def test_a_url_is_made_when_asked_for_outlasts_the_daemon_and_can_be_revoked(new_daemon, provider):
     daemon = new_daemon()
     daemon.start()
@@ -54,6 +55,7 @@ def test_a_url_is_made_when_asked_for_outlasts_the_daemon_and_can_be_revoked(new
     assert urlsplit(url).path[1:] not in daemon.home.log.read_text()
 
 
+@pytest.mark.faults
 def test_a_url_keeps_an_on_demand_daemon_up_while_its_owner_lives(new_daemon, provider):
     daemon = new_daemon(env={"CTXD_IDLE_TIMEOUT": "1"})
     code = f"import ctxd; print(ctxd.Client().base_url({provider.url!r}), flush=True); input()"
@@ -144,13 +146,16 @@ def test_erased_text_is_never_sent_again(new_daemon, provider):
         host.turn()
         host.twin(5).turn()
         host.twin(headers={"thread-id": "new"}).turn()
+        restarted = host.twin(history=[*Host(host.url, "anthropic").history, *host.history[3:]])
+        assert restarted.turn() == restarted.turn() != host.turn()
         HTTP.post(f"{host.url}/v1/messages/count_tokens", json=host.body())
         unreadable = json.dumps(host.body() | {"messages": [*host.history, 7]})
         assert HTTP.post(host.url + PATHS["anthropic"], content=unreadable).status_code == 400
-    assert len(provider.seen) == 4
+    assert len(provider.seen) == 7
     assert not [seen for seen in provider.seen if KEY.encode() in seen.raw]
 
 
+@pytest.mark.faults
 def test_the_environments_proxy_and_authorities_apply(new_daemon, provider, tmp_path, ctx):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]

@@ -14,6 +14,8 @@ def set_up(launch: Launch) -> None:
     }
     sources = (launch.given("--setting-sources") or [",".join(files)])[-1]
     stored = [settings_in(path) for source, path in files.items() if source in sources]
+    # Its older place for `env`, among much else.
+    stored.insert(0, settings_in(launch.home("CLAUDE_CONFIG_DIR", "") / ".claude.json"))
     given = (launch.take("--settings") or ["{}"])[-1]
     is_json = given.lstrip().startswith("{")
     own = parsed(given if is_json else Path(given).read_text("utf-8-sig"), "--settings")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 from ctxd.cli.agents.launch import SERVER, Json, Launch, Variables, merged, parsed, settings_in
 from ctxd.cli.agents.providers import ANTHROPIC, GEMINI, OPENAI, OPENROUTER
@@ -46,8 +47,16 @@ def set_up(launch: Launch) -> None:
 
 def _settings(launch: Launch) -> Json:
     command = [launch.program, "debug", "config", *{"--pure"}.intersection(launch.arguments)]
+    # The project's folder may be named, and has settings of its own.
+    named = [*launch.given("--dir"), *launch.arguments[:1]]
+    folder = next((each for each in named if each != "run" and Path(each).is_dir()), None)
     done = subprocess.run(
-        command, env=launch.environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command,
+        cwd=folder,
+        env=launch.environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
     )
     if done.returncode:
         problem = (

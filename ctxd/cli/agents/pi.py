@@ -23,9 +23,14 @@ def set_up(launch: Launch) -> None:
     file = launch.home("PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"
     providers = parsed(_NOT_JSON.sub(r"\1", text_in(file)), file).get("providers", {})
     own = {name: each["baseUrl"] for name, each in providers.items() if each.get("baseUrl")}
+    # A provider's URL would replace those of its single models too.
+    mixed = {
+        n for n, each in providers.items() if any("baseUrl" in m for m in each.get("models", ()))
+    }
     calls = (
         f"pi.registerProvider({json.dumps(name)}, {json.dumps({'baseUrl': launch.base_url(url)})});"
         for name, url in (_BUILT_IN | own).items()
+        if name not in mixed
     )
     extension = launch.write("ctxd.js", f"export default (pi) => {{ {' '.join(calls)} }};")
     launch.add("--extension", extension)

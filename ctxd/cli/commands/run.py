@@ -50,10 +50,18 @@ def command(words: tuple[str, ...], **options: Any) -> None:
         at_end.callback(_revoke, ctx, group)
         folder = Path(at_end.enter_context(TemporaryDirectory(prefix="ctxd-run-")))
         mcp_group = group if agent.takes_mcp and _can_serve_tools() else ""
-        launch = Launch(program, [*words[1:]], _environment(), base_url, folder, mcp_group, at_end)
+        launch = Launch(
+            str(Path(program).absolute()),
+            [*words[1:]],
+            _environment(),
+            base_url,
+            folder,
+            mcp_group,
+            at_end,
+        )
         agent.set_up(launch)
         with _kept_running(ctx):
-            status = process.run([program, *launch.arguments], launch.environment)
+            status = process.run([launch.program, *launch.arguments], launch.environment)
         with suppress(CtxdError, OSError):
             click.echo(f"ctxd: {_savings(ctx.base_urls(group).base_urls)}", err=True)
     process.exit_with(status)
