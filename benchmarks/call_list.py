@@ -111,6 +111,7 @@ RPCS: dict[str, Fields] = {
     "ListRules": _nothing,
     "WatchRules": _nothing,
     "RenderRules": _nothing,
+    "FollowRules": lambda s: {"enabled": True},
     "ToggleRule": lambda s: {
         "path": "AGENTS.md",
         "enabled": not s.ctx.render_rules(s.world.folder).text,

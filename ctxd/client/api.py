@@ -16,7 +16,7 @@ from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
 from ctxd.client.paths import root_text
 from ctxd.client.proxy import ProxyCalls
-from ctxd.client.rules import RulesCalls
+from ctxd.client.rules import ConversationRulesCalls, RulesCalls
 from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
 from ctxd.client.tokens import DaemonCalls, TokenCalls
@@ -30,7 +30,12 @@ FolderPath = str | os.PathLike[str]
 
 
 class _ConversationCalls(
-    TurnCalls, OffloadCalls, ConversationHousekeepingCalls, CondenseCalls, FileCalls
+    TurnCalls,
+    OffloadCalls,
+    ConversationHousekeepingCalls,
+    CondenseCalls,
+    FileCalls,
+    ConversationRulesCalls,
 ):
     def __init__(self, id: str, workspace: FolderPath | None) -> None:
         self.id = id

@@ -1,8 +1,8 @@
 """Rules and workflows. With no workspace, a call concerns only the global ones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from ctxd.client.calls import Call, call, streaming, unary
+from ctxd.client.calls import Call, OnConversation, call, streaming, unary
 from ctxd.client.paths import PathLike, path_text, root_text
 from ctxd.messages.jsonio import well_formed
 from ctxd.v1 import rules_pb2 as pb
@@ -64,12 +64,32 @@ class RulesCalls:
         model: str | None = None,
         max_tokens: int | None = None,
         workflow: str | None = None,
+        paths: Iterable[PathLike] = (),
     ) -> Call[pb.RenderRulesResponse]:
-        """The enabled rules, or one workflow, as `.text`. `.omitted` lists what did not fit."""
+        """The enabled rules, or one workflow, as `.text`. `.omitted` lists what did not fit.
+
+        A rule for some files is included if one of them is among `paths`.
+        """
         request = pb.RenderRulesRequest(
             workspace=root_text(workspace),
             model=model or "",
             max_tokens=max_tokens or 0,
             workflow=path_text(workflow),
+            paths=map(path_text, paths),
         )
         return call(request, pb.RenderRulesResponse)
+
+
+class ConversationRulesCalls(OnConversation):
+    @unary
+    def follow_rules(
+        self, enabled: bool = True, *, max_tokens: int | None = None
+    ) -> Call[pb.FollowRulesResponse]:
+        """Have every request carry the workspace's rules as they stand then."""
+        request = pb.FollowRulesRequest(
+            conversation_id=self.id,
+            workspace=path_text(self.workspace),
+            enabled=enabled,
+            max_tokens=max_tokens or 0,
+        )
+        return call(request, pb.FollowRulesResponse)

@@ -59,9 +59,25 @@ class EditHistorySettings(Section, frozen=True):
 
 
 class RulesSettings(Section, frozen=True):
-    # Each names a folder or a single file.
-    rules: _Paths = ("AGENTS.md", ".kilocode/rules")
-    workflows: _Paths = (".kilocode/workflows",)
+    # Each is a folder, a file or a glob. One that starts with **/ is looked for in every folder.
+    rules: _Paths = (
+        "**/AGENTS.md",
+        ".kilocode/rules",
+        "**/CLAUDE.md",
+        "**/CLAUDE.local.md",
+        ".claude/CLAUDE.md",
+        ".claude/rules",
+        "**/GEMINI.md",
+        "**/.cursor/rules",
+        ".cursorrules",
+        ".clinerules",
+        ".cline/rules",
+        ".roo/rules",
+        ".roorules",
+        ".github/copilot-instructions.md",
+        ".github/instructions",
+    )
+    workflows: _Paths = (".kilocode/workflows", ".clinerules/workflows")
     global_rules: _HomePaths = ("~/.kilocode/rules",)
     global_workflows: _HomePaths = ("~/.kilocode/workflows",)
     max_tokens: _Positive = 8000

@@ -3,7 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Column, Connection, LargeBinary, Table, Text, delete, select, update
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    LargeBinary,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    select,
+    update,
+)
 
 from ctxd.store.database import upsert
 from ctxd.store.schema import metadata
@@ -31,14 +42,20 @@ class Shelf(NamedTuple):
     on_disk: bool
 
 
-def toggles(connection: Connection, shelf: Shelf) -> dict[Name, bool]:
-    query = select(*rules.c["kind", "path", "enabled"]).filter_by(**shelf._asdict())
-    return {(kind, path): enabled for kind, path, enabled in connection.execute(query)}
+class Stored(NamedTuple):
+    enabled: bool
+    content: bytes
 
 
-def contents(connection: Connection, shelf: Shelf) -> dict[Name, bytes]:
-    query = select(*rules.c["kind", "path", "content"]).filter_by(**shelf._asdict())
-    return {(kind, path): content for kind, path, content in connection.execute(query)}
+# Building a statement costs more than running it, and a turn that follows rules runs this.
+_OF_SHELF = select(*rules.c["kind", "path", "enabled", "content"]).filter_by(
+    **{name: bindparam(name) for name in Shelf._fields}
+)
+
+
+def of_shelf(connection: Connection, shelf: Shelf) -> dict[Name, Stored]:
+    rows = connection.execute(_OF_SHELF, shelf._asdict())
+    return {(kind, path): Stored(enabled, content) for kind, path, enabled, content in rows}
 
 
 def put(connection: Connection, shelf: Shelf, files: Mapping[Name, bytes]) -> None:

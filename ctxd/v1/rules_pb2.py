@@ -24,47 +24,53 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/rules.proto\x12\x07\x63txd.v1\"i\n\x04Rule\x12\x0c\n\x04path\x18\x01 \x01(\t\x12!\n\x05scope\x18\x02 \x01(\x0e\x32\x12.ctxd.v1.RuleScope\x12\x1f\n\x04kind\x18\x03 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0f\n\x07\x65nabled\x18\x04 \x01(\x08\",\n\x0bRuleProblem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"%\n\x10ListRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"Y\n\x11ListRulesResponse\x12\x1c\n\x05rules\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\x12&\n\x08problems\x18\x02 \x03(\x0b\x32\x14.ctxd.v1.RuleProblem\"G\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0c\n\x04text\x18\x03 \x01(\t\"G\n\x10SendRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12 \n\x05\x66iles\x18\x02 \x03(\x0b\x32\x11.ctxd.v1.RuleFile\"1\n\x11SendRulesResponse\x12\x1c\n\x05rules\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\"E\n\x11ToggleRuleRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08\"1\n\x12ToggleRuleResponse\x12\x1b\n\x04rule\x18\x01 \x01(\x0b\x32\r.ctxd.v1.Rule\"&\n\x11WatchRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"T\n\x12WatchRulesResponse\x12\x1e\n\x07\x63hanged\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\x12\x1e\n\x07removed\x18\x02 \x03(\x0b\x32\r.ctxd.v1.Rule\"[\n\x17\x43onvertRulesFileRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0c\n\x04path\x18\x03 \x01(\t\"=\n\x18\x43onvertRulesFileResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x13\n\x0bkept_backup\x18\x02 \x01(\t\"\\\n\x12RenderRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x12\n\nmax_tokens\x18\x03 \x01(\x05\x12\x10\n\x08workflow\x18\x04 \x01(\t\"\x9c\x01\n\x13RenderRulesResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12\x1f\n\x08included\x18\x03 \x03(\x0b\x32\r.ctxd.v1.Rule\x12\x1e\n\x07omitted\x18\x04 \x03(\x0b\x32\r.ctxd.v1.Rule\x12&\n\x08problems\x18\x05 \x03(\x0b\x32\x14.ctxd.v1.RuleProblem*X\n\tRuleScope\x12\x1a\n\x16RULE_SCOPE_UNSPECIFIED\x10\x00\x12\x15\n\x11RULE_SCOPE_GLOBAL\x10\x01\x12\x18\n\x14RULE_SCOPE_WORKSPACE\x10\x02*Q\n\x08RuleKind\x12\x19\n\x15RULE_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eRULE_KIND_RULE\x10\x01\x12\x16\n\x12RULE_KIND_WORKFLOW\x10\x02\x32\xc9\x03\n\x0cRulesService\x12\x42\n\tListRules\x12\x19.ctxd.v1.ListRulesRequest\x1a\x1a.ctxd.v1.ListRulesResponse\x12\x42\n\tSendRules\x12\x19.ctxd.v1.SendRulesRequest\x1a\x1a.ctxd.v1.SendRulesResponse\x12\x45\n\nToggleRule\x12\x1a.ctxd.v1.ToggleRuleRequest\x1a\x1b.ctxd.v1.ToggleRuleResponse\x12G\n\nWatchRules\x12\x1a.ctxd.v1.WatchRulesRequest\x1a\x1b.ctxd.v1.WatchRulesResponse0\x01\x12W\n\x10\x43onvertRulesFile\x12 .ctxd.v1.ConvertRulesFileRequest\x1a!.ctxd.v1.ConvertRulesFileResponse\x12H\n\x0bRenderRules\x12\x1b.ctxd.v1.RenderRulesRequest\x1a\x1c.ctxd.v1.RenderRulesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/rules.proto\x12\x07\x63txd.v1\"\xba\x01\n\x04Rule\x12\x0c\n\x04path\x18\x01 \x01(\t\x12!\n\x05scope\x18\x02 \x01(\x0e\x32\x12.ctxd.v1.RuleScope\x12\x1f\n\x04kind\x18\x03 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0f\n\x07\x65nabled\x18\x04 \x01(\x08\x12+\n\nactivation\x18\x05 \x01(\x0e\x32\x17.ctxd.v1.RuleActivation\x12\r\n\x05globs\x18\x06 \x03(\t\x12\x13\n\x0b\x64\x65scription\x18\x07 \x01(\t\",\n\x0bRuleProblem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"%\n\x10ListRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"Y\n\x11ListRulesResponse\x12\x1c\n\x05rules\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\x12&\n\x08problems\x18\x02 \x03(\x0b\x32\x14.ctxd.v1.RuleProblem\"G\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0c\n\x04text\x18\x03 \x01(\t\"G\n\x10SendRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12 \n\x05\x66iles\x18\x02 \x03(\x0b\x32\x11.ctxd.v1.RuleFile\"1\n\x11SendRulesResponse\x12\x1c\n\x05rules\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\"E\n\x11ToggleRuleRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08\"1\n\x12ToggleRuleResponse\x12\x1b\n\x04rule\x18\x01 \x01(\x0b\x32\r.ctxd.v1.Rule\"&\n\x11WatchRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\"T\n\x12WatchRulesResponse\x12\x1e\n\x07\x63hanged\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\x12\x1e\n\x07removed\x18\x02 \x03(\x0b\x32\r.ctxd.v1.Rule\"[\n\x17\x43onvertRulesFileRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.ctxd.v1.RuleKind\x12\x0c\n\x04path\x18\x03 \x01(\t\"=\n\x18\x43onvertRulesFileResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x13\n\x0bkept_backup\x18\x02 \x01(\t\"k\n\x12RenderRulesRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x12\n\nmax_tokens\x18\x03 \x01(\x05\x12\x10\n\x08workflow\x18\x04 \x01(\t\x12\r\n\x05paths\x18\x05 \x03(\t\"\x9c\x01\n\x13RenderRulesResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x05\x12\x1f\n\x08included\x18\x03 \x03(\x0b\x32\r.ctxd.v1.Rule\x12\x1e\n\x07omitted\x18\x04 \x03(\x0b\x32\r.ctxd.v1.Rule\x12&\n\x08problems\x18\x05 \x03(\x0b\x32\x14.ctxd.v1.RuleProblem\"e\n\x12\x46ollowRulesRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x11\n\tworkspace\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08\x12\x12\n\nmax_tokens\x18\x04 \x01(\x05\"~\n\x13\x46ollowRulesResponse\x12\x1f\n\x08included\x18\x01 \x03(\x0b\x32\r.ctxd.v1.Rule\x12\x1e\n\x07omitted\x18\x02 \x03(\x0b\x32\r.ctxd.v1.Rule\x12&\n\x08problems\x18\x03 \x03(\x0b\x32\x14.ctxd.v1.RuleProblem*X\n\tRuleScope\x12\x1a\n\x16RULE_SCOPE_UNSPECIFIED\x10\x00\x12\x15\n\x11RULE_SCOPE_GLOBAL\x10\x01\x12\x18\n\x14RULE_SCOPE_WORKSPACE\x10\x02*Q\n\x08RuleKind\x12\x19\n\x15RULE_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eRULE_KIND_RULE\x10\x01\x12\x16\n\x12RULE_KIND_WORKFLOW\x10\x02*\xa3\x01\n\x0eRuleActivation\x12\x1f\n\x1bRULE_ACTIVATION_UNSPECIFIED\x10\x00\x12\x1a\n\x16RULE_ACTIVATION_ALWAYS\x10\x01\x12\x19\n\x15RULE_ACTIVATION_FILES\x10\x02\x12\x1d\n\x19RULE_ACTIVATION_DESCRIBED\x10\x03\x12\x1a\n\x16RULE_ACTIVATION_MANUAL\x10\x04\x32\x93\x04\n\x0cRulesService\x12\x42\n\tListRules\x12\x19.ctxd.v1.ListRulesRequest\x1a\x1a.ctxd.v1.ListRulesResponse\x12\x42\n\tSendRules\x12\x19.ctxd.v1.SendRulesRequest\x1a\x1a.ctxd.v1.SendRulesResponse\x12\x45\n\nToggleRule\x12\x1a.ctxd.v1.ToggleRuleRequest\x1a\x1b.ctxd.v1.ToggleRuleResponse\x12G\n\nWatchRules\x12\x1a.ctxd.v1.WatchRulesRequest\x1a\x1b.ctxd.v1.WatchRulesResponse0\x01\x12W\n\x10\x43onvertRulesFile\x12 .ctxd.v1.ConvertRulesFileRequest\x1a!.ctxd.v1.ConvertRulesFileResponse\x12H\n\x0bRenderRules\x12\x1b.ctxd.v1.RenderRulesRequest\x1a\x1c.ctxd.v1.RenderRulesResponse\x12H\n\x0b\x46ollowRules\x12\x1b.ctxd.v1.FollowRulesRequest\x1a\x1c.ctxd.v1.FollowRulesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.rules_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RULESCOPE']._serialized_start=1169
-  _globals['_RULESCOPE']._serialized_end=1257
-  _globals['_RULEKIND']._serialized_start=1259
-  _globals['_RULEKIND']._serialized_end=1340
-  _globals['_RULE']._serialized_start=32
-  _globals['_RULE']._serialized_end=137
-  _globals['_RULEPROBLEM']._serialized_start=139
-  _globals['_RULEPROBLEM']._serialized_end=183
-  _globals['_LISTRULESREQUEST']._serialized_start=185
-  _globals['_LISTRULESREQUEST']._serialized_end=222
-  _globals['_LISTRULESRESPONSE']._serialized_start=224
-  _globals['_LISTRULESRESPONSE']._serialized_end=313
-  _globals['_RULEFILE']._serialized_start=315
-  _globals['_RULEFILE']._serialized_end=386
-  _globals['_SENDRULESREQUEST']._serialized_start=388
-  _globals['_SENDRULESREQUEST']._serialized_end=459
-  _globals['_SENDRULESRESPONSE']._serialized_start=461
-  _globals['_SENDRULESRESPONSE']._serialized_end=510
-  _globals['_TOGGLERULEREQUEST']._serialized_start=512
-  _globals['_TOGGLERULEREQUEST']._serialized_end=581
-  _globals['_TOGGLERULERESPONSE']._serialized_start=583
-  _globals['_TOGGLERULERESPONSE']._serialized_end=632
-  _globals['_WATCHRULESREQUEST']._serialized_start=634
-  _globals['_WATCHRULESREQUEST']._serialized_end=672
-  _globals['_WATCHRULESRESPONSE']._serialized_start=674
-  _globals['_WATCHRULESRESPONSE']._serialized_end=758
-  _globals['_CONVERTRULESFILEREQUEST']._serialized_start=760
-  _globals['_CONVERTRULESFILEREQUEST']._serialized_end=851
-  _globals['_CONVERTRULESFILERESPONSE']._serialized_start=853
-  _globals['_CONVERTRULESFILERESPONSE']._serialized_end=914
-  _globals['_RENDERRULESREQUEST']._serialized_start=916
-  _globals['_RENDERRULESREQUEST']._serialized_end=1008
-  _globals['_RENDERRULESRESPONSE']._serialized_start=1011
-  _globals['_RENDERRULESRESPONSE']._serialized_end=1167
-  _globals['_RULESSERVICE']._serialized_start=1343
-  _globals['_RULESSERVICE']._serialized_end=1800
+  _globals['_RULESCOPE']._serialized_start=1497
+  _globals['_RULESCOPE']._serialized_end=1585
+  _globals['_RULEKIND']._serialized_start=1587
+  _globals['_RULEKIND']._serialized_end=1668
+  _globals['_RULEACTIVATION']._serialized_start=1671
+  _globals['_RULEACTIVATION']._serialized_end=1834
+  _globals['_RULE']._serialized_start=33
+  _globals['_RULE']._serialized_end=219
+  _globals['_RULEPROBLEM']._serialized_start=221
+  _globals['_RULEPROBLEM']._serialized_end=265
+  _globals['_LISTRULESREQUEST']._serialized_start=267
+  _globals['_LISTRULESREQUEST']._serialized_end=304
+  _globals['_LISTRULESRESPONSE']._serialized_start=306
+  _globals['_LISTRULESRESPONSE']._serialized_end=395
+  _globals['_RULEFILE']._serialized_start=397
+  _globals['_RULEFILE']._serialized_end=468
+  _globals['_SENDRULESREQUEST']._serialized_start=470
+  _globals['_SENDRULESREQUEST']._serialized_end=541
+  _globals['_SENDRULESRESPONSE']._serialized_start=543
+  _globals['_SENDRULESRESPONSE']._serialized_end=592
+  _globals['_TOGGLERULEREQUEST']._serialized_start=594
+  _globals['_TOGGLERULEREQUEST']._serialized_end=663
+  _globals['_TOGGLERULERESPONSE']._serialized_start=665
+  _globals['_TOGGLERULERESPONSE']._serialized_end=714
+  _globals['_WATCHRULESREQUEST']._serialized_start=716
+  _globals['_WATCHRULESREQUEST']._serialized_end=754
+  _globals['_WATCHRULESRESPONSE']._serialized_start=756
+  _globals['_WATCHRULESRESPONSE']._serialized_end=840
+  _globals['_CONVERTRULESFILEREQUEST']._serialized_start=842
+  _globals['_CONVERTRULESFILEREQUEST']._serialized_end=933
+  _globals['_CONVERTRULESFILERESPONSE']._serialized_start=935
+  _globals['_CONVERTRULESFILERESPONSE']._serialized_end=996
+  _globals['_RENDERRULESREQUEST']._serialized_start=998
+  _globals['_RENDERRULESREQUEST']._serialized_end=1105
+  _globals['_RENDERRULESRESPONSE']._serialized_start=1108
+  _globals['_RENDERRULESRESPONSE']._serialized_end=1264
+  _globals['_FOLLOWRULESREQUEST']._serialized_start=1266
+  _globals['_FOLLOWRULESREQUEST']._serialized_end=1367
+  _globals['_FOLLOWRULESRESPONSE']._serialized_start=1369
+  _globals['_FOLLOWRULESRESPONSE']._serialized_end=1495
+  _globals['_RULESSERVICE']._serialized_start=1837
+  _globals['_RULESSERVICE']._serialized_end=2368
 # @@protoc_insertion_point(module_scope)

@@ -67,6 +67,38 @@ RULE_KIND_WORKFLOW: RuleKind.ValueType  # 2
 """When it is asked for by name."""
 Global___RuleKind: _TypeAlias = RuleKind  # noqa: Y015
 
+class _RuleActivation:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RuleActivationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RuleActivation.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RULE_ACTIVATION_UNSPECIFIED: _RuleActivation.ValueType  # 0
+    """For a workflow."""
+    RULE_ACTIVATION_ALWAYS: _RuleActivation.ValueType  # 1
+    """In every request."""
+    RULE_ACTIVATION_FILES: _RuleActivation.ValueType  # 2
+    """Once a file matches its globs."""
+    RULE_ACTIVATION_DESCRIBED: _RuleActivation.ValueType  # 3
+    """Its path and description are given, and the model reads it if they fit the task."""
+    RULE_ACTIVATION_MANUAL: _RuleActivation.ValueType  # 4
+    """Only when it is asked for by name."""
+
+class RuleActivation(_RuleActivation, metaclass=_RuleActivationEnumTypeWrapper):
+    """When a rule is given to the model."""
+
+RULE_ACTIVATION_UNSPECIFIED: RuleActivation.ValueType  # 0
+"""For a workflow."""
+RULE_ACTIVATION_ALWAYS: RuleActivation.ValueType  # 1
+"""In every request."""
+RULE_ACTIVATION_FILES: RuleActivation.ValueType  # 2
+"""Once a file matches its globs."""
+RULE_ACTIVATION_DESCRIBED: RuleActivation.ValueType  # 3
+"""Its path and description are given, and the model reads it if they fit the task."""
+RULE_ACTIVATION_MANUAL: RuleActivation.ValueType  # 4
+"""Only when it is asked for by name."""
+Global___RuleActivation: _TypeAlias = RuleActivation  # noqa: Y015
+
 @_typing.final
 class Rule(_message.Message):
     """A rule or a workflow."""
@@ -77,6 +109,9 @@ class Rule(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     ENABLED_FIELD_NUMBER: _builtins.int
+    ACTIVATION_FIELD_NUMBER: _builtins.int
+    GLOBS_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Relative to the workspace, or starting with a global folder as the settings spell it."""
     scope: Global___RuleScope.ValueType
@@ -85,6 +120,14 @@ class Rule(_message.Message):
     """When it is used."""
     enabled: _builtins.bool
     """Its toggle."""
+    activation: Global___RuleActivation.ValueType
+    """When a rule is given to the model."""
+    description: _builtins.str
+    """What its front matter says that it is for."""
+    @_builtins.property
+    def globs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a rule that applies to some files: their patterns, relative to the workspace."""
+
     def __init__(
         self,
         *,
@@ -92,10 +135,13 @@ class Rule(_message.Message):
         scope: Global___RuleScope.ValueType = ...,
         kind: Global___RuleKind.ValueType = ...,
         enabled: _builtins.bool = ...,
+        activation: Global___RuleActivation.ValueType = ...,
+        globs: _abc.Iterable[_builtins.str] | None = ...,
+        description: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enabled", b"enabled", "kind", b"kind", "path", b"path", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "description", b"description", "enabled", b"enabled", "globs", b"globs", "kind", b"kind", "path", b"path", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -433,6 +479,7 @@ class RenderRulesRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     WORKFLOW_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """As in ListRulesRequest."""
     model: _builtins.str
@@ -440,7 +487,11 @@ class RenderRulesRequest(_message.Message):
     max_tokens: _builtins.int
     """The budget in tokens. Default: that of the settings, 8,000."""
     workflow: _builtins.str
-    """A workflow to give instead of the rules, named as in ToggleRuleRequest."""
+    """A workflow, or one rule, to give instead of the rules, named as in ToggleRuleRequest."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files at hand. A rule for some files is included only if one of them is here."""
+
     def __init__(
         self,
         *,
@@ -448,10 +499,11 @@ class RenderRulesRequest(_message.Message):
         model: _builtins.str = ...,
         max_tokens: _builtins.int = ...,
         workflow: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "model", b"model", "workflow", b"workflow", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "model", b"model", "paths", b"paths", "workflow", b"workflow", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -500,3 +552,75 @@ class RenderRulesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RenderRulesResponse: _TypeAlias = RenderRulesResponse  # noqa: Y015
+
+@_typing.final
+class FollowRulesRequest(_message.Message):
+    """Asks that a conversation follow its workspace's rules."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    ENABLED_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    """The conversation. It is created if need be."""
+    workspace: _builtins.str
+    """The workspace's folder, absolute. Default: the conversation's."""
+    enabled: _builtins.bool
+    """False takes the rules out of later requests."""
+    max_tokens: _builtins.int
+    """The budget in tokens. Default: that of the settings, 8,000. The rules never take more than a
+    quarter of a turn's budget.
+    """
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+        enabled: _builtins.bool = ...,
+        max_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "enabled", b"enabled", "max_tokens", b"max_tokens", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FollowRulesRequest: _TypeAlias = FollowRulesRequest  # noqa: Y015
+
+@_typing.final
+class FollowRulesResponse(_message.Message):
+    """The rules as they stand now, for the files that the conversation has touched."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCLUDED_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def included(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rule]:
+        """Those that fit `max_tokens`."""
+
+    @_builtins.property
+    def omitted(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rule]:
+        """Those that do not."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___RuleProblem]:
+        """What could not be read."""
+
+    def __init__(
+        self,
+        *,
+        included: _abc.Iterable[Global___Rule] | None = ...,
+        omitted: _abc.Iterable[Global___Rule] | None = ...,
+        problems: _abc.Iterable[Global___RuleProblem] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["included", b"included", "omitted", b"omitted", "problems", b"problems"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FollowRulesResponse: _TypeAlias = FollowRulesResponse  # noqa: Y015

@@ -1,11 +1,14 @@
-"""Advises a turn: tracks its files, tells the model of changes, and names outdated reads."""
+"""Advises a turn: tracks its files, tells the model of changes, and pins the rules that apply."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ctxd.caller import Caller
 from ctxd.conversations.advisers import Advice, Adviser, CutAdvice, PendingTurn
+from ctxd.conversations.state import Pin
+from ctxd.conversations.target import Target
 from ctxd.errors import CtxdError
 from ctxd.fitting.plan import Plan, end_of
 from ctxd.tokens.tokenizer import tokenizer_for
@@ -18,6 +21,7 @@ from ctxd.workspace.files.tracker import Status, Tracker
 
 # A notice takes at most this share of a turn's budget, or the tokens that one name needs.
 _NOTICE_SHARE, _SHORTEST_NOTICE = 0.05, 100
+_RULES_SHARE = 0.25
 
 
 class WorkspaceAdviser(Adviser):
@@ -26,7 +30,8 @@ class WorkspaceAdviser(Adviser):
             return None
         draft = tracker.draft
         notice = _notice(tracker, pending) if draft.tracking.notices else ""
-        return Advice(notice, write=draft.write, memo=draft.stored) if draft.is_changed else None
+        advice = Advice(notice, pins=_rule_pins(tracker, pending))
+        return replace(advice, write=draft.write, memo=draft.stored) if draft.is_changed else advice
 
     def before_cut(self, pending: PendingTurn) -> CutAdvice | None:
         if not stored_of(pending.snapshot).files:
@@ -65,6 +70,28 @@ def _following(pending: PendingTurn) -> Tracker | None:
     return tracker
 
 
+def _rule_pins(tracker: Tracker, pending: PendingTurn) -> tuple[Pin, ...] | None:
+    snapshot, target, tracking = pending.snapshot, pending.target, tracker.draft.tracking
+    if tracking.rule_tokens is None or tracking.on_disk != tracker.workspace.on_disk:
+        return None
+    from ctxd.workspace.rules.following import FollowedRules, with_rules
+
+    asked = tracking.rule_tokens or target.configuration.settings.workspace.rules.max_tokens
+    rendered = snapshot.memo(FollowedRules, FollowedRules).rendered(
+        snapshot,
+        tracker.workspace,
+        tracker.draft.all(),
+        min(asked, int(_RULES_SHARE * target.budget.tokens)),
+        _counter(target),
+    )
+    pins = with_rules(snapshot, rendered)
+    return None if pins == snapshot.properties.pins else pins
+
+
+def _counter(target: Target) -> Callable[[str], int]:
+    return tokenizer_for(target.model, target.configuration.tokenizer_source(target.model)).count
+
+
 def _notice(tracker: Tracker, pending: PendingTurn) -> str:
     tracker.refresh()
     doubtful = tracker.statuses(
@@ -81,7 +108,7 @@ def _notice(tracker: Tracker, pending: PendingTurn) -> str:
         tracker,
         news,
         min(configuration.settings.workspace.notice_tokens, share),
-        tokenizer_for(target.model, configuration.tokenizer_source(target.model)).count,
+        _counter(target),
     )
     now, after = tracker.visibility.now(), end_of(pending.snapshot.history)
     for status in notice.named:

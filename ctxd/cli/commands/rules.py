@@ -10,6 +10,12 @@ from ctxd.client.api import Client
 from ctxd.contract import enum_words
 from ctxd.v1 import rules_pb2 as pb
 
+_WHEN = {
+    pb.RULE_ACTIVATION_FILES: "  (for {})",
+    pb.RULE_ACTIVATION_DESCRIBED: "  (if the model chooses)",
+    pb.RULE_ACTIVATION_MANUAL: "  (only by name)",
+}
+
 
 @click.group("rules")
 def command() -> None:
@@ -49,17 +55,25 @@ def disable(path: str, workspace: Path) -> None:
 
 
 @command.command()
-@click.option("--workflow", help="Print this workflow instead.")
+@click.argument("paths", nargs=-1)
+@click.option("--workflow", help="Print this workflow, or this one rule, instead.")
 @click.option("--max-tokens", type=POSITIVE, help="The budget.")
 @click.option("--model", "-m", help="The model whose tokens are counted.")
 @workspace_option
 @json_option
 def render(
-    workflow: str | None, max_tokens: int | None, model: str | None, workspace: Path, as_json: bool
+    paths: tuple[str, ...],
+    workflow: str | None,
+    max_tokens: int | None,
+    model: str | None,
+    workspace: Path,
+    as_json: bool,
 ) -> None:
-    """Print the enabled rules, ready to pin."""
+    """Print the enabled rules: those that always apply, and those for the files at PATHS."""
     with Client() as ctx:
-        done = ctx.render_rules(workspace, model=model, max_tokens=max_tokens, workflow=workflow)
+        done = ctx.render_rules(
+            workspace, model=model, max_tokens=max_tokens, workflow=workflow, paths=paths
+        )
     if as_json:
         print_json(done)
         return
@@ -93,7 +107,8 @@ def watch(workspace: Path) -> None:
 def _print(rules: Iterable[pb.Rule]) -> None:
     for rule in rules:
         scope, kind = enum_words(pb.RuleScope, rule.scope), enum_words(pb.RuleKind, rule.kind)
-        click.echo(f"{'on' if rule.enabled else 'off':<4}{scope:<10}{kind:<9}{rule.path}")
+        when = _WHEN.get(rule.activation, "").format(", ".join(rule.globs))
+        click.echo(f"{'on' if rule.enabled else 'off':<4}{scope:<10}{kind:<9}{rule.path}{when}")
 
 
 def _warn(problems: Iterable[pb.RuleProblem]) -> None:

@@ -64,7 +64,7 @@ class Disk:
 
     def version(self, name: str) -> bytes:
         try:
-            signature = _signature(os.lstat(f"{self.workspace.root}/{name}"))
+            signature = signature_of(os.lstat(f"{self.workspace.root}/{name}"))
         except (FileNotFoundError, NotADirectoryError):
             return MISSING.version
         except OSError:
@@ -79,7 +79,7 @@ class Disk:
             with self.workspace.open(name) as file:
                 status = os.fstat(file.fileno())
                 if status.st_size > MAX_HASHED_BYTES:
-                    return Content(_hash(repr(_signature(status)).encode()))
+                    return Content(_hash(repr(signature_of(status)).encode()))
                 # One byte more shows whether it has grown meanwhile.
                 data = file.read(status.st_size + 1)
         except (FileNotFoundError, NotADirectoryError, CtxdError):
@@ -88,8 +88,8 @@ class Disk:
             is_no_file = error.errno in (errno.ELOOP, errno.ENAMETOOLONG)
             return MISSING if is_no_file else Content(b"unreadable")
         content = Content.of(data)
-        if len(data) == status.st_size and _has_settled(status, started):
-            self._known[name] = _signature(status), content.version
+        if len(data) == status.st_size and has_settled(status, started):
+            self._known[name] = signature_of(status), content.version
         return content
 
     def check_is_file(self, name: str) -> None:
@@ -130,12 +130,12 @@ class Disk:
         return status.st_ino if stat.S_ISREG(status.st_mode) and status.st_ino < 2**64 else 0
 
 
-def _signature(status: os.stat_result) -> _Signature:
+def signature_of(status: os.stat_result) -> _Signature:
     # Unlike the modification time, the change time cannot be set back.
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def _has_settled(status: os.stat_result, now: int) -> bool:
+def has_settled(status: os.stat_result, now: int) -> bool:
     """A second change within one tick of the file system's clock would leave the same signature."""
     tick = 0.05e9 if status.st_ctime_ns % 10**7 else 2.1e9
     # Windows has no change time.

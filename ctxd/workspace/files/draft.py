@@ -128,7 +128,8 @@ class Draft:
 
     def transition(self) -> Transition | None:
         """Naming a workspace is no reason to create a conversation."""
-        snapshot, has_news = self._snapshot, self._changed or self.tracking.notices
+        snapshot, tracking = self._snapshot, self.tracking
+        has_news = self._changed or tracking.notices or tracking.rule_tokens is not None
         if not (self.is_changed and (snapshot.key or has_news)):
             return None
         return Transition(

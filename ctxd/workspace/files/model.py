@@ -204,6 +204,8 @@ class Tracking(Struct, frozen=True, omit_defaults=True):
     notices: bool = False
     # Whether the calls of the history so far have been taken in.
     follows: bool = False
+    # The tokens for the workspace's rules, if turns carry them. Zero: as in the settings.
+    rule_tokens: int | None = None
     # Files that a link with a secret file's name, such as .env, has led to.
     secret: frozenset[str] = frozenset()
     # The last request that took a set, and what it got.
