@@ -81,10 +81,7 @@ def _holder_in(event: bytes) -> Json:
 
 
 def _merged(first: object, last: Json) -> Json:
-    """Claude's last event may leave out counts, and adds up the passes of its own tools."""
+    """Claude's last event may leave out counts. Other servers' first has only an estimate."""
     if not isinstance(first, dict):
         return last
-    opening = {name: n for name, n in first.items() if name.endswith("input_tokens")}
-    given = {name: n for name, n in last.items() if n is not None}
-    # Gateways that translate know no count until the end.
-    return first | given | (opening if any(opening.values()) else {})
+    return first | {name: count for name, count in last.items() if count is not None}

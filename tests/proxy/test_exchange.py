@@ -171,6 +171,20 @@ def test_each_piece_is_passed_on_as_it_comes_and_usage_is_read_across_pieces(ctx
     assert counted(ctx, reply) == 777
 
 
+@pytest.mark.parametrize(
+    ("last", "tokens"),
+    [
+        ({"input_tokens": None, "output_tokens": 5}, 700),
+        ({"input_tokens": 800}, 800),
+    ],
+)
+def test_the_last_count_of_a_stream_holds(ctx, provider, url, last, tokens):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 700}}}
+    events = (start, {"type": "message_delta", "usage": last})
+    provider.faults.append(streaming(*(f"data: {json.dumps(e)}\n\n".encode() for e in events)))
+    assert counted(ctx, Host(url, "anthropic", stream=True).work().send()) == tokens
+
+
 @pytest.mark.parametrize("fault", [forever, streaming(b"data: {}\n\n", forever)])
 def test_a_caller_that_gives_up_on_a_stall_cancels_the_upstream_request(provider, url, fault):
     Host(url).work().send()
