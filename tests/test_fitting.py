@@ -37,7 +37,7 @@ def png(width, height):
 def test_a_request_that_fits_comes_back_byte_for_byte(ctx, chat, dialect):
     script = Script(dialect).step("ok", thought="Hm.", text="Looking.")
     script.entries[0] = {"zeta": 10**30, **script.entries[0], "alpha": [1.5, None]}
-    script.extra = {"z": "\ud83d", "a": "\0"}
+    script.extra = {"z": "\U0001f4e6", "a": "\0"}
     body = json.dumps(script.body(), indent=1).encode()
     assert ctx.fit(body).body == body
     assert chat.prepare(body).body == body
@@ -47,14 +47,14 @@ def test_a_request_that_fits_comes_back_byte_for_byte(ctx, chat, dialect):
 @every_dialect
 def test_a_cut_keeps_unknown_fields_and_their_order(ctx, dialect):
     script = Script(dialect).steps(30)
-    script.entries = [{"zeta": 10**30, **entry, "alpha": "\ud83d"} for entry in script.entries]
+    script.entries = [{"zeta": 10**30, **entry, "alpha": "\0"} for entry in script.entries]
     script.extra = {"z": 1, "a": 2}
     fitted = json.loads(ctx.fit(json.dumps(script.body()).encode(), budget=6000).body)
     assert list(fitted) == list(script.body())
     stubbed = [entry for entry in history(fitted) if "Output removed" in text_of(entry)]
     assert stubbed
     for entry in stubbed:
-        assert (next(iter(entry)), entry["zeta"], entry["alpha"]) == ("zeta", 10**30, "\ud83d")
+        assert (next(iter(entry)), entry["zeta"], entry["alpha"]) == ("zeta", 10**30, "\0")
 
 
 @every_dialect

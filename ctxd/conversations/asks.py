@@ -11,7 +11,7 @@ from ctxd.conversations.target import Options
 from ctxd.errors import Aborted, InvalidArgument
 from ctxd.fitting.view import View
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.request import Request, assemble, read_request
+from ctxd.messages.request import Request, assemble, completed, read_request
 from ctxd.store import conversations as stored
 
 
@@ -111,6 +111,7 @@ def _appended(snapshot: Snapshot, asked: TurnRequest, appended: Request) -> Reso
     if len(appended.fields) > 1:
         fields = tuple((dict(request.fields) | dict(appended.fields)).items())
         request = assemble(request.dialect, fields, [entry.raw for entry in request.frame.leading])
+    request = completed(request, appended.history)
     options = snapshot.target().options
     if asked.options.window or asked.options.max_output:
         options = replace(options, budget=0)

@@ -21,6 +21,7 @@ from ctxd.messages.origin.conventions import Conventions, joined
 from ctxd.models.acceptance import UNLIMITED, acceptance_of, caps_within
 from ctxd.models.budget import Budget
 from ctxd.models.caches import cache_rules
+from ctxd.models.names import at_ollama
 from ctxd.settings.configuration import Configuration
 from ctxd.settings.size import SizeMode
 from ctxd.tokens.counter import Counter
@@ -52,7 +53,8 @@ class Options(Struct, frozen=True):
 
 
 def model_name(named: str, frame: Frame) -> str:
-    return well_formed((named or frame.model)[:MAX_ID_LENGTH])
+    name = well_formed((named or frame.model)[:MAX_ID_LENGTH])
+    return at_ollama(name) if frame.settings.is_for_ollama else name
 
 
 def conventions_for(configuration: Configuration, options: Options) -> Conventions:

@@ -15,7 +15,7 @@ from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Edit, Edits, Note, Plan
 from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
-from ctxd.messages.alternation import alternating, bridge
+from ctxd.messages.alternation import alternating, bridge, results_apart
 from ctxd.messages.entries import (
     changed,
     digest,
@@ -408,6 +408,8 @@ class Viewer:
         lost_reply = is_reply and items and not items[0].entry.message.from_model
         if turns is Turns.STRICT or (turns is Turns.AS_GIVEN and (repairs or lost_reply)):
             opened = [bridge(self._dialect), *items] if lost_reply else items
+            if turns is Turns.STRICT and not self.accepted.text_beside_results:
+                opened = list(results_apart(self._dialect, opened))
             if (mended := self._alternating(opened, lambda _: True)) != items:
                 index = max(item.source for item in items)
                 repairs.append(Repair(RepairKind.ALTERNATION, index, "Made the roles alternate."))

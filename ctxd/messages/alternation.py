@@ -3,12 +3,12 @@
 Text only ever joins the end of what comes before it, so the prompt cache keeps all up to there.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.base import PARAGRAPH, cache_markers, locate
-from ctxd.messages.entries import changed, make_entry
+from ctxd.messages.entries import changed, edited, make_entry
 from ctxd.messages.model import Block, Entry, Json, Kind, Message
 from ctxd.messages.repair import ADDED, Item
 
@@ -35,6 +35,19 @@ def alternating(
         else:
             result += [bridge(dialect), item]
     return result
+
+
+def results_apart(dialect: Dialect, items: Iterable[Item]) -> Iterator[Item]:
+    """The items, with whatever stands beside results in a message of its own after them."""
+    for item in items:
+        blocks = item.entry.message.blocks
+        results = {at: None for at, block in enumerate(blocks) if block.kind is Kind.TOOL_RESULT}
+        if not 0 < len(results) < len(blocks):
+            yield item
+            continue
+        others = {at: None for at in range(len(blocks)) if at not in results}
+        halves = (edited(dialect, item.entry, removed) for removed in (others, results))
+        yield from (Item(half, item.source) for half in halves if half)
 
 
 def bridge(dialect: Dialect) -> Item:

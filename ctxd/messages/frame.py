@@ -49,6 +49,8 @@ class Settings(Struct, frozen=True):
     chosen: str = ""
     # Whether Claude is told of a budget for the whole task.
     has_task_budget: bool = False
+    # Whether the request has a field that only Ollama's own API takes.
+    is_for_ollama: bool = False
 
 
 class Held(Struct, frozen=True):

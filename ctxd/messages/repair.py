@@ -150,12 +150,8 @@ class _Step:
         raw = jsonio.well_formed_json(item.entry.raw)
         if raw == item.entry.raw:
             return item
-        mended = read_entry(self._dialect, raw)
-        # A field that no model reads is the host's own affair.
-        if mended.message == read_entry(self._dialect, item.entry.raw).message:
-            return item
         self.note(RepairKind.BROKEN_CHARACTER, item.source, "Replaced half of a character.")
-        return Item(mended, item.source)
+        return Item(read_entry(self._dialect, raw), item.source)
 
     def pair_up(self, items: list[Item], *, first: bool) -> list[Item]:
         model = [item for item in items if item.entry.message.from_model]

@@ -45,6 +45,8 @@ class Request(Struct, frozen=True):
     wrapper: Fields = ()
     # The history as the host wrote it, if that is one string or one object.
     lone: bytes = b""
+    # The fields that ctxd added, since the provider refuses the history without them.
+    added: tuple[str, ...] = ()
 
     @property
     def dialect(self) -> Dialect:
@@ -131,7 +133,21 @@ def _read_fields(
     history = [*kept, *entries]
     request = assemble(dialect, tuple(fields.items()), history, is_list=is_list, appended=appended)
     check_frame(request.frame)
+    request = request if appended else completed(request, request.history)
     return replace(request, lone=lone) if lone else request
+
+
+def completed(request: Request, entries: Sequence[bytes]) -> Request:
+    """The request with the fields that it needs in order to have these entries."""
+    missing = request.dialect.missing_fields(request.frame.fields, entries)
+    if not missing:
+        return request
+    fields = dict(request.fields) | {key: jsonio.dumps(value) for key, value in missing.items()}
+    leading = tuple(entry.raw for entry in request.frame.leading)
+    framed = _framed(request.dialect, tuple(fields.items()), leading)
+    return replace(
+        request, frame=framed.frame, fields=framed.fields, mended=True, added=tuple(missing)
+    )
 
 
 def cannot_continue() -> FailedPrecondition:
@@ -194,9 +210,7 @@ def _framed(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Req
     dialect.mend_frame(sent)
     changed = {key: jsonio.dumps(value) for key, value in sent.items() if value != values[key]}
     raws = dict(fields) | changed
-    for key in raws.keys() & {*dialect.system_keys, *dialect.tool_keys}:
-        raws[key] = jsonio.well_formed_json(raws[key])
-    mended = tuple(raws.items())
+    mended = tuple((key, jsonio.well_formed_json(raw)) for key, raw in raws.items())
     is_annotated = any(entry.marked and b'"ctxd"' in entry.raw for entry in entries)
     is_broken = any(jsonio.well_formed_json(raw) != raw for raw in leading)
     return Request(frame, mended, [], mended=mended != fields or is_annotated or is_broken)

@@ -105,10 +105,20 @@ def is_same_product(first: str, second: str) -> bool:
 def is_local_ollama(model: str, host: str) -> bool:
     """Whether the name is that of a model which the user's own Ollama serves."""
     name = model.strip().lower()
-    family = family_of(name)
-    is_open = family.vendor is Vendor.OTHER or family.line in ("gemma", "gpt-oss")
-    is_tagged = is_open and host in ("", "hf.co") and _OLLAMA_TAG.search(name)
+    is_tagged = _is_open(name) and host in ("", "hf.co") and _OLLAMA_TAG.search(name)
     return bool(host == "ollama" or is_tagged) and not name.endswith("cloud")
+
+
+def at_ollama(model: str) -> str:
+    """The name with Ollama as its host, unless it already shows where it is served."""
+    host = spelling_of(model).host
+    is_bare = model and not host and _is_open(model) and not is_local_ollama(model, host)
+    return f"ollama/{model}" if is_bare else model
+
+
+def _is_open(model: str) -> bool:
+    family = family_of(model)
+    return family.vendor is Vendor.OTHER or family.line in ("gemma", "gpt-oss")
 
 
 def _product(model: str) -> str:

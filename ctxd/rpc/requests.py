@@ -112,6 +112,9 @@ def write_full_report(report: report_pb2.Report, result: Fitted) -> None:
     write_forecast(report.cache, report.cost, result.outlook.forecast)
     if result.spending:
         write_spending(report.spending, result.spending)
+    for name in result.request.added:
+        problem = f'Added "{name}", which the provider needs with this history.'
+        report.repairs.add(kind=report_pb2.REPAIR_KIND_MISSING_FIELD, description=problem)
     for place in result.outlook.marking.surplus:
         report.repairs.add(
             kind=report_pb2.REPAIR_KIND_SURPLUS_MARKER,

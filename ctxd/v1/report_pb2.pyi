@@ -179,6 +179,8 @@ class _RepairKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairKind
     """Messages were joined, or one of the model's was put between them, since roles must alternate."""
     REPAIR_KIND_SURPLUS_MARKER: _RepairKind.ValueType  # 10
     """A cache marker was removed, since the request had more than the provider takes."""
+    REPAIR_KIND_MISSING_FIELD: _RepairKind.ValueType  # 11
+    """A field was added, since the provider refuses this history without it."""
 
 class RepairKind(_RepairKind, metaclass=_RepairKindEnumTypeWrapper):
     """What a provider would have refused."""
@@ -205,6 +207,8 @@ REPAIR_KIND_ALTERNATION: RepairKind.ValueType  # 9
 """Messages were joined, or one of the model's was put between them, since roles must alternate."""
 REPAIR_KIND_SURPLUS_MARKER: RepairKind.ValueType  # 10
 """A cache marker was removed, since the request had more than the provider takes."""
+REPAIR_KIND_MISSING_FIELD: RepairKind.ValueType  # 11
+"""A field was added, since the provider refuses this history without it."""
 Global___RepairKind: _TypeAlias = RepairKind  # noqa: Y015
 
 @_typing.final

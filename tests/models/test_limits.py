@@ -265,3 +265,13 @@ def test_a_source_past_the_size_limit_is_refused(new_daemon, served, tmp_path):
                 ctx.refresh_models(source)
             assert caught.value.reason == "INVALID_CATALOGUE"
         assert ctx.limits("rocket-2").is_guess
+
+
+@pytest.mark.parametrize("sign", [{"options": {"temperature": 0}}, {"keep_alive": "5m"}])
+@pytest.mark.parametrize("model", ["llama3.2", "deepseek-r1", "gpt-oss"])
+def test_a_bare_name_in_ollamas_own_request_has_ollamas_guessed_window(ctx, chat, model, sign):
+    body = {"model": model, "messages": [{"role": "user", "content": "Hello."}]} | sign
+    for fitted in (ctx.fit(body), chat.prepare(body)):
+        assert fitted.body == body and not fitted.report.cost.HasField("input")
+        assert fitted.report.budget.is_guess and fitted.report.budget.window == 32_768
+    assert not ctx.fit(body | {"model": "gpt-4o"}).report.budget.is_guess

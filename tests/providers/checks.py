@@ -96,6 +96,8 @@ def assert_bedrock_accepts(body):
     turns = [message["role"] for message in messages if message["role"] != "system"]
     assert turns[0] == turns[-1] == "user" and all(a != b for a, b in pairwise(turns)), turns
     call_id = _converse().service_model.shape_for("ToolUseId").metadata
+    has_calls = any("toolUse" in block for message in messages for block in message["content"])
+    assert not has_calls or body["toolConfig"]["tools"]
     takes_both = "claude" in body["modelId"] or "nova" in body["modelId"]
     for message in messages:
         kinds = [kind for block in message["content"] for kind in block if kind != "cachePoint"]

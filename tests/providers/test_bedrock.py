@@ -138,6 +138,52 @@ def test_a_broken_history_is_mended(ctx, model):
     assert any(image() in message["content"] for message in history(fitted))
 
 
+@pytest.mark.parametrize("config", [{}, {"toolConfig": {"tools": []}}])
+def test_calls_with_no_tools_get_a_tool_that_does_nothing(ctx, chat, config):
+    script = bedrock()
+    script.extra = config
+    first = chat.prepare(script.body())
+    assert first.body == script.body()
+    script.step([image()])
+    appended = chat.prepare({"messages": script.entries[1:]}, append_since=first.revision)
+    for fitted in (ctx.fit(script.body()), chat.prepare(script.body(), cache=False)):
+        assert_bedrock_accepts(fitted.body)
+        assert history(fitted.body) == script.entries
+        assert [repair.kind for repair in fitted.repairs] == ["missing_field"]
+        assert fitted.body["toolConfig"] == appended.body["toolConfig"]
+    assert not ctx.fit(fitted.body).repairs
+
+
+def test_a_host_that_gives_its_tools_elsewhere_gets_no_others(ctx, chat):
+    script = bedrock().step("ok")
+    part = {"messages": script.entries}
+    assert ctx.fit(part).body == part
+    first = chat.prepare(script.body())
+    more = {"modelId": CLAUDE, "messages": script.step("ok").entries[-2:]}
+    assert chat.prepare(more, append_since=first.revision).body == script.body()
+
+
+@pytest.mark.parametrize(
+    ("beside", "messages"),
+    [
+        ({"text": "<environment_details>Two tabs are open.</environment_details>"}, 3),
+        ({"text": "Please use tabs, not spaces."}, 5),
+        (image(), 5),
+    ],
+)
+def test_what_a_host_puts_beside_results_moves_if_the_model_refuses_it(ctx, chat, beside, messages):
+    script = bedrock(LLAMA).step("ok", "fine")
+    script.entries[-1]["content"].append(beside)
+    chat.pin("Never push.")
+    first = chat.prepare(script.body())
+    assert len(history(first.body)) == messages and first.repairs
+    assert text_of(beside) in text_of(first.body)
+    second = chat.prepare(script.step("ok").body())
+    assert extends(second.body, first.body)
+    assert_bedrock_accepts(second.body)
+    assert not ctx.fit(script.body() | {"modelId": CLAUDE}).repairs
+
+
 def test_a_history_ends_with_the_user_unless_the_model_takes_a_prefill(ctx):
     body = bedrock().say("The answer is").body()
     assert ctx.fit(body).body == body

@@ -58,8 +58,7 @@ def test_every_turn_is_accepted(ctx, model, dialect):
             assert not shown
         assert not (shown & reasoned), "reasoning came back"
         reasoned |= {n for n in range(14) if f"Thought {n}." in text_of(script.entries)} - shown
-        lost_recall = times(body, "[Recalled]") < times(earlier, "[Recalled]")
-        assert fitted.report.changes or lost_recall or not earlier or extends(body, earlier)
+        assert fitted.report.changes or not earlier or extends(body, earlier)
         earlier, cuts = body, cuts + bool(fitted.report.changes)
     # A note is counted as if it stood alone, though its framing may depend on its neighbours.
     difference = fitted.tokens - ctx.count(body, dialect=dialect).tokens

@@ -87,6 +87,17 @@ def test_half_a_character_is_replaced_and_whole_ones_stay(chat, dialect):
     assert json.dumps(fitted.body, ensure_ascii=False).encode()
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_half_a_character_is_replaced_where_no_model_reads_it_too(ctx, chat, dialect):
+    def body(half):
+        script = Script(dialect).step("ok")
+        script.extra = {"metadata": {"user_id": f"Zo {half}"}}
+        script.entries[0]["label"] = half
+        return script.body()
+
+    assert ctx.fit(body("\ud83d")).body == chat.prepare(body("\ud83d")).body == body("\ufffd")
+
+
 def test_an_invented_result_names_its_calls_toolset(ctx):
     script = Script("anthropic", model="claude-opus-5").step(None).user("Go on.")
     script.entries[1]["content"][0]["toolset_name"] = "browser"

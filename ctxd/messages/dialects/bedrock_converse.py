@@ -39,6 +39,12 @@ _OPENING_BLOCK = (
 )
 _OWN_SYSTEM = re.compile(_OPENING_BLOCK)
 _CHOICES = {"any": Choice.ANY, "tool": Choice.NAMED}
+_CALL = re.compile(rb'"toolUse"\s*:\s*\{')
+_NO_TOOL = {
+    "name": "no_tool",
+    "description": "No tool can be used now. Never call this: answer in text.",
+    "parameters": {"type": "object", "properties": {}},
+}
 _TEXT_DOCUMENTS = ("csv", "html", "md", "txt")
 
 
@@ -93,6 +99,13 @@ class BedrockConverse(Dialect):
         super().mend_frame(fields)
         if isinstance(system := fields.get("system"), list):
             fields["system"] = [p for p in system if p.get("text") is None or p["text"].strip()]
+
+    def missing_fields(self, fields: Json, history: Sequence[bytes]) -> Json:
+        # A body with no model is only part of a request, and its host adds the rest.
+        is_complete = "modelId" not in fields or peek(fields.get("toolConfig"), "tools", list)
+        if is_complete or not any(map(_CALL.search, history)):
+            return {}
+        return {"toolConfig": {"tools": self.offered([_NO_TOOL])}}
 
     def offered(self, functions: list[Json]) -> list[Json]:
         return [

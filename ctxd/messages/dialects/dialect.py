@@ -135,6 +135,10 @@ class Dialect(ABC):
                 prompt if isinstance(prompt, dict) else {self.content_key: prompt}
             )
 
+    def missing_fields(self, fields: Json, history: Sequence[bytes]) -> Json:
+        """Fields that the request lacks, and without which the provider refuses these entries."""
+        return {}
+
     @abstractmethod
     def offered(self, functions: list[Json]) -> list[Json]:
         """The list of tools for functions that have a name, a description and parameters."""

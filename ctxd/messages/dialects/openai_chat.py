@@ -42,6 +42,7 @@ _ROLES = {
 _REASONING_TEXT = ("reasoning_content", "reasoning", "thinking")
 _REASONING_SIGNED = ("reasoning_details", "thinking_blocks")
 _OWN_FIELDS = {"max_completion_tokens", "response_format", "options", "functions", "stream_options"}
+_OLLAMA_FIELDS = {"options", "keep_alive", "think", "format"}
 _OPENS_WITH_SYSTEM = re.compile(rb'\[?\s*\{\s*"role"\s*:\s*"system"')
 
 
@@ -86,6 +87,7 @@ class OpenAIChat(Dialect):
             ),
             thinking=peek(fields.get("thinking"), "type", str),
             chosen=chosen_tool(either(fields, "tool_choice", "function_call")),
+            is_for_ollama=not _OLLAMA_FIELDS.isdisjoint(fields),
         )
 
     def offered(self, functions: list[Json]) -> list[Json]:
