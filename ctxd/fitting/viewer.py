@@ -15,7 +15,7 @@ from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Edit, Edits, Note, Plan
 from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
-from ctxd.messages.alternation import alternating, bridge, results_apart
+from ctxd.messages.alternation import alternating, bridge, plainly
 from ctxd.messages.entries import (
     changed,
     digest,
@@ -62,7 +62,8 @@ class Viewer:
         self.accepted = accepted
         self.counter = counter
         self._dialect = history.dialect
-        self._rules = Rules(self._dialect, accepted.needs_signatures, frame.continues)
+        is_strict = accepted.turns is Turns.STRICT
+        self._rules = Rules(self._dialect, accepted.needs_signatures, frame.continues, is_strict)
         self._plain: dict[int, Segment] = {}
         self._shaped: dict[int, tuple[_Shape, Segment]] = {}
         self._notes: dict[bytes, Segment] = {}
@@ -409,7 +410,7 @@ class Viewer:
         if turns is Turns.STRICT or (turns is Turns.AS_GIVEN and (repairs or lost_reply)):
             opened = [bridge(self._dialect), *items] if lost_reply else items
             if turns is Turns.STRICT and not self.accepted.text_beside_results:
-                opened = list(results_apart(self._dialect, opened))
+                opened = list(plainly(self._dialect, opened))
             if (mended := self._alternating(opened, lambda _: True)) != items:
                 index = max(item.source for item in items)
                 repairs.append(Repair(RepairKind.ALTERNATION, index, "Made the roles alternate."))

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.base import PARAGRAPH, cache_markers, locate
-from ctxd.messages.entries import changed, edited, make_entry
-from ctxd.messages.model import Block, Entry, Json, Kind, Message
+from ctxd.messages.entries import changed, edited, make_entry, note_entry
+from ctxd.messages.model import Block, Entry, Json, Kind, Message, Role
 from ctxd.messages.repair import ADDED, Item
 
 _JOINABLE = (Kind.TEXT, Kind.TOOL_RESULT)
@@ -37,17 +37,22 @@ def alternating(
     return result
 
 
-def results_apart(dialect: Dialect, items: Iterable[Item]) -> Iterator[Item]:
-    """The items, with whatever stands beside results in a message of its own after them."""
+def plainly(dialect: Dialect, items: Iterable[Item]) -> Iterator[Item]:
+    """The items for a template that knows only the user, the model and results.
+
+    A system message becomes a note, and what stands beside results becomes a message after them.
+    """
     for item in items:
         blocks = item.entry.message.blocks
         results = {at: None for at, block in enumerate(blocks) if block.kind is Kind.TOOL_RESULT}
-        if not 0 < len(results) < len(blocks):
+        if item.entry.message.role is Role.SYSTEM and _is_text(item.entry.message):
+            yield Item(note_entry(dialect, PARAGRAPH.join(b.text for b in blocks)), item.source)
+        elif 0 < len(results) < len(blocks):
+            others = {at: None for at in range(len(blocks)) if at not in results}
+            halves = (edited(dialect, item.entry, removed) for removed in (others, results))
+            yield from (Item(half, item.source) for half in halves if half)
+        else:
             yield item
-            continue
-        others = {at: None for at in range(len(blocks)) if at not in results}
-        halves = (edited(dialect, item.entry, removed) for removed in (others, results))
-        yield from (Item(half, item.source) for half in halves if half)
 
 
 def bridge(dialect: Dialect) -> Item:

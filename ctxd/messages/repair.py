@@ -6,7 +6,7 @@ never changes what was already sent: a result that comes a step too late becomes
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from enum import StrEnum
 
 from msgspec import Struct
@@ -22,6 +22,7 @@ from ctxd.messages.quoting import fenced, one_line
 ADDED = -1
 _NO_RESULT = "No result: the call was interrupted."
 _NO_MESSAGE = "(no message)"
+_NO_OUTPUT = "(no output)"
 _NOT_IN_ID = re.compile(r"[^a-zA-Z0-9_-]")
 _ENCODED = re.compile(r'(?<=")[A-Za-z0-9+/=_-]{100,}+(?=")')
 
@@ -61,6 +62,8 @@ class Rules(Struct, frozen=True):
     signed_reasoning: bool
     # The provider holds the calls that the opening results answer.
     continues: bool
+    # The model's template refuses a history that opens with its own message.
+    user_first: bool
 
 
 class _Part(Struct, frozen=True, gc=False):
@@ -95,7 +98,7 @@ def repair_step(
     step = _Step(rules, used_before, left_open)
     cleaned = [kept for item in step.detached(items) if (kept := step.clean(item))]
     mended = step.pair_up(cleaned, first=first)
-    opens_badly = first and not mended and rules.dialect.strict_turns
+    opens_badly = first and not mended and (rules.dialect.strict_turns or rules.user_first)
     lost_its_end = items and not items[-1].entry.message.from_model
     if opens_badly or (lost_its_end and mended and mended[-1].entry.message.from_model):
         index = items[-1].source if items else 0
@@ -124,7 +127,7 @@ class _Step:
         if not blocks:
             self.note(RepairKind.EMPTY, item.source, "Removed an empty message.")
             return None
-        removed: dict[int, None] = {}
+        edits: dict[int, str | None] = {}
         for index, block in enumerate(blocks):
             if (
                 block.kind is Kind.TEXT
@@ -133,18 +136,21 @@ class _Step:
                 and not _is_spacer(blocks, index)
             ):
                 self.note(RepairKind.EMPTY, item.source, "Removed blank text.")
-                removed[index] = None
+                edits[index] = None
             elif (
                 block.kind is Kind.REASONING
                 and self._rules.signed_reasoning
                 and not block.signature
             ):
                 self.note(RepairKind.STRAY_REASONING, item.source, "Removed unsigned thinking.")
-                removed[index] = None
+                edits[index] = None
+            elif _is_blank_result(block) and self._dialect.needs_output(block):
+                self.note(RepairKind.EMPTY, item.source, "Gave a blank result a text.")
+                edits[index] = _NO_OUTPUT
         if self._dialect.has_empty_call_list(item.entry):
             self.note(RepairKind.EMPTY, item.source, "Removed an empty list of calls.")
-            return self._edit(item, removed)
-        return self._edit(item, removed) if removed else item
+            return self._edit(item, edits)
+        return self._edit(item, edits) if edits else item
 
     def _with_whole_characters(self, item: Item) -> Item:
         raw = jsonio.well_formed_json(item.entry.raw)
@@ -205,8 +211,8 @@ class _Step:
             self._values[item.entry.raw] = jsonio.loads(item.entry.raw)
         return self._values[item.entry.raw]
 
-    def _edit(self, item: Item, removed: dict[int, None]) -> Item | None:
-        entry = edited(self._dialect, item.entry, removed)
+    def _edit(self, item: Item, edits: Mapping[int, str | None]) -> Item | None:
+        entry = edited(self._dialect, item.entry, edits)
         return Item(entry, item.source) if entry else None
 
     def _renames(self, pairs: list[_Pair]) -> Iterator[tuple[int, str]]:
@@ -325,6 +331,10 @@ def _is_spacer(blocks: tuple[Block, ...], index: int) -> bool:
 
 def _is_blank(text: str) -> bool:
     return not text or text.isspace()
+
+
+def _is_blank_result(block: Block) -> bool:
+    return block.kind is Kind.TOOL_RESULT and not block.attachments and _is_blank(block.text)
 
 
 def _is_reasoning(item: Item) -> bool:

@@ -148,3 +148,15 @@ def test_a_joined_message_shows_in_the_window_as_its_pieces(chat):
     window = chat.history(window=True)
     texts = [message.blocks[0].text for message in getattr(window, "messages", window)]
     assert texts[0] == "Fix the failing build." and texts[1].startswith("[Earlier history")
+
+
+def test_a_greeting_and_a_later_system_message_suit_mistrals_template(chat):
+    script = Script("openai-chat", task="", model="devstral-small-2505").say("Hello!").user("Hi.")
+    earlier = chat.prepare(script.body()).body
+    for grow in (lambda: script.step("ok"), lambda: script.say("Done.")):
+        grow().entries.append({"role": "system", "content": "It is late."})
+        body = chat.prepare(script.user("Go on.").body()).body
+        assert roles(body).startswith("sua") and roles(body).count("s") == 1
+        assert extends(body, earlier)
+        earlier = body
+    assert mistral_prompt(body).count("It is late.") == 2

@@ -256,3 +256,14 @@ def test_a_block_in_another_format_is_refused(ctx):
     body = {"modelId": CLAUDE, "messages": [said("user", {"type": "text", "text": "Hi"})]}
     with pytest.raises(InvalidArgument, match=r"messages\[0\].*exactly one key"):
         ctx.fit(body)
+
+
+def test_a_blank_result_gets_a_text_where_it_would_be_refused(ctx):
+    fitted = ctx.fit(bedrock().step("\n", "ok").body())
+    assert times(fitted.body, "(no output)") == len(fitted.repairs) == 1
+    body = Script("anthropic", model="claude-opus-5").step("", "").body()
+    assert ctx.fit(body).body == body
+    body["messages"][-1]["content"][1]["is_error"] = True
+    fitted = ctx.fit(body | {"system": "\n"}).body
+    assert [result["content"] for result in history(fitted)[-1]["content"]] == ["", "(no output)"]
+    assert not fitted["system"]

@@ -61,3 +61,8 @@ def test_every_turn_renders(chat, templates, template, named, has_tools, model):
         else:
             script.say(prose(300, number)).user(f"Question {number}?")
     assert fitted.report.hidden_messages
+    if not model and template != "cohere":
+        greeted = Script("openai-chat", task="", model=named).say("Hello!").user("Hi.").say("Yes?")
+        greeted.entries.append({"role": "system", "content": "It is late."})
+        body = {"model": named, "messages": greeted.user("Bye.").entries}
+        assert "It is late." in render(messages=chat.prepare(body).body["messages"])

@@ -99,6 +99,8 @@ class Anthropic(Dialect):
         super().mend_frame(fields)
         if isinstance(system := fields.get("system"), list) and not self.is_typed:
             fields["system"] = [p for p in system if p["type"] != "text" or p["text"].strip()]
+        elif isinstance(system, str) and system.isspace():
+            fields["system"] = []
 
     def offered(self, functions: list[Json]) -> list[Json]:
         return [

@@ -139,6 +139,9 @@ class BedrockConverse(Dialect):
         result = {"toolUseId": call.call_id, "content": [self.text_part(text)]}
         return {"role": "user", "content": [{"toolResult": result}]}
 
+    def needs_output(self, result: Block) -> bool:
+        return True
+
     def erased(self, entry: Json, message: Message, text: str) -> Json:
         parts: list[Json] = []
         for part in self.parts(entry):

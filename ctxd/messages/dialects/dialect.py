@@ -228,6 +228,10 @@ class Dialect(ABC):
         """Whether the provider reads nothing before its own summary of the history."""
         return True
 
+    def needs_output(self, result: Block) -> bool:
+        """Whether the provider refuses this result if it is blank."""
+        return self.refuses_blank_text and result.is_error
+
     def has_empty_call_list(self, entry: Entry) -> bool:
         """Whether the entry has one, which `remove` takes out."""
         return False
