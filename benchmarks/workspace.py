@@ -20,6 +20,7 @@ def run() -> Iterator[Row]:
     with fresh_daemon() as ctx, tempfile.TemporaryDirectory() as folder:
         yield from _files(ctx, Path(folder))
         yield from _edits(ctx, Path(folder))
+        yield _turns(ctx, Path(folder))
 
 
 def _source(lines: int, seed: int = 0) -> str:
@@ -57,6 +58,36 @@ def _files(ctx: Client, root: Path) -> Iterator[Row]:
         ctx, f"record a repeated read, after {_EVENTS:,} events", median_ms(record, _REPEATS)
     )
     yield states(f", after {_EVENTS:,} events")
+
+
+def _turns(ctx: Client, root: Path) -> Row:
+    """Each turn reads one of 20 files."""
+    (root / "AGENTS.md").write_text("Never push to main.\n")
+
+    def turns(workspace: Path | None) -> float:
+        chat, numbers = ctx.conversation(f"turns in {workspace}", workspace), itertools.count()
+        if workspace:
+            chat.set_file_notices()
+            chat.follow_rules()
+        messages: list[dict[str, object]] = [{"role": "user", "content": "Read the modules."}]
+
+        def turn() -> object:
+            number = next(numbers)
+            id, path = f"call{number}", f"package{number % 20}/module{number % 20}.py"
+            call = {"type": "tool_use", "id": id, "name": "read_file", "input": {"path": path}}
+            result = {
+                "type": "tool_result",
+                "tool_use_id": id,
+                "content": (root / path).read_text(),
+            }
+            messages.append({"role": "assistant", "content": [call]})
+            messages.append({"role": "user", "content": [result]})
+            return chat.prepare({"model": "claude-sonnet-4-5", "messages": messages}, 1_000_000)
+
+        return median_ms(turn, 100)
+
+    name = "a turn that reads a file, with notices and rules"
+    return Row(name, turns(root), "ms", "with no workspace", turns(None))
 
 
 def _edits(ctx: Client, root: Path) -> Iterator[Row]:

@@ -16,7 +16,7 @@ LIST_FILES = {"name": "list_files", "description": "Lists the project's files."}
 
 provider = openai.OpenAI()
 ctx = Client()
-chat = ctx.conversation(uuid.uuid4().hex)
+chat = ctx.conversation(uuid.uuid4().hex, workspace=".")
 messages: list[Any] = []
 request = {
     "model": sys.argv[1] if sys.argv[1:] else "gpt-5",
@@ -41,8 +41,8 @@ def ask_model() -> Any:
 def run_tool(call: Any) -> str:
     if chat.is_context_tool(call.name):
         return chat.call_tool(call.name, call.arguments)
-    output = "\n".join(sorted(map(str, Path().rglob("*"))))
-    return chat.offload(output, tool=call.name).text
+    # Output goes in whole. `prepare` shortens it when the window is full.
+    return "\n".join(sorted(map(str, Path().rglob("*"))))
 
 
 def answer(text: str) -> None:

@@ -6,7 +6,6 @@ supplies those replies, and passes the other requests on.
 
 import json
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -85,9 +84,8 @@ def list_files(_):
     return tool_call("list_files")
 
 
-def grep_the_listing(body):
-    saved = re.search(r"context:(a\w+)", body["messages"][-1]["content"])[1]
-    return tool_call("context_grep", id=saved, pattern="needle")
+def grep_the_listing(_):
+    return tool_call("context_grep", pattern="_needle")
 
 
 def ramble(body):
@@ -144,7 +142,7 @@ def test_agent_loop(language, new_daemon, tmp_path):
 
     listing, found = (body["messages"][-1]["content"] for body in proxy.requests[1:3])
     assert "context_grep" in json.dumps(proxy.requests[0]["tools"])
-    assert "needle" not in listing and "module_200_needle.py" in found
+    assert len(listing.splitlines()) == 400 and "module_200_needle.py" in found
     assert retried < WINDOW < refused
     assert proxy.replies[-2]["choices"][0]["message"]["content"] in done.stdout
     assert done.returncode != 0 and "Incorrect API key" in done.stderr

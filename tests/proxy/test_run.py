@@ -16,6 +16,8 @@ from ctxd.cli.agents.launch import Launch
 from ctxd.cli.agents.table import agent_for
 from tests.daemons import refused, wait_until
 from tests.proxy.hosts import Host
+from tests.workspace.agent import OTHER, TEXT, Agent, openai_chat
+from tests.workspace.helpers import write
 
 RUN = [sys.executable, "-m", "ctxd", "run"]
 WAITS = "import os; print(os.environ['OPENAI_BASE_URL'], flush=True); exit(int(input()))"
@@ -203,3 +205,33 @@ def test_what_gemini_saves_during_a_run_reaches_its_real_home(set_up, tmp_path):
     launch.at_end.close()
     assert (tmp_path / ".gemini/settings.json").read_text() == '{"theme": "dark"}'
     assert not (tmp_path / ".gemini/extensions").exists()
+
+
+def test_an_agent_hears_of_changed_files_and_can_ask_for_the_users_edits(
+    daemon, ctx, provider, tmp_path, monkeypatch
+):
+    app = write(tmp_path, "sub/src/app.py", TEXT)
+    monkeypatch.chdir(tmp_path / "sub")
+    agent = Agent(None)
+    agent.read()
+    with started(daemon, provider) as run:
+        host = Host(run.stdout.readline().strip(), history=openai_chat(agent.steps)["messages"])
+        id = host.turn()
+        app.write_text(OTHER)
+        host.turn()
+        run.communicate("0\n")
+    assert [b"+value_50 = -1" in seen.raw for seen in provider.seen[-2:]] == [False, True]
+    assert [each.id for each in ctx.conversations(workspace=tmp_path).conversations] == [id]
+
+    ctx.record_edit(app, before=TEXT, after=OTHER, workspace=tmp_path)
+    ctx.record_edit("beside.py", before="a\n", after="b\n", workspace=tmp_path)
+    launch = Launch("agent", [], daemon.env, str, tmp_path, "group")
+
+    async def edits():
+        server = StdioServerParameters(**launch.mcp_server)
+        async with stdio_client(server, sys.__stderr__) as pipes, ClientSession(*pipes) as session:
+            await session.initialize()
+            return (await session.call_tool("recent_edits", {})).content[0].text
+
+    shown = asyncio.run(edits())
+    assert "+value_50 = -1" in shown and "sub/" not in shown and "beside" not in shown

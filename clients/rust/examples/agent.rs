@@ -14,7 +14,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let ctx = Client::new();
-    let chat = ctx.conversation(&SystemTime::UNIX_EPOCH.elapsed()?.as_nanos().to_string());
+    let id = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos().to_string();
+    let chat = ctx.conversation(&id).workspace(".");
     let list_files = json!({"name": "list_files", "description": "Lists the project's files."});
     let mut tools = vec![json!({"type": "function", "function": list_files})];
     tools.extend(ctx.context_tools(Dialect::OpenaiChat).await?);
@@ -53,7 +54,8 @@ async fn run_tool(chat: &Conversation, call: &Value) -> Result<String> {
     let files = fs::read_dir(".")?.flatten();
     let mut names: Vec<_> = files.map(|file| file.file_name().display().to_string()).collect();
     names.sort();
-    Ok(chat.offload(names.join("\n"), name).await?.text)
+    // Output goes in whole. `prepare` shortens it when the window is full.
+    Ok(names.join("\n"))
 }
 
 async fn answer(chat: &Conversation, request: &mut Value, text: &str) -> Result<()> {

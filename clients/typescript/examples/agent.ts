@@ -12,7 +12,7 @@ import OpenAI from "openai";
 
 const openai = new OpenAI();
 const ctx = new Client();
-const chat = ctx.conversation(randomUUID());
+const chat = ctx.conversation(randomUUID(), { workspace: "." });
 const request: OpenAI.ChatCompletionCreateParamsNonStreaming = {
   model: process.argv[2] ?? "gpt-5",
   messages: [],
@@ -40,8 +40,8 @@ async function askModel(): Promise<OpenAI.ChatCompletionMessage> {
 
 async function runTool(call: { name: string; arguments: string }): Promise<string> {
   if (chat.isContextTool(call.name)) return chat.callTool(call.name, call.arguments);
-  const output = (await readdir(".", { recursive: true })).sort().join("\n");
-  return (await chat.offload(output, { tool: call.name })).text;
+  // Output goes in whole. `prepare` shortens it when the window is full.
+  return (await readdir(".", { recursive: true })).sort().join("\n");
 }
 
 async function answer(content: string): Promise<void> {
