@@ -177,6 +177,20 @@ def test_a_part_of_a_file_holds_while_its_lines_do(agent, app):
     assert agent.state == "changed"
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}…512 tokens truncated…{}",
+        "<warning>\nThe output was too long.\nPlease ask for less.\n</warning><output_head>\n{}\n"
+        "</output_head>\n<elided_chars>\n900 characters elided\n</elided_chars>\n<output_tail>\n{}",
+    ],
+)
+def test_a_read_without_its_middle_is_no_change(agent, form):
+    agent.call("bash", {"command": f"cat {APP}"}, form.format(TEXT[:250], TEXT[-250:]))
+    assert not notices(agent)
+    assert [(r.first, r.last) for r in agent.chat.files().files[0].lines] == [(1, 19)]
+
+
 def test_an_unknown_layout_of_an_untouched_file_is_no_change(agent):
     time.sleep(0.15)
     agent.turn()

@@ -49,7 +49,7 @@ def sight_of(exchange: Exchange, use: FileUse, text: str) -> Sight | None:
     if output.strip() == "\n".join(wanted).strip():
         return asked
     if not exchange.read:
-        holds = _occur_in(output, wanted) or _OMISSION.search(output)
+        holds = _occurring(output, wanted) == len(wanted) or _OMISSION.search(output)
         return asked if holds else asked._replace(other_text="")
     found = listings_in(exchange, output)
     if not found and _is_only_a_remark(output, lines):
@@ -65,21 +65,25 @@ def sight_of(exchange: Exchange, use: FileUse, text: str) -> Sight | None:
     if all(_agreeing(run, lines[at - 1 :]) == len(run) for at, run in runs[1:]):
         if same == len(shown) and not any(lines[last : use.last]):
             return Sight(first, use.last or 0)
-        is_cut = same < len(shown) and _is_abridged(shown[same:], lines)
-        stops = same == len(shown) and (runs[1:] or use.last or _stops_short(output, shown))
-        if same and (is_cut or stops):
+        if same == len(shown) > 0 and (runs[1:] or use.last or _stops_short(output, shown)):
             return Sight(first, last)
+    own = set(lines)
+    foreign = [line for line in shown if line not in own]
+    is_abridged = any(map(_OMISSION.search, foreign))
+    if is_abridged and len(foreign) <= 2 * _MOST_REMARKS:
+        # The tool left out the middle, and broke the lines around the gap.
+        return Sight(first, first + max(1, _occurring(output, lines[first - 1 : use.last])) - 1)
     is_whole = first == 1 and not (runs[1:] or use.last or _stops_short(output, shown))
     seen = [] if is_whole else lines.copy()
     for at, run in runs:
         seen += [""] * (at - 1 - len(seen))
         seen[at - 1 : at - 1 + len(run)] = run
-    is_edited = 2 * len(set(shown) & set(lines)) >= len(set(shown))
+    is_edited = 2 * len(foreign) <= len(shown)
     return Sight(
         runs[0][0],
         0 if is_whole else runs[-1][0] + max(1, len(runs[-1][1])) - 1,
-        "" if _is_abridged(shown, shown) else "\n".join(seen) + "\n",
-        is_edited and not _occur_in(output, wanted),
+        "" if is_abridged else "\n".join(seen) + "\n",
+        is_edited and _occurring(output, wanted) < len(wanted),
     )
 
 
@@ -143,13 +147,6 @@ def _is_respelled(line: str, own: str, *, is_first: bool) -> bool:
     return line.rstrip() == own.rstrip() or bool(is_cut and is_marked)
 
 
-def _is_abridged(rest: list[str], lines: list[str]) -> bool:
-    """Whether a mark of omission, with the broken lines around it, is all that is foreign."""
-    own = set(lines)
-    foreign = [line for line in rest if line not in own]
-    return len(foreign) <= _MOST_REMARKS and any(map(_OMISSION.search, foreign))
-
-
 def _stops_short(output: str, shown: list[str]) -> bool:
     ends = (
         *output[:1000].split("\n")[:_MOST_REMARKS],
@@ -160,10 +157,11 @@ def _stops_short(output: str, shown: list[str]) -> bool:
     return is_round or any(not any(each and each in line for each in shown) for line in said)
 
 
-def _occur_in(output: str, lines: list[str]) -> bool:
+def _occurring(output: str, lines: list[str]) -> int:
+    """How many lines at the start are in the output, in order."""
     at = 0
-    for line in filter(None, map(str.strip, lines)):
+    for number, line in enumerate(map(str.strip, lines)):
         if (at := output.find(line, at)) < 0:
-            return False
+            return number
         at += len(line)
-    return True
+    return len(lines)
