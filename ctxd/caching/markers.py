@@ -155,6 +155,13 @@ def presumed_own(markable: Markable, history: History, view: View) -> Sequence[b
     return draft.tags(draft.marks[len(usual)]) if is_a_step_ago else ()
 
 
+def marked_again(
+    markable: Markable, history: History, view: View, markers: Sequence[tuple[int, int]]
+) -> Marking:
+    """For a past request: a marker with its lifetime at the end of each place that lacks one."""
+    return _Draft(markable, history, view, {}).restored(markers)
+
+
 def is_in_reach(rules: CacheRules, view: View, start: int, place: int) -> bool:
     """Whether a marker at `place` finds a prefix that ends at `start`."""
     if not rules.look_back or place < start:
@@ -190,6 +197,13 @@ class _Draft:
         tags = (tag for mark in placed + echoed[::-1] for tag in self.tags(mark))
         kept = tuple(dict.fromkeys(tags))[:_MOST_REMEMBERED]
         return Marking(sorted(self.marks), self._entries, self._fields, kept, len(placed), surplus)
+
+    def restored(self, markers: Sequence[tuple[int, int]]) -> Marking:
+        rules, present = self._rules, {mark.place for mark in self.marks}
+        for place, lifetime in markers:
+            if rules.markers and place not in present:
+                self._write(place, rules.markers[-1 if lifetime > rules.lifetime else 0])
+        return Marking([Mark(at, 0, lasts) for at, lasts in markers], self._entries, self._fields)
 
     def tags(self, mark: Mark) -> list[bytes]:
         """They name the history's entries, since a marker stays on an entry that a cut edits."""

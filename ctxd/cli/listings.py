@@ -38,7 +38,8 @@ def all_messages(chat: Conversation, *, window: bool, whole: bool = False) -> pb
 
 def speaker_of(message: pb.HistoryMessage) -> str:
     origins = {enum_words(Origin, block.origin) for block in message.blocks}
-    return speaker(enum_words(Role, message.role), origins) if message.index >= 0 else "ctxd"
+    is_hosts = message.index >= 0 or message.role == Role.ROLE_SYSTEM
+    return speaker(enum_words(Role, message.role), origins) if is_hosts else "ctxd"
 
 
 def speaker(role: str, origins: set[str]) -> str:

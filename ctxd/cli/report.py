@@ -28,6 +28,11 @@ def report_lines(report: pb.Report) -> Iterator[str]:
         f" budget {budget.tokens:,}{guess}; {report.messages_before:,} ->"
         f" {report.messages_after:,} messages; {kept:,} tokens of prefix kept"
     )
+    yield from change_lines(report)
+
+
+def change_lines(report: pb.Report) -> Iterator[str]:
+    """What left the window, what was recalled and repaired, and the cost."""
     counts: Counter[str] = Counter()
     saved: Counter[str] = Counter()
     for change in report.changes:

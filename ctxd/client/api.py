@@ -20,6 +20,7 @@ from ctxd.client.rules import ConversationRulesCalls, RulesCalls
 from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
 from ctxd.client.tokens import DaemonCalls, TokenCalls
+from ctxd.client.trace import TraceCalls
 from ctxd.client.transport import AsyncTransport, Target, Transport
 from ctxd.client.truncation import TruncationCalls
 from ctxd.home import Home
@@ -36,6 +37,7 @@ class _ConversationCalls(
     CondenseCalls,
     FileCalls,
     ConversationRulesCalls,
+    TraceCalls,
 ):
     def __init__(self, id: str, workspace: FolderPath | None) -> None:
         self.id = id

@@ -186,10 +186,16 @@ class TurnCalls(OnConversation):
         return call(request, pb.ForkResponse).then(handle)
 
     @unary
-    def undo(self) -> Call[pb.UndoResponse]:
-        """Go back to the plan before the last cut or condensation."""
-        request = pb.UndoRequest(conversation_id=self.id, request_id=new_request_id())
+    def undo(self, cut: int = 0) -> Call[pb.UndoResponse]:
+        """Go back to the plan before the last cut or condensation, if that is `cut`."""
+        request = pb.UndoRequest(conversation_id=self.id, request_id=new_request_id(), cut=cut)
         return call(request, pb.UndoResponse)
+
+    @unary
+    def redo(self, cut: int = 0) -> Call[pb.RedoResponse]:
+        """Take back the last undo."""
+        request = pb.RedoRequest(conversation_id=self.id, request_id=new_request_id(), cut=cut)
+        return call(request, pb.RedoResponse)
 
     @unary
     def reset_learning(self) -> Call[bool]:
@@ -204,15 +210,25 @@ class TurnCalls(OnConversation):
 
     @unary
     def history(
-        self, *, window: bool = False, offset: int = 0, limit: int = 0, max_characters: int = 0
+        self,
+        *,
+        window: bool = False,
+        offset: int = 0,
+        limit: int = 0,
+        max_characters: int = 0,
+        turn: int = 0,
     ) -> Call[pb.GetHistoryResponse]:
-        """A page of the full history, or with `window` of what the model sees."""
+        """A page of the full history, or with `window` of what the model sees.
+
+        `turn` is the revision of a past turn, for the messages as they stood then.
+        """
         request = pb.GetHistoryRequest(
             conversation_id=self.id,
             window=window,
             offset=offset,
             limit=limit,
             max_characters=max_characters,
+            turn=turn,
         )
         return call(request, pb.GetHistoryResponse)
 

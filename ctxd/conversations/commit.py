@@ -16,7 +16,7 @@ from ctxd.fitting.outline import Outline
 from ctxd.messages.entries import lasting
 from ctxd.messages.layout import layout_of
 from ctxd.store import conversations as stored
-from ctxd.store import nodes, plans, spending, statistics
+from ctxd.store import frames, nodes, plans, refusals, spending, statistics
 
 # A cut writes the outline again if that spares a load this many more entries.
 _OUTLINE_STRIDE = 32
@@ -38,11 +38,15 @@ def commit(transition: Transition) -> Snapshot:
         stored.add_revision(to, key, revision)
         if new:
             nodes.add(to, before.tenant, key, new)
+        if "setup" in properties and before.properties.setup:
+            frames.retire(to, key, transition.revision, properties["setup"])
         if properties:
             stored.write_properties(to, key, properties)
         chain = before.plan_chain
         if transition.event is Event.REDACTION:
-            # Either may hold what was erased.
+            # Each may hold what was erased.
+            frames.remove_all(to, key)
+            refusals.remove_all(to, key)
             plans.remove_all(to, key)
             stored.remove_outline(to, key)
             chain = None

@@ -1,22 +1,16 @@
-"""Which plan applies when the history has branched, and going back to an earlier plan."""
+"""Which plan applies when the history has branched."""
 
 from copy import copy
 
 from msgspec.structs import replace
 
 from ctxd.conversations import gaps
-from ctxd.conversations.goals import present_outcome
 from ctxd.conversations.matching import Match
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Event
 from ctxd.conversations.stored_plans import read_plan
-from ctxd.conversations.transition import Transition
-from ctxd.errors import FailedPrecondition
 from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan
-from ctxd.fitting.planner import after_change
 from ctxd.messages.model import Entry, Message
-from ctxd.store import conversations as stored
 from ctxd.store.plans import FIRST_PLAN, PlanHeader, headers
 
 
@@ -93,24 +87,3 @@ def without_edits(plan: Plan, stale: set[tuple[int, int]]) -> Plan:
         i: {at: e for at, e in own.items() if (i, at) not in stale} for i, own in plan.edits.items()
     }
     return replace(plan, edits={index: own for index, own in edits.items() if own})
-
-
-def undo(snapshot: Snapshot, request_id: str) -> tuple[Transition | None, tuple[int, int]]:
-    """Go back to the plan before the last cut. Gives the revision and the window's tokens after."""
-    history, parent = snapshot.history, snapshot.plan_header.parent
-    with snapshot.database.reading() as connection:
-        recent = snapshot.revision - 100
-        if request_id and stored.has_request(connection, snapshot.key, request_id, recent):
-            return None, (snapshot.revision, present_outcome(snapshot).tokens)
-        if parent is None:
-            raise FailedPrecondition("NOTHING_TO_UNDO", "There is no cut or condensation to undo.")
-        plan, header, _ = read_plan(connection, snapshot.key, parent, snapshot.properties.pins)
-    on_branch = not header.reach or history.has(header.reach - 1, header.anchor)
-    if not (on_branch and history.starts_step(plan.hidden)):
-        plan, header = Plan(), FIRST_PLAN
-    foreign = snapshot.plan.foreign
-    plan = replace(plan, foreign=foreign, reasoning_from=max(foreign, plan.reasoning_from))
-    after = replace(snapshot, plan=after_change(snapshot.viewer(), plan))
-    transition = Transition(Event.UNDO, snapshot, after, resumes=header, request_id=request_id)
-    tokens = present_outcome(replace(after, state=transition.state)).tokens
-    return transition, (transition.revision, tokens)

@@ -20,7 +20,7 @@ from ctxd.conversations.transition import Transition
 from ctxd.errors import AlreadyExists, CtxdError, NotFound
 from ctxd.settings.configuration import Configurations
 from ctxd.store import conversations as stored
-from ctxd.store import nodes, plans
+from ctxd.store import frames, nodes, plans
 from ctxd.store.database import Database
 
 if TYPE_CHECKING:
@@ -32,7 +32,14 @@ _Name = tuple[str, str]
 # Sessions stay in memory up to about this many bytes; the newest one stays whatever its size.
 _CACHE_BYTES = 128 * 2**20
 _ATTEMPTS = 20
-_FORKED = (stored.revisions, stored.properties, plans.plans, stored.outlines, nodes.nodes)
+_FORKED = (
+    stored.revisions,
+    frames.frames,
+    stored.properties,
+    plans.plans,
+    stored.outlines,
+    nodes.nodes,
+)
 
 
 class Listing(Struct, frozen=True):
@@ -42,6 +49,7 @@ class Listing(Struct, frozen=True):
     created: float
     updated: float
     turn: Turn
+    is_replanned: bool
 
 
 class Conversations:
@@ -175,10 +183,11 @@ class Conversations:
             Listing(
                 each.id,
                 each.newest.revision,
-                msgpack.decode(each.newest.state, type=State).length,
+                (state := msgpack.decode(each.newest.state, type=State)).length,
                 each.created,
                 each.newest.created,
                 msgpack.decode(each.last_turn, type=Turn) if each.last_turn else Turn(),
+                state.plan > state.turn,
             )
             for each in page
         ]

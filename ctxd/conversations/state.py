@@ -33,6 +33,7 @@ class Event(StrEnum):
     MARKERS_REFUSED = "markers_refused"
     PINS = "pins"
     UNDO = "undo"
+    REDO = "redo"
     OFFLOAD = "offload"
     REDACTION = "redaction"
     FILES = "files"
@@ -54,6 +55,17 @@ class State(Struct, frozen=True, omit_defaults=True):
     # Overflows reported since the history last changed or a request succeeded.
     overflows: int = 0
     spending: Spending = Spending()
+
+
+class Sending(Struct, frozen=True, array_like=True):
+    """What a turn's request had besides its view. It holds no text, so erasures can pass it by."""
+
+    # The place and the lifetime of each cache marker.
+    markers: tuple[tuple[int, int], ...]
+    # Tells whether a rebuilt request is spelled as this one was.
+    spelling: bytes
+    # Where the provider held the start of the view: how many entries came after it.
+    unsent: int | None = None
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
@@ -84,6 +96,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     forecast: Forecast = Forecast()
     memory: Memory = Memory()
     account: Account = Account()
+    # None for a turn from before these, and earlier frames, were stored.
+    sending: Sending | None = None
 
 
 class Setup(Struct, frozen=True):

@@ -12,6 +12,7 @@ from ctxd.conversations.advisers import Advice, Adviser, PendingTurn
 from ctxd.conversations.asks import Resolved, TurnRequest, resolved
 from ctxd.conversations.goals import calibrated, goal_of, is_retry
 from ctxd.conversations.plans import changed_reminders, inherited_plan, without_edits
+from ctxd.conversations.sending import sending_of
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
@@ -109,7 +110,13 @@ def _decided(
         turn = replace(turn, account=economy.account(outcome.view))
     planned = replace(draft, plan=plan)
     outlook = turn_outlook(snapshot, planned, target, outcome, sent, asked.match)
-    turn = replace(turn, time=snapshot.clock(), forecast=outlook.forecast, memory=outlook.memory)
+    turn = replace(
+        turn,
+        time=snapshot.clock(),
+        forecast=outlook.forecast,
+        memory=outlook.memory,
+        sending=sending_of(asked, outcome.view, outlook.marking),
+    )
     after = replace(planned, last=_as_last(snapshot, request, asked, turn, plan, outcome))
     return TurnTransition(
         Event.TURN,

@@ -15,7 +15,7 @@ from ctxd.caller import Caller
 from ctxd.conversations.target import Options, Target, counter_for, model_name
 from ctxd.engine.parts import part
 from ctxd.engine.results import Counted, Fitted
-from ctxd.errors import CtxdError
+from ctxd.errors import CannotFit, CtxdError
 from ctxd.fitting import stateless
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome
@@ -109,7 +109,14 @@ class Engine:
                 transition.state.spending,
             )
 
-        return self.conversations.update(caller.tenant, id, turn, create=True)
+        try:
+            return self.conversations.update(caller.tenant, id, turn, create=True)
+        except CannotFit as refusal:
+            if not request.dry_run:
+                from ctxd.conversations.refusals import note_refusal
+
+                note_refusal(self.database, caller.tenant, id, refusal, self.clock())
+            raise
 
     def replay(self, caller: Caller, saved: "Log", options: Options) -> "Replay":
         """Its turns are decided as `prepare` decides them, and never committed."""

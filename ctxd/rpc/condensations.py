@@ -23,7 +23,7 @@ from ctxd.v1 import condense_pb2 as pb
 _MOST_CHARACTERS = {"focus": 2000, "prompt": MAX_PROMPT_CHARACTERS}
 _MAX_ANSWER_CHARACTERS = 2**20
 _PARAGRAPH_END = re.compile(r"(?<=\n\n)(?=[^\n])")
-_REVISION_KINDS = {
+REVISION_KINDS = {
     name.removeprefix("REVISION_KIND_").lower(): n for name, n in pb.RevisionKind.items()
 }
 
@@ -94,7 +94,7 @@ def condensation_message(run_state: RunState) -> pb.Condensation:
 def revision_message(revision: Revision, *, is_newest: bool) -> pb.WatchConversationResponse:
     message = pb.WatchConversationResponse(
         revision=revision.revision,
-        kind=_REVISION_KINDS.get(revision.kind, pb.REVISION_KIND_UNSPECIFIED),
+        kind=REVISION_KINDS.get(revision.kind, pb.REVISION_KIND_UNSPECIFIED),
         time=revision.created,
         messages=msgpack.decode(revision.state, type=State).length,
         is_newest=is_newest,

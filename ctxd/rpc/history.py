@@ -20,16 +20,18 @@ def history_page(
     """As many as one reply holds, and at least one."""
     size = 0
     for number, each in enumerate(listed):
-        message = _history_message(each, characters, snapshot.history.dialect.is_typed)
+        message = history_message(each, characters, snapshot.history.dialect.is_typed)
         size += message.ByteSize()
         if number and size > _MAX_PAGE_BYTES:
             return
         yield message
 
 
-def _history_message(each: Inspected, characters: int, is_typed: bool) -> pb.HistoryMessage:
+def history_message(each: Inspected, characters: int, is_typed: bool) -> pb.HistoryMessage:
     message = pb.HistoryMessage(
         id=each.id,
+        key=each.key,
+        quoted=each.quoted,
         index=each.index,
         role=enum_value(message_pb2.Role, each.entry.message.role),
         standing=enum_value(pb.Standing, each.standing),
@@ -37,14 +39,15 @@ def _history_message(each: Inspected, characters: int, is_typed: bool) -> pb.His
         tokens_in_window=each.tokens_in_window,
     )
     for position, block in enumerate(each.entry.message.blocks):
-        edit, is_models = each.edits.get(position), block.origin is Origin.MODEL
+        loss, is_models = each.losses.get(position), block.origin is Origin.MODEL
         message.blocks.add(
             kind=enum_value(pb.BlockKind, block.kind),
             text=jsonio.well_formed(block.text[: characters or None]),
             clipped=0 < characters < len(block.text),
             name=jsonio.well_formed(block.name),
             origin=enum_value(message_pb2.Origin, "unspecified" if is_models else block.origin),
-            change=enum_value(report_pb2.ChangeKind, edit.loss if edit else "unspecified"),
+            change=enum_value(report_pb2.ChangeKind, loss or "unspecified"),
+            length=len(block.text),
         )
     if not characters and is_typed:
         message.message.MergeFromString(typed.message_bytes(each.entry.raw))

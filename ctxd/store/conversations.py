@@ -168,6 +168,22 @@ def revisions_after(connection: Connection, key: int, after: int, limit: int) ->
     return [Revision(*row) for row in rows]
 
 
+def read_revision(connection: Connection, key: int, number: int) -> Revision | None:
+    found = revisions_after(connection, key, number - 1, 1)
+    return found[0] if found and found[0].revision == number else None
+
+
+def numbers_of(connection: Connection, key: int, kind: str) -> list[int]:
+    """Those of the revisions of one kind, in order."""
+    query = select(revisions.c.revision).filter_by(conversation=key, kind=kind)
+    return list(connection.scalars(query.order_by(revisions.c.revision)))
+
+
+def revisions_of(connection: Connection, key: int, *kinds: str) -> list[Revision]:
+    query = _OWN_REVISIONS.where(revisions.c.kind.in_(kinds)).order_by(revisions.c.revision)
+    return [Revision(*row) for row in connection.execute(query, {"key": key})]
+
+
 def views_departing_at(connection: Connection, key: int, index: int) -> list[Revision]:
     query = _OWN_REVISIONS.where(revisions.c.view_departs == index)
     return [Revision(*row) for row in connection.execute(query, {"key": key})]

@@ -1,5 +1,6 @@
 """Plans. Each is much like the one before it, so most are compressed against that one."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -89,6 +90,20 @@ def headers(connection: Connection, key: int) -> list[PlanHeader]:
     """The newest first."""
     query = select(*_HEADER).where(_OWN).order_by(plans.c.id.desc())
     return [PlanHeader(*row) for row in connection.execute(query, {"key": key})]
+
+
+def every(connection: Connection, key: int) -> Iterator[tuple[PlanHeader, bytes]]:
+    """The oldest first."""
+    query, data = select(*_HEADER, plans.c.data, plans.c.base).where(_OWN), b""
+    for *header, packed, base in connection.execute(query.order_by(plans.c.id), {"key": key}).all():
+        data = unpack(packed, b"" if base is None else data)
+        yield PlanHeader(*header), data
+
+
+def first_after(connection: Connection, key: int, parent: int) -> int:
+    """The id of the plan that was cut from this one."""
+    query = select(func.min(plans.c.id)).filter_by(conversation=key, parent=parent)
+    return connection.scalar(query) or 0
 
 
 def remove_all(connection: Connection, key: int) -> None:

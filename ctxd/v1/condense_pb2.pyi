@@ -128,6 +128,8 @@ class _RevisionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Revision
     """A condensation ended."""
     REVISION_KIND_OFFLOAD: _RevisionKind.ValueType  # 11
     """An output in the window was replaced by its preview, on request."""
+    REVISION_KIND_REDO: _RevisionKind.ValueType  # 12
+    """An undo was taken back."""
 
 class RevisionKind(_RevisionKind, metaclass=_RevisionKindEnumTypeWrapper):
     """What made a revision."""
@@ -156,6 +158,8 @@ REVISION_KIND_CONDENSATION_ENDED: RevisionKind.ValueType  # 10
 """A condensation ended."""
 REVISION_KIND_OFFLOAD: RevisionKind.ValueType  # 11
 """An output in the window was replaced by its preview, on request."""
+REVISION_KIND_REDO: RevisionKind.ValueType  # 12
+"""An undo was taken back."""
 Global___RevisionKind: _TypeAlias = RevisionKind  # noqa: Y015
 
 @_typing.final

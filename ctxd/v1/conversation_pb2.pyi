@@ -30,9 +30,9 @@ class _StandingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Standing.Val
     STANDING_UNSPECIFIED: _Standing.ValueType  # 0
     """Never sent."""
     STANDING_KEPT: _Standing.ValueType  # 1
-    """It is in the window."""
+    """All that it says is sent, word for word."""
     STANDING_PINNED: _Standing.ValueType  # 2
-    """It is pinned."""
+    """It is pinned, and sent word for word."""
     STANDING_STUBBED: _Standing.ValueType  # 3
     """It is in the window, with stubs in the place of some blocks."""
     STANDING_HIDDEN: _Standing.ValueType  # 4
@@ -45,6 +45,16 @@ class _StandingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Standing.Val
     """ctxd wrote it: a pin, a notice or a repair."""
     STANDING_RECORD: _Standing.ValueType  # 8
     """It is the record or summary of the hidden steps."""
+    STANDING_ALTERED: _Standing.ValueType  # 9
+    """It is sent, but not all of it as written: its reasoning was removed, its step is hidden, or a
+    repair changed it.
+    """
+    STANDING_DROPPED: _Standing.ValueType  # 10
+    """It is not sent, and nothing stands for it: it held only reasoning, a repair dropped it, or the
+    host left it out.
+    """
+    STANDING_COMPACTED: _Standing.ValueType  # 11
+    """It is sent, but the provider reads its own summary in the place of it."""
 
 class Standing(_Standing, metaclass=_StandingEnumTypeWrapper):
     """What became of a message."""
@@ -52,9 +62,9 @@ class Standing(_Standing, metaclass=_StandingEnumTypeWrapper):
 STANDING_UNSPECIFIED: Standing.ValueType  # 0
 """Never sent."""
 STANDING_KEPT: Standing.ValueType  # 1
-"""It is in the window."""
+"""All that it says is sent, word for word."""
 STANDING_PINNED: Standing.ValueType  # 2
-"""It is pinned."""
+"""It is pinned, and sent word for word."""
 STANDING_STUBBED: Standing.ValueType  # 3
 """It is in the window, with stubs in the place of some blocks."""
 STANDING_HIDDEN: Standing.ValueType  # 4
@@ -67,6 +77,16 @@ STANDING_ADDED: Standing.ValueType  # 7
 """ctxd wrote it: a pin, a notice or a repair."""
 STANDING_RECORD: Standing.ValueType  # 8
 """It is the record or summary of the hidden steps."""
+STANDING_ALTERED: Standing.ValueType  # 9
+"""It is sent, but not all of it as written: its reasoning was removed, its step is hidden, or a
+repair changed it.
+"""
+STANDING_DROPPED: Standing.ValueType  # 10
+"""It is not sent, and nothing stands for it: it held only reasoning, a repair dropped it, or the
+host left it out.
+"""
+STANDING_COMPACTED: Standing.ValueType  # 11
+"""It is sent, but the provider reads its own summary in the place of it."""
 Global___Standing: _TypeAlias = Standing  # noqa: Y015
 
 class _BlockKind:
@@ -537,23 +557,83 @@ class UndoRequest(_message.Message):
 
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CUT_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The conversation."""
     request_id: _builtins.str
     """Any unique text. With it, a call that is sent twice undoes once."""
+    cut: _builtins.int
+    """The revision of the cut to undo, as TraceService.GetMarks gives it. Default: the last."""
     def __init__(
         self,
         *,
         conversation_id: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        cut: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "cut", b"cut", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UndoRequest: _TypeAlias = UndoRequest  # noqa: Y015
+
+@_typing.final
+class RedoRequest(_message.Message):
+    """Asks to take back the last undo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CUT_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    """The conversation."""
+    request_id: _builtins.str
+    """Any unique text. With it, a call that is sent twice redoes once."""
+    cut: _builtins.int
+    """The revision of the cut to redo, as TraceService.GetMarks gives it. Default: the last undone."""
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        cut: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "cut", b"cut", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RedoRequest: _TypeAlias = RedoRequest  # noqa: Y015
+
+@_typing.final
+class RedoResponse(_message.Message):
+    """The window after a redo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    tokens: _builtins.int
+    """Its tokens."""
+    revision: _builtins.int
+    """The conversation's new revision."""
+    def __init__(
+        self,
+        *,
+        tokens: _builtins.int = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RedoResponse: _TypeAlias = RedoResponse  # noqa: Y015
 
 @_typing.final
 class UndoResponse(_message.Message):
@@ -782,6 +862,7 @@ class GetHistoryRequest(_message.Message):
     OFFSET_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     MAX_CHARACTERS_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The conversation."""
     window: _builtins.bool
@@ -792,6 +873,8 @@ class GetHistoryRequest(_message.Message):
     """The most messages to give. Default: all, up to 16 MiB."""
     max_characters: _builtins.int
     """If not zero, each block's text is cut to this many characters, and `entry` is left out."""
+    turn: _builtins.int
+    """The revision of a past turn, for the messages as they stood then. Default: now."""
     def __init__(
         self,
         *,
@@ -800,10 +883,11 @@ class GetHistoryRequest(_message.Message):
         offset: _builtins.int = ...,
         limit: _builtins.int = ...,
         max_characters: _builtins.int = ...,
+        turn: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "limit", b"limit", "max_characters", b"max_characters", "offset", b"offset", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "limit", b"limit", "max_characters", b"max_characters", "offset", b"offset", "turn", b"turn", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -856,6 +940,8 @@ class HistoryMessage(_message.Message):
     BLOCKS_FIELD_NUMBER: _builtins.int
     ENTRY_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id, which is also a reference that reads it back. Empty for pins, notices and repairs."""
     index: _builtins.int
@@ -870,6 +956,10 @@ class HistoryMessage(_message.Message):
     """Its tokens in the window."""
     entry: _builtins.bytes
     """Its JSON in the conversation's dialect. Empty for typed messages."""
+    key: _builtins.str
+    """What TraceService.GetMessage takes. Messages that ctxd wrote have one too."""
+    quoted: _builtins.bool
+    """For a hidden or summarised message: whether the record quotes the user's words in it in full."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___HistoryBlock]:
         """What it says."""
@@ -890,10 +980,12 @@ class HistoryMessage(_message.Message):
         blocks: _abc.Iterable[Global___HistoryBlock] | None = ...,
         entry: _builtins.bytes = ...,
         message: _message_pb2.Message | None = ...,
+        key: _builtins.str = ...,
+        quoted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "entry", b"entry", "id", b"id", "index", b"index", "message", b"message", "role", b"role", "standing", b"standing", "tokens", b"tokens", "tokens_in_window", b"tokens_in_window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "entry", b"entry", "id", b"id", "index", b"index", "key", b"key", "message", b"message", "quoted", b"quoted", "role", b"role", "standing", b"standing", "tokens", b"tokens", "tokens_in_window", b"tokens_in_window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -911,6 +1003,8 @@ class HistoryBlock(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
+    LENGTH_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
     kind: Global___BlockKind.ValueType
     """Its kind."""
     text: _builtins.str
@@ -922,7 +1016,13 @@ class HistoryBlock(_message.Message):
     origin: _message_pb2.Origin.ValueType
     """Who wrote it. Unspecified for the model's blocks."""
     change: _report_pb2.ChangeKind.ValueType
-    """Why a stub stands for it in the window, if one does."""
+    """Why it is not sent as written, if a cut is the cause."""
+    length: _builtins.int
+    """The characters of its whole text."""
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___InlineImage]:
+        """Its images that the request holds inline. Only TraceService.GetMessage gives them."""
+
     def __init__(
         self,
         *,
@@ -932,14 +1032,42 @@ class HistoryBlock(_message.Message):
         name: _builtins.str = ...,
         origin: _message_pb2.Origin.ValueType = ...,
         change: _report_pb2.ChangeKind.ValueType = ...,
+        length: _builtins.int = ...,
+        images: _abc.Iterable[Global___InlineImage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "clipped", b"clipped", "kind", b"kind", "name", b"name", "origin", b"origin", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "clipped", b"clipped", "images", b"images", "kind", b"kind", "length", b"length", "name", b"name", "origin", b"origin", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HistoryBlock: _TypeAlias = HistoryBlock  # noqa: Y015
+
+@_typing.final
+class InlineImage(_message.Message):
+    """An image in a block."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    BASE64_FIELD_NUMBER: _builtins.int
+    media_type: _builtins.str
+    """Such as "image/png"."""
+    base64: _builtins.str
+    """Its bytes, in base64."""
+    def __init__(
+        self,
+        *,
+        media_type: _builtins.str = ...,
+        base64: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base64", b"base64", "media_type", b"media_type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InlineImage: _TypeAlias = InlineImage  # noqa: Y015
 
 @_typing.final
 class ListConversationsRequest(_message.Message):
@@ -1016,6 +1144,7 @@ class ConversationInfo(_message.Message):
     TOKENS_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     METER_FIELD_NUMBER: _builtins.int
+    WINDOW_CHANGED_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id."""
@@ -1033,6 +1162,8 @@ class ConversationInfo(_message.Message):
     """The tokens of its last turn."""
     budget: _builtins.int
     """The budget of its last turn, in tokens."""
+    window_changed: _builtins.bool
+    """Whether a condensation, an undo or an erasure has changed the window since that turn."""
     workspace: _builtins.str
     """Its workspace, if it has one."""
     @_builtins.property
@@ -1051,11 +1182,12 @@ class ConversationInfo(_message.Message):
         tokens: _builtins.int = ...,
         budget: _builtins.int = ...,
         meter: _report_pb2.Meter | None = ...,
+        window_changed: _builtins.bool = ...,
         workspace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["meter", b"meter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "create_time", b"create_time", "id", b"id", "messages", b"messages", "meter", b"meter", "model", b"model", "revision", b"revision", "tokens", b"tokens", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "create_time", b"create_time", "id", b"id", "messages", b"messages", "meter", b"meter", "model", b"model", "revision", b"revision", "tokens", b"tokens", "update_time", b"update_time", "window_changed", b"window_changed", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

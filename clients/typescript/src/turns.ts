@@ -117,9 +117,15 @@ export class Turns {
   }
 
   /** Go back to the plan before the last cut or condensation. */
-  undo(options?: CallOptions) {
-    const request = { conversationId: this.id, requestId: newRequestId() };
+  undo(options?: Options<pb.UndoRequest, "cut">) {
+    const request = { ...options, conversationId: this.id, requestId: newRequestId() };
     return this.channel.unary(rpc.undo, request, options);
+  }
+
+  /** Take back the last undo. */
+  redo(options?: Options<pb.RedoRequest, "cut">) {
+    const request = { ...options, conversationId: this.id, requestId: newRequestId() };
+    return this.channel.unary(rpc.redo, request, options);
   }
 
   /** The window as it is now, and the pins. */
@@ -129,7 +135,7 @@ export class Turns {
 
   /** A page of the full history, or with `window` of what the model sees. */
   history(
-    options?: Options<pb.GetHistoryRequest, "window" | "offset" | "limit" | "maxCharacters">,
+    options?: Options<pb.GetHistoryRequest, "window" | "offset" | "limit" | "maxCharacters" | "turn">,
   ) {
     return this.channel.unary(rpc.getHistory, { ...options, conversationId: this.id }, options);
   }

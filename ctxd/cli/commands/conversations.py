@@ -11,7 +11,7 @@ from ctxd.v1 import conversation_pb2 as pb
 
 @click.group("conversations")
 def command() -> None:
-    """List stored conversations, and pin, fork, undo or delete."""
+    """List stored conversations, and pin, fork, undo, redo or delete."""
 
 
 @command.command("list")
@@ -80,6 +80,14 @@ def undo(conversation: str) -> None:
     """Undo the last cut or condensation."""
     with Client() as ctx:
         click.echo(f"{ctx.conversation(conversation).undo().tokens:,} tokens")
+
+
+@command.command()
+@click.argument("conversation")
+def redo(conversation: str) -> None:
+    """Take back the last undo."""
+    with Client() as ctx:
+        click.echo(f"{ctx.conversation(conversation).redo().tokens:,} tokens")
 
 
 @command.command("reset-learning")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import click
 
-from ctxd.cli import inputs
+from ctxd.cli import inputs, looking_back
 from ctxd.cli.listings import all_conversations, all_messages, preview, speaker, speaker_of
 from ctxd.cli.money import spending_lines
-from ctxd.cli.numbers import COUNT
+from ctxd.cli.numbers import COUNT, INDEX
 from ctxd.cli.output import json_option
 from ctxd.client.api import Client, Conversation
 from ctxd.contract import enum_words
@@ -28,6 +28,8 @@ _SOURCES = {
     "assistant": "assistant",
     "tool_output": "tool output",
 }
+# What the provider's counts add to ctxd's own.
+_CORRECTION = "correction"
 _BAR_WIDTH = 40
 _NO_CUT = 2**30
 
@@ -44,28 +46,65 @@ class Item(NamedTuple):
 @click.argument("subject", metavar="[CONVERSATION|FILE]", required=False)
 @inputs.model_option
 @inputs.dialect_option
-@click.option("--top", type=COUNT, default=10, help="Items to show. Default: 10.")
+@click.option("--top", type=COUNT, help="How many to show. Default: 10 items, or 100 hits.")
+@click.option("--trace", "phrase", help="Find a phrase, and say whether the model still sees it.")
+@click.option("--turns", is_flag=True, help="List the turns, refusals and undone cuts.")
+@click.option("--turn", type=INDEX, help="Show a past turn. The first is 1, and the last -1.")
+@click.option(
+    "--request", "as_request", is_flag=True, help="Print a turn's request as it was sent."
+)
 @json_option
 def command(
-    subject: str | None, model: str | None, dialect: str | None, top: int, as_json: bool
+    subject: str | None,
+    model: str | None,
+    dialect: str | None,
+    top: int | None,
+    phrase: str | None,
+    turns: bool,
+    turn: int | None,
+    as_request: bool,
+    as_json: bool,
 ) -> None:
-    """Show what fills a window, and its largest items.
+    """Show what fills a window, where a phrase went, or a past turn.
 
     A request or an agent's log, in a file or as - for standard input, is shown whole and is not
     stored. The default is the conversation that changed last.
     """
+    questions = (phrase is not None) + turns + (turn is not None or as_request)
+    if questions > 1:
+        raise click.UsageError("Give only one of --trace, --turns and --turn.")
+    if questions and (model or dialect):
+        raise click.UsageError("--model and --dialect go with a request file, which has no past.")
     with Client() as ctx:
+        if questions:
+            chat = ctx.conversation(subject or _newest(ctx))
+            if phrase is not None:
+                looking_back.show_trace(chat, phrase, top or 0, as_json=as_json)
+            elif turns:
+                looking_back.show_turns(chat, as_json=as_json)
+            elif as_request:
+                looking_back.print_request(chat, turn or -1)
+            else:
+                looking_back.show_turn(chat, turn or -1, as_json=as_json)
+            return
         if subject and _is_file(subject):
             with click.open_file(subject, "rb") as file:
                 body, dialect = inputs.read_body(ctx, file, model, dialect)
             report, items = _of_request(ctx, body, model, dialect)
+            counts = f"{len(items):,} messages"
         elif model or dialect:
             raise click.UsageError("--model and --dialect go with a request file that exists.")
         else:
             subject = subject or _newest(ctx)
-            report, items = _of_conversation(ctx.conversation(subject))
+            chat = ctx.conversation(subject)
+            report, items = _of_conversation(chat)
+            total = chat.history(limit=1, max_characters=1).total
+            counts = f"{total:,} messages, {len(items):,} in the window"
+    top = 10 if top is None else top
     largest = heapq.nlargest(top, items, key=lambda item: item.tokens)
     meter = {source: getattr(report.meter, source) for source in _SOURCES}
+    if correction := report.tokens_after - sum(meter.values()):
+        meter[_CORRECTION] = correction
     if as_json:
         totals = {"tokens": report.tokens_after, "budget": report.budget.tokens, "meter": meter}
         tools = {tool.name: tool.tokens for tool in report.meter.by_tool}
@@ -73,7 +112,7 @@ def command(
             json.dumps(totals | {"tools": tools, "largest": [item._asdict() for item in largest]})
         )
     else:
-        click.echo("\n".join(_lines(subject, report, meter, largest, top)))
+        click.echo("\n".join(_lines(subject, counts, report, meter, largest, top)))
 
 
 def _is_file(name: str) -> bool:
@@ -123,12 +162,12 @@ def _of_request(
 
 
 def _lines(
-    name: str, report: Report, meter: dict[str, int], largest: list[Item], top: int
+    name: str, counts: str, report: Report, meter: dict[str, int], largest: list[Item], top: int
 ) -> Iterator[str]:
     tokens, budget = report.tokens_after, report.budget.tokens
     guess = ", a guess" if report.budget.is_guess else ""
     name = "standard input" if name == "-" else name
-    yield f"{name}: {report.model or 'unknown model'}, {report.messages_after:,} messages"
+    yield f"{name}: {report.model or 'unknown model'}, {counts}"
     yield (
         f"{tokens:,} tokens ({enum_words(Accuracy, report.accuracy)}):"
         f" {tokens / (budget or 1):.0%} of the budget of {budget:,}{guess}\n"
@@ -136,7 +175,8 @@ def _lines(
     total = sum(meter.values()) or 1
     for source, count in meter.items():
         bar = "#" * round(_BAR_WIDTH * count / total)
-        yield f"  {_SOURCES[source]:<13} {count:>9,} {count / total:>4.0%}  {bar}".rstrip()
+        label = _SOURCES.get(source, source)
+        yield f"  {label:<13} {count:>9,} {count / total:>4.0%}  {bar}".rstrip()
     if tools := report.meter.by_tool[:top]:
         yield "\nLargest tools"
         yield from (f"  {tool.tokens:>9,}  {json.dumps(tool.name)[1:-1]}" for tool in tools)

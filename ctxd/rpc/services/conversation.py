@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import asdict
 
 from ctxd.caller import Caller
-from ctxd.conversations import goals, inspection, learning, pins, plans
+from ctxd.conversations import goals, inspection, learning, past, pins, undoing
 from ctxd.conversations.asks import Body, TurnRequest, hold
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.messages import jsonio
@@ -109,9 +109,17 @@ class ConversationService:
 
     def undo(self, request: pb.UndoRequest, caller: Caller) -> pb.UndoResponse:
         id = checked_id(request.conversation_id, "conversation_id")
-        undo = partial(plans.undo, request_id=optional_id(request.request_id, "request_id"))
+        request_id = optional_id(request.request_id, "request_id")
+        undo = partial(undoing.undo, request_id=request_id, cut=request.cut)
         revision, tokens = self._conversations.apply(caller.tenant, id, undo)
         return pb.UndoResponse(tokens=tokens, revision=revision)
+
+    def redo(self, request: pb.RedoRequest, caller: Caller) -> pb.RedoResponse:
+        id = checked_id(request.conversation_id, "conversation_id")
+        request_id = optional_id(request.request_id, "request_id")
+        redo = partial(undoing.redo, request_id=request_id, cut=request.cut)
+        revision, tokens = self._conversations.apply(caller.tenant, id, redo)
+        return pb.RedoResponse(tokens=tokens, revision=revision)
 
     def reset_learning(
         self, request: pb.ResetLearningRequest, caller: Caller
@@ -145,10 +153,11 @@ class ConversationService:
     def get_history(self, request: pb.GetHistoryRequest, caller: Caller) -> pb.GetHistoryResponse:
         check_not_negative(request, "offset", "limit", "max_characters")
         id = checked_id(request.conversation_id, "conversation_id")
-        with self._conversations.open(caller.tenant, id) as snapshot:
+        with self._conversations.open(caller.tenant, id) as now:
+            snapshot = past.snapshot_at(now, request.turn)
             reply = pb.GetHistoryResponse(revision=snapshot.revision)
             if snapshot.properties.setup:
-                reply.total = len(snapshot.view().items if request.window else snapshot.history)
+                reply.total = len(snapshot.view().pieces() if request.window else snapshot.history)
                 listing = inspection.window_from if request.window else inspection.history_from
                 listed = islice(listing(snapshot, request.offset), request.limit or None)
                 reply.messages.extend(history_page(snapshot, listed, request.max_characters))
@@ -184,6 +193,7 @@ class ConversationService:
                 tokens=each.turn.tokens,
                 budget=each.turn.budget,
                 meter=meter_message(each.turn.meter),
+                window_changed=each.is_replanned,
                 workspace=roots.get(each.id, ""),
             )
         return reply

@@ -45,6 +45,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _rewrite_nodes()
+    _create_tables_of_the_past()
     _create_proxy_tables()
 
 
@@ -89,6 +90,20 @@ def _create_proxy_tables() -> None:
     )
     for column in ("opening", "node", "base_url"):
         op.create_index(f"ix_tips_{column}", "tips", [column])
+
+
+def _create_tables_of_the_past() -> None:
+    _create_owned(
+        "frames",
+        sa.Column("until", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("is_whole", sa.Boolean(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
+    _create_owned(
+        "refusals",
+        sa.Column("revision", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _rewrite_nodes() -> None:

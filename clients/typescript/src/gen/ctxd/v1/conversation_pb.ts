@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/conversation.proto.
  */
 export const file_ctxd_v1_conversation: GenFile = /*@__PURE__*/
-  fileDesc("ChpjdHhkL3YxL2NvbnZlcnNhdGlvbi5wcm90bxIHY3R4ZC52MSLdAQoOUHJlcGFyZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEiYKB3JlcXVlc3QYAiABKAsyFS5jdHhkLnYxLk1vZGVsUmVxdWVzdBIkCgdvcHRpb25zGAMgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhQKDGFwcGVuZF9zaW5jZRgEIAEoBRIVCg12YWxpZGF0ZV9vbmx5GAUgASgIEhIKCnJlcXVlc3RfaWQYBiABKAkSEAoIZW5kcG9pbnQYByABKAkSEQoJd29ya3NwYWNlGAggASgJIoEBCg9QcmVwYXJlUmVzcG9uc2USJgoGZml0dGVkGAEgASgLMhYuY3R4ZC52MS5GaXR0ZWRSZXF1ZXN0Eh8KBnJlcG9ydBgCIAEoCzIPLmN0eGQudjEuUmVwb3J0EhAKCHJldmlzaW9uGAMgASgFEhMKC2hpc3Rvcnlfa2V5GAQgASgJInIKElJlY29yZFVzYWdlUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDAoEdHVybhgCIAEoBRIWCgxpbnB1dF90b2tlbnMYAyABKAVIABIUCgp1c2FnZV9qc29uGAQgASgMSABCBwoFdXNhZ2Ui+wEKE1JlY29yZFVzYWdlUmVzcG9uc2USGAoQcHJlZGljdGVkX3Rva2VucxgBIAEoBRIUCgxpbnB1dF90b2tlbnMYAiABKAUSGgoSc2lsZW50bHlfdHJ1bmNhdGVkGAMgASgIEiMKG3ByZWRpY3RlZF9jYWNoZV9yZWFkX3Rva2VucxgEIAEoBRIeChFjYWNoZV9yZWFkX3Rva2VucxgFIAEoBUgAiAEBEiAKBWNhY2hlGAYgASgLMhEuY3R4ZC52MS5DYWNoZVVzZRIbCgRjb3N0GAcgASgLMg0uY3R4ZC52MS5Db3N0QhQKEl9jYWNoZV9yZWFkX3Rva2VucyJZChJSZXBvcnRFcnJvclJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBHR1cm4YAiABKAUSDAoEdGV4dBgDIAEoCRIOCgZzdGF0dXMYBCABKAUiTAoTUmVwb3J0RXJyb3JSZXNwb25zZRINCgVyZXRyeRgBIAEoCBIUCgxyZXRyaWVzX2xlZnQYAiABKAUSEAoIb3ZlcmZsb3cYAyABKAgifQoKUGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDgoEdGV4dBgCIAEoCUgAEhQKCm1lc3NhZ2VfaWQYAyABKAlIABIXCg1tZXNzYWdlX2luZGV4GAQgASgFSAASDAoEbmFtZRgFIAEoCUIJCgdzdWJqZWN0IhkKC1BpblJlc3BvbnNlEgoKAmlkGAEgASgJIjQKDFVucGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCwoDcGluGAIgASgJIiAKDVVucGluUmVzcG9uc2USDwoHcmVtb3ZlZBgBIAEoCCJXCgtGb3JrUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSGwoTbmV3X2NvbnZlcnNhdGlvbl9pZBgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIg4KDEZvcmtSZXNwb25zZSI6CgtVbmRvUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCSIwCgxVbmRvUmVzcG9uc2USDgoGdG9rZW5zGAEgASgFEhAKCHJldmlzaW9uGAIgASgFIjEKFkdldENvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJIsgBChdHZXRDb252ZXJzYXRpb25SZXNwb25zZRIQCghyZXZpc2lvbhgBIAEoBRIfCgZyZXBvcnQYAiABKAsyDy5jdHhkLnYxLlJlcG9ydBIeCgRwaW5zGAMgAygLMhAuY3R4ZC52MS5QaW5JbmZvEhAKCGNhbl91bmRvGAQgASgIEiEKB2RpYWxlY3QYBSABKA4yEC5jdHhkLnYxLkRpYWxlY3QSJQoHbGVhcm5lZBgGIAMoCzIULmN0eGQudjEuTGVhcm5lZEluZm8ioAEKC0xlYXJuZWRJbmZvEg0KBW1vZGVsGAEgASgJEhAKCGVuZHBvaW50GAIgASgJEg4KBndpbmRvdxgDIAEoBRIYChBtYXhfaW5wdXRfdG9rZW5zGAQgASgFEhYKDmluZmVycmVkX2xpbWl0GAUgASgFEhcKD2FjY2VwdGVkX3Rva2VucxgGIAEoBRIVCg1vZmZzZXRfdG9rZW5zGAcgASgFIi8KFFJlc2V0TGVhcm5pbmdSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSIqChVSZXNldExlYXJuaW5nUmVzcG9uc2USEQoJd2FzX3Jlc2V0GAEgASgIIjEKB1BpbkluZm8SCgoCaWQYASABKAkSDAoEdGV4dBgCIAEoCRIMCgRuYW1lGAMgASgJInMKEUdldEhpc3RvcnlSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIOCgZ3aW5kb3cYAiABKAgSDgoGb2Zmc2V0GAMgASgFEg0KBWxpbWl0GAQgASgFEhYKDm1heF9jaGFyYWN0ZXJzGAUgASgFImAKEkdldEhpc3RvcnlSZXNwb25zZRIpCghtZXNzYWdlcxgBIAMoCzIXLmN0eGQudjEuSGlzdG9yeU1lc3NhZ2USDQoFdG90YWwYAiABKAUSEAoIcmV2aXNpb24YAyABKAUi8AEKDkhpc3RvcnlNZXNzYWdlEgoKAmlkGAEgASgJEg0KBWluZGV4GAIgASgFEhsKBHJvbGUYAyABKA4yDS5jdHhkLnYxLlJvbGUSIwoIc3RhbmRpbmcYBCABKA4yES5jdHhkLnYxLlN0YW5kaW5nEg4KBnRva2VucxgFIAEoBRIYChB0b2tlbnNfaW5fd2luZG93GAYgASgFEiUKBmJsb2NrcxgHIAMoCzIVLmN0eGQudjEuSGlzdG9yeUJsb2NrEg0KBWVudHJ5GAggASgMEiEKB21lc3NhZ2UYCSABKAsyEC5jdHhkLnYxLk1lc3NhZ2UiowEKDEhpc3RvcnlCbG9jaxIgCgRraW5kGAEgASgOMhIuY3R4ZC52MS5CbG9ja0tpbmQSDAoEdGV4dBgCIAEoCRIPCgdjbGlwcGVkGAMgASgIEgwKBG5hbWUYBCABKAkSHwoGb3JpZ2luGAUgASgOMg8uY3R4ZC52MS5PcmlnaW4SIwoGY2hhbmdlGAYgASgOMhMuY3R4ZC52MS5DaGFuZ2VLaW5kIlQKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIRCgl3b3Jrc3BhY2UYAyABKAkiZgoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIwCg1jb252ZXJzYXRpb25zGAEgAygLMhkuY3R4ZC52MS5Db252ZXJzYXRpb25JbmZvEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLNAQoQQ29udmVyc2F0aW9uSW5mbxIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRIQCghtZXNzYWdlcxgDIAEoBRITCgtjcmVhdGVfdGltZRgEIAEoARITCgt1cGRhdGVfdGltZRgFIAEoARINCgVtb2RlbBgGIAEoCRIOCgZ0b2tlbnMYByABKAUSDgoGYnVkZ2V0GAggASgFEh0KBW1ldGVyGAkgASgLMg4uY3R4ZC52MS5NZXRlchIRCgl3b3Jrc3BhY2UYCiABKAkiNAoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiLQoaRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2USDwoHZGVsZXRlZBgBIAEoCCrQAQoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIRCg1TVEFORElOR19LRVBUEAESEwoPU1RBTkRJTkdfUElOTkVEEAISFAoQU1RBTkRJTkdfU1RVQkJFRBADEhMKD1NUQU5ESU5HX0hJRERFThAEEhcKE1NUQU5ESU5HX1NVTU1BUklTRUQQBRIVChFTVEFORElOR19SRURBQ1RFRBAGEhIKDlNUQU5ESU5HX0FEREVEEAcSEwoPU1RBTkRJTkdfUkVDT1JEEAgquQEKCUJsb2NrS2luZBIaChZCTE9DS19LSU5EX1VOU1BFQ0lGSUVEEAASEwoPQkxPQ0tfS0lORF9URVhUEAESFAoQQkxPQ0tfS0lORF9JTUFHRRACEhgKFEJMT0NLX0tJTkRfVE9PTF9DQUxMEAMSGgoWQkxPQ0tfS0lORF9UT09MX1JFU1VMVBAEEhgKFEJMT0NLX0tJTkRfUkVBU09OSU5HEAUSFQoRQkxPQ0tfS0lORF9PUEFRVUUQBjLjBgoTQ29udmVyc2F0aW9uU2VydmljZRI8CgdQcmVwYXJlEhcuY3R4ZC52MS5QcmVwYXJlUmVxdWVzdBoYLmN0eGQudjEuUHJlcGFyZVJlc3BvbnNlEkgKC1JlY29yZFVzYWdlEhsuY3R4ZC52MS5SZWNvcmRVc2FnZVJlcXVlc3QaHC5jdHhkLnYxLlJlY29yZFVzYWdlUmVzcG9uc2USSAoLUmVwb3J0RXJyb3ISGy5jdHhkLnYxLlJlcG9ydEVycm9yUmVxdWVzdBocLmN0eGQudjEuUmVwb3J0RXJyb3JSZXNwb25zZRIwCgNQaW4SEy5jdHhkLnYxLlBpblJlcXVlc3QaFC5jdHhkLnYxLlBpblJlc3BvbnNlEjYKBVVucGluEhUuY3R4ZC52MS5VbnBpblJlcXVlc3QaFi5jdHhkLnYxLlVucGluUmVzcG9uc2USMwoERm9yaxIULmN0eGQudjEuRm9ya1JlcXVlc3QaFS5jdHhkLnYxLkZvcmtSZXNwb25zZRIzCgRVbmRvEhQuY3R4ZC52MS5VbmRvUmVxdWVzdBoVLmN0eGQudjEuVW5kb1Jlc3BvbnNlEk4KDVJlc2V0TGVhcm5pbmcSHS5jdHhkLnYxLlJlc2V0TGVhcm5pbmdSZXF1ZXN0Gh4uY3R4ZC52MS5SZXNldExlYXJuaW5nUmVzcG9uc2USVAoPR2V0Q29udmVyc2F0aW9uEh8uY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiAuY3R4ZC52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJFCgpHZXRIaXN0b3J5EhouY3R4ZC52MS5HZXRIaXN0b3J5UmVxdWVzdBobLmN0eGQudjEuR2V0SGlzdG9yeVJlc3BvbnNlEloKEUxpc3RDb252ZXJzYXRpb25zEiEuY3R4ZC52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaIi5jdHhkLnYxLkxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USXQoSRGVsZXRlQ29udmVyc2F0aW9uEiIuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiMuY3R4ZC52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZWIGcHJvdG8z", [file_ctxd_v1_message, file_ctxd_v1_report]);
+  fileDesc("ChpjdHhkL3YxL2NvbnZlcnNhdGlvbi5wcm90bxIHY3R4ZC52MSLdAQoOUHJlcGFyZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEiYKB3JlcXVlc3QYAiABKAsyFS5jdHhkLnYxLk1vZGVsUmVxdWVzdBIkCgdvcHRpb25zGAMgASgLMhMuY3R4ZC52MS5GaXRPcHRpb25zEhQKDGFwcGVuZF9zaW5jZRgEIAEoBRIVCg12YWxpZGF0ZV9vbmx5GAUgASgIEhIKCnJlcXVlc3RfaWQYBiABKAkSEAoIZW5kcG9pbnQYByABKAkSEQoJd29ya3NwYWNlGAggASgJIoEBCg9QcmVwYXJlUmVzcG9uc2USJgoGZml0dGVkGAEgASgLMhYuY3R4ZC52MS5GaXR0ZWRSZXF1ZXN0Eh8KBnJlcG9ydBgCIAEoCzIPLmN0eGQudjEuUmVwb3J0EhAKCHJldmlzaW9uGAMgASgFEhMKC2hpc3Rvcnlfa2V5GAQgASgJInIKElJlY29yZFVzYWdlUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDAoEdHVybhgCIAEoBRIWCgxpbnB1dF90b2tlbnMYAyABKAVIABIUCgp1c2FnZV9qc29uGAQgASgMSABCBwoFdXNhZ2Ui+wEKE1JlY29yZFVzYWdlUmVzcG9uc2USGAoQcHJlZGljdGVkX3Rva2VucxgBIAEoBRIUCgxpbnB1dF90b2tlbnMYAiABKAUSGgoSc2lsZW50bHlfdHJ1bmNhdGVkGAMgASgIEiMKG3ByZWRpY3RlZF9jYWNoZV9yZWFkX3Rva2VucxgEIAEoBRIeChFjYWNoZV9yZWFkX3Rva2VucxgFIAEoBUgAiAEBEiAKBWNhY2hlGAYgASgLMhEuY3R4ZC52MS5DYWNoZVVzZRIbCgRjb3N0GAcgASgLMg0uY3R4ZC52MS5Db3N0QhQKEl9jYWNoZV9yZWFkX3Rva2VucyJZChJSZXBvcnRFcnJvclJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgwKBHR1cm4YAiABKAUSDAoEdGV4dBgDIAEoCRIOCgZzdGF0dXMYBCABKAUiTAoTUmVwb3J0RXJyb3JSZXNwb25zZRINCgVyZXRyeRgBIAEoCBIUCgxyZXRyaWVzX2xlZnQYAiABKAUSEAoIb3ZlcmZsb3cYAyABKAgifQoKUGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSDgoEdGV4dBgCIAEoCUgAEhQKCm1lc3NhZ2VfaWQYAyABKAlIABIXCg1tZXNzYWdlX2luZGV4GAQgASgFSAASDAoEbmFtZRgFIAEoCUIJCgdzdWJqZWN0IhkKC1BpblJlc3BvbnNlEgoKAmlkGAEgASgJIjQKDFVucGluUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCwoDcGluGAIgASgJIiAKDVVucGluUmVzcG9uc2USDwoHcmVtb3ZlZBgBIAEoCCJXCgtGb3JrUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSGwoTbmV3X2NvbnZlcnNhdGlvbl9pZBgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIg4KDEZvcmtSZXNwb25zZSJHCgtVbmRvUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRILCgNjdXQYAyABKAUiRwoLUmVkb1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSCwoDY3V0GAMgASgFIjAKDFJlZG9SZXNwb25zZRIOCgZ0b2tlbnMYASABKAUSEAoIcmV2aXNpb24YAiABKAUiMAoMVW5kb1Jlc3BvbnNlEg4KBnRva2VucxgBIAEoBRIQCghyZXZpc2lvbhgCIAEoBSIxChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSLIAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USEAoIcmV2aXNpb24YASABKAUSHwoGcmVwb3J0GAIgASgLMg8uY3R4ZC52MS5SZXBvcnQSHgoEcGlucxgDIAMoCzIQLmN0eGQudjEuUGluSW5mbxIQCghjYW5fdW5kbxgEIAEoCBIhCgdkaWFsZWN0GAUgASgOMhAuY3R4ZC52MS5EaWFsZWN0EiUKB2xlYXJuZWQYBiADKAsyFC5jdHhkLnYxLkxlYXJuZWRJbmZvIqABCgtMZWFybmVkSW5mbxINCgVtb2RlbBgBIAEoCRIQCghlbmRwb2ludBgCIAEoCRIOCgZ3aW5kb3cYAyABKAUSGAoQbWF4X2lucHV0X3Rva2VucxgEIAEoBRIWCg5pbmZlcnJlZF9saW1pdBgFIAEoBRIXCg9hY2NlcHRlZF90b2tlbnMYBiABKAUSFQoNb2Zmc2V0X3Rva2VucxgHIAEoBSIvChRSZXNldExlYXJuaW5nUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiKgoVUmVzZXRMZWFybmluZ1Jlc3BvbnNlEhEKCXdhc19yZXNldBgBIAEoCCIxCgdQaW5JbmZvEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEbmFtZRgDIAEoCSKBAQoRR2V0SGlzdG9yeVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEg4KBndpbmRvdxgCIAEoCBIOCgZvZmZzZXQYAyABKAUSDQoFbGltaXQYBCABKAUSFgoObWF4X2NoYXJhY3RlcnMYBSABKAUSDAoEdHVybhgGIAEoBSJgChJHZXRIaXN0b3J5UmVzcG9uc2USKQoIbWVzc2FnZXMYASADKAsyFy5jdHhkLnYxLkhpc3RvcnlNZXNzYWdlEg0KBXRvdGFsGAIgASgFEhAKCHJldmlzaW9uGAMgASgFIo0CCg5IaXN0b3J5TWVzc2FnZRIKCgJpZBgBIAEoCRINCgVpbmRleBgCIAEoBRIbCgRyb2xlGAMgASgOMg0uY3R4ZC52MS5Sb2xlEiMKCHN0YW5kaW5nGAQgASgOMhEuY3R4ZC52MS5TdGFuZGluZxIOCgZ0b2tlbnMYBSABKAUSGAoQdG9rZW5zX2luX3dpbmRvdxgGIAEoBRIlCgZibG9ja3MYByADKAsyFS5jdHhkLnYxLkhpc3RvcnlCbG9jaxINCgVlbnRyeRgIIAEoDBIhCgdtZXNzYWdlGAkgASgLMhAuY3R4ZC52MS5NZXNzYWdlEgsKA2tleRgKIAEoCRIOCgZxdW90ZWQYCyABKAgi2QEKDEhpc3RvcnlCbG9jaxIgCgRraW5kGAEgASgOMhIuY3R4ZC52MS5CbG9ja0tpbmQSDAoEdGV4dBgCIAEoCRIPCgdjbGlwcGVkGAMgASgIEgwKBG5hbWUYBCABKAkSHwoGb3JpZ2luGAUgASgOMg8uY3R4ZC52MS5PcmlnaW4SIwoGY2hhbmdlGAYgASgOMhMuY3R4ZC52MS5DaGFuZ2VLaW5kEg4KBmxlbmd0aBgHIAEoBRIkCgZpbWFnZXMYCCADKAsyFC5jdHhkLnYxLklubGluZUltYWdlIjEKC0lubGluZUltYWdlEhIKCm1lZGlhX3R5cGUYASABKAkSDgoGYmFzZTY0GAIgASgJIlQKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIRCgl3b3Jrc3BhY2UYAyABKAkiZgoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIwCg1jb252ZXJzYXRpb25zGAEgAygLMhkuY3R4ZC52MS5Db252ZXJzYXRpb25JbmZvEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLlAQoQQ29udmVyc2F0aW9uSW5mbxIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRIQCghtZXNzYWdlcxgDIAEoBRITCgtjcmVhdGVfdGltZRgEIAEoARITCgt1cGRhdGVfdGltZRgFIAEoARINCgVtb2RlbBgGIAEoCRIOCgZ0b2tlbnMYByABKAUSDgoGYnVkZ2V0GAggASgFEh0KBW1ldGVyGAkgASgLMg4uY3R4ZC52MS5NZXRlchIWCg53aW5kb3dfY2hhbmdlZBgLIAEoCBIRCgl3b3Jrc3BhY2UYCiABKAkiNAoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkiLQoaRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2USDwoHZGVsZXRlZBgBIAEoCCqUAgoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIRCg1TVEFORElOR19LRVBUEAESEwoPU1RBTkRJTkdfUElOTkVEEAISFAoQU1RBTkRJTkdfU1RVQkJFRBADEhMKD1NUQU5ESU5HX0hJRERFThAEEhcKE1NUQU5ESU5HX1NVTU1BUklTRUQQBRIVChFTVEFORElOR19SRURBQ1RFRBAGEhIKDlNUQU5ESU5HX0FEREVEEAcSEwoPU1RBTkRJTkdfUkVDT1JEEAgSFAoQU1RBTkRJTkdfQUxURVJFRBAJEhQKEFNUQU5ESU5HX0RST1BQRUQQChIWChJTVEFORElOR19DT01QQUNURUQQCyq5AQoJQmxvY2tLaW5kEhoKFkJMT0NLX0tJTkRfVU5TUEVDSUZJRUQQABITCg9CTE9DS19LSU5EX1RFWFQQARIUChBCTE9DS19LSU5EX0lNQUdFEAISGAoUQkxPQ0tfS0lORF9UT09MX0NBTEwQAxIaChZCTE9DS19LSU5EX1RPT0xfUkVTVUxUEAQSGAoUQkxPQ0tfS0lORF9SRUFTT05JTkcQBRIVChFCTE9DS19LSU5EX09QQVFVRRAGMpgHChNDb252ZXJzYXRpb25TZXJ2aWNlEjwKB1ByZXBhcmUSFy5jdHhkLnYxLlByZXBhcmVSZXF1ZXN0GhguY3R4ZC52MS5QcmVwYXJlUmVzcG9uc2USSAoLUmVjb3JkVXNhZ2USGy5jdHhkLnYxLlJlY29yZFVzYWdlUmVxdWVzdBocLmN0eGQudjEuUmVjb3JkVXNhZ2VSZXNwb25zZRJICgtSZXBvcnRFcnJvchIbLmN0eGQudjEuUmVwb3J0RXJyb3JSZXF1ZXN0GhwuY3R4ZC52MS5SZXBvcnRFcnJvclJlc3BvbnNlEjAKA1BpbhITLmN0eGQudjEuUGluUmVxdWVzdBoULmN0eGQudjEuUGluUmVzcG9uc2USNgoFVW5waW4SFS5jdHhkLnYxLlVucGluUmVxdWVzdBoWLmN0eGQudjEuVW5waW5SZXNwb25zZRIzCgRGb3JrEhQuY3R4ZC52MS5Gb3JrUmVxdWVzdBoVLmN0eGQudjEuRm9ya1Jlc3BvbnNlEjMKBFVuZG8SFC5jdHhkLnYxLlVuZG9SZXF1ZXN0GhUuY3R4ZC52MS5VbmRvUmVzcG9uc2USMwoEUmVkbxIULmN0eGQudjEuUmVkb1JlcXVlc3QaFS5jdHhkLnYxLlJlZG9SZXNwb25zZRJOCg1SZXNldExlYXJuaW5nEh0uY3R4ZC52MS5SZXNldExlYXJuaW5nUmVxdWVzdBoeLmN0eGQudjEuUmVzZXRMZWFybmluZ1Jlc3BvbnNlElQKD0dldENvbnZlcnNhdGlvbhIfLmN0eGQudjEuR2V0Q29udmVyc2F0aW9uUmVxdWVzdBogLmN0eGQudjEuR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USRQoKR2V0SGlzdG9yeRIaLmN0eGQudjEuR2V0SGlzdG9yeVJlcXVlc3QaGy5jdHhkLnYxLkdldEhpc3RvcnlSZXNwb25zZRJaChFMaXN0Q29udmVyc2F0aW9ucxIhLmN0eGQudjEuTGlzdENvbnZlcnNhdGlvbnNSZXF1ZXN0GiIuY3R4ZC52MS5MaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEl0KEkRlbGV0ZUNvbnZlcnNhdGlvbhIiLmN0eGQudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBojLmN0eGQudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2ViBnByb3RvMw", [file_ctxd_v1_message, file_ctxd_v1_report]);
 
 /**
  * A turn to prepare.
@@ -527,6 +527,13 @@ export type UndoRequest = Message<"ctxd.v1.UndoRequest"> & {
    * @generated from field: string request_id = 2;
    */
   requestId: string;
+
+  /**
+   * The revision of the cut to undo, as TraceService.GetMarks gives it. Default: the last.
+   *
+   * @generated from field: int32 cut = 3;
+   */
+  cut: number;
 };
 
 /**
@@ -535,6 +542,69 @@ export type UndoRequest = Message<"ctxd.v1.UndoRequest"> & {
  */
 export const UndoRequestSchema: GenMessage<UndoRequest> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_conversation, 12);
+
+/**
+ * Asks to take back the last undo.
+ *
+ * @generated from message ctxd.v1.RedoRequest
+ */
+export type RedoRequest = Message<"ctxd.v1.RedoRequest"> & {
+  /**
+   * The conversation.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * Any unique text. With it, a call that is sent twice redoes once.
+   *
+   * @generated from field: string request_id = 2;
+   */
+  requestId: string;
+
+  /**
+   * The revision of the cut to redo, as TraceService.GetMarks gives it. Default: the last undone.
+   *
+   * @generated from field: int32 cut = 3;
+   */
+  cut: number;
+};
+
+/**
+ * Describes the message ctxd.v1.RedoRequest.
+ * Use `create(RedoRequestSchema)` to create a new message.
+ */
+export const RedoRequestSchema: GenMessage<RedoRequest> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 13);
+
+/**
+ * The window after a redo.
+ *
+ * @generated from message ctxd.v1.RedoResponse
+ */
+export type RedoResponse = Message<"ctxd.v1.RedoResponse"> & {
+  /**
+   * Its tokens.
+   *
+   * @generated from field: int32 tokens = 1;
+   */
+  tokens: number;
+
+  /**
+   * The conversation's new revision.
+   *
+   * @generated from field: int32 revision = 2;
+   */
+  revision: number;
+};
+
+/**
+ * Describes the message ctxd.v1.RedoResponse.
+ * Use `create(RedoResponseSchema)` to create a new message.
+ */
+export const RedoResponseSchema: GenMessage<RedoResponse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 14);
 
 /**
  * The window after an undo.
@@ -562,7 +632,7 @@ export type UndoResponse = Message<"ctxd.v1.UndoResponse"> & {
  * Use `create(UndoResponseSchema)` to create a new message.
  */
 export const UndoResponseSchema: GenMessage<UndoResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 13);
+  messageDesc(file_ctxd_v1_conversation, 15);
 
 /**
  * Asks about a conversation.
@@ -583,7 +653,7 @@ export type GetConversationRequest = Message<"ctxd.v1.GetConversationRequest"> &
  * Use `create(GetConversationRequestSchema)` to create a new message.
  */
 export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 14);
+  messageDesc(file_ctxd_v1_conversation, 16);
 
 /**
  * A conversation as it is now.
@@ -639,7 +709,7 @@ export type GetConversationResponse = Message<"ctxd.v1.GetConversationResponse">
  * Use `create(GetConversationResponseSchema)` to create a new message.
  */
 export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 15);
+  messageDesc(file_ctxd_v1_conversation, 17);
 
 /**
  * What usage and errors have shown about one model at one endpoint. Zero: nothing.
@@ -702,7 +772,7 @@ export type LearnedInfo = Message<"ctxd.v1.LearnedInfo"> & {
  * Use `create(LearnedInfoSchema)` to create a new message.
  */
 export const LearnedInfoSchema: GenMessage<LearnedInfo> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 16);
+  messageDesc(file_ctxd_v1_conversation, 18);
 
 /**
  * Asks to forget what was learned.
@@ -723,7 +793,7 @@ export type ResetLearningRequest = Message<"ctxd.v1.ResetLearningRequest"> & {
  * Use `create(ResetLearningRequestSchema)` to create a new message.
  */
 export const ResetLearningRequestSchema: GenMessage<ResetLearningRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 17);
+  messageDesc(file_ctxd_v1_conversation, 19);
 
 /**
  * The result of forgetting.
@@ -744,7 +814,7 @@ export type ResetLearningResponse = Message<"ctxd.v1.ResetLearningResponse"> & {
  * Use `create(ResetLearningResponseSchema)` to create a new message.
  */
 export const ResetLearningResponseSchema: GenMessage<ResetLearningResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 18);
+  messageDesc(file_ctxd_v1_conversation, 20);
 
 /**
  * A pin.
@@ -779,7 +849,7 @@ export type PinInfo = Message<"ctxd.v1.PinInfo"> & {
  * Use `create(PinInfoSchema)` to create a new message.
  */
 export const PinInfoSchema: GenMessage<PinInfo> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 19);
+  messageDesc(file_ctxd_v1_conversation, 21);
 
 /**
  * Asks for messages.
@@ -821,6 +891,13 @@ export type GetHistoryRequest = Message<"ctxd.v1.GetHistoryRequest"> & {
    * @generated from field: int32 max_characters = 5;
    */
   maxCharacters: number;
+
+  /**
+   * The revision of a past turn, for the messages as they stood then. Default: now.
+   *
+   * @generated from field: int32 turn = 6;
+   */
+  turn: number;
 };
 
 /**
@@ -828,7 +905,7 @@ export type GetHistoryRequest = Message<"ctxd.v1.GetHistoryRequest"> & {
  * Use `create(GetHistoryRequestSchema)` to create a new message.
  */
 export const GetHistoryRequestSchema: GenMessage<GetHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 20);
+  messageDesc(file_ctxd_v1_conversation, 22);
 
 /**
  * A page of messages.
@@ -863,7 +940,7 @@ export type GetHistoryResponse = Message<"ctxd.v1.GetHistoryResponse"> & {
  * Use `create(GetHistoryResponseSchema)` to create a new message.
  */
 export const GetHistoryResponseSchema: GenMessage<GetHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 21);
+  messageDesc(file_ctxd_v1_conversation, 23);
 
 /**
  * A message of a history or a window.
@@ -933,6 +1010,20 @@ export type HistoryMessage = Message<"ctxd.v1.HistoryMessage"> & {
    * @generated from field: ctxd.v1.Message message = 9;
    */
   message?: Message$1 | undefined;
+
+  /**
+   * What TraceService.GetMessage takes. Messages that ctxd wrote have one too.
+   *
+   * @generated from field: string key = 10;
+   */
+  key: string;
+
+  /**
+   * For a hidden or summarised message: whether the record quotes the user's words in it in full.
+   *
+   * @generated from field: bool quoted = 11;
+   */
+  quoted: boolean;
 };
 
 /**
@@ -940,7 +1031,7 @@ export type HistoryMessage = Message<"ctxd.v1.HistoryMessage"> & {
  * Use `create(HistoryMessageSchema)` to create a new message.
  */
 export const HistoryMessageSchema: GenMessage<HistoryMessage> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 22);
+  messageDesc(file_ctxd_v1_conversation, 24);
 
 /**
  * A block, as text.
@@ -984,11 +1075,25 @@ export type HistoryBlock = Message<"ctxd.v1.HistoryBlock"> & {
   origin: Origin;
 
   /**
-   * Why a stub stands for it in the window, if one does.
+   * Why it is not sent as written, if a cut is the cause.
    *
    * @generated from field: ctxd.v1.ChangeKind change = 6;
    */
   change: ChangeKind;
+
+  /**
+   * The characters of its whole text.
+   *
+   * @generated from field: int32 length = 7;
+   */
+  length: number;
+
+  /**
+   * Its images that the request holds inline. Only TraceService.GetMessage gives them.
+   *
+   * @generated from field: repeated ctxd.v1.InlineImage images = 8;
+   */
+  images: InlineImage[];
 };
 
 /**
@@ -996,7 +1101,35 @@ export type HistoryBlock = Message<"ctxd.v1.HistoryBlock"> & {
  * Use `create(HistoryBlockSchema)` to create a new message.
  */
 export const HistoryBlockSchema: GenMessage<HistoryBlock> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 23);
+  messageDesc(file_ctxd_v1_conversation, 25);
+
+/**
+ * An image in a block.
+ *
+ * @generated from message ctxd.v1.InlineImage
+ */
+export type InlineImage = Message<"ctxd.v1.InlineImage"> & {
+  /**
+   * Such as "image/png".
+   *
+   * @generated from field: string media_type = 1;
+   */
+  mediaType: string;
+
+  /**
+   * Its bytes, in base64.
+   *
+   * @generated from field: string base64 = 2;
+   */
+  base64: string;
+};
+
+/**
+ * Describes the message ctxd.v1.InlineImage.
+ * Use `create(InlineImageSchema)` to create a new message.
+ */
+export const InlineImageSchema: GenMessage<InlineImage> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_conversation, 26);
 
 /**
  * Asks for conversations.
@@ -1032,7 +1165,7 @@ export type ListConversationsRequest = Message<"ctxd.v1.ListConversationsRequest
  * Use `create(ListConversationsRequestSchema)` to create a new message.
  */
 export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 24);
+  messageDesc(file_ctxd_v1_conversation, 27);
 
 /**
  * A page of conversations.
@@ -1060,7 +1193,7 @@ export type ListConversationsResponse = Message<"ctxd.v1.ListConversationsRespon
  * Use `create(ListConversationsResponseSchema)` to create a new message.
  */
 export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 25);
+  messageDesc(file_ctxd_v1_conversation, 28);
 
 /**
  * A conversation in a list.
@@ -1132,6 +1265,13 @@ export type ConversationInfo = Message<"ctxd.v1.ConversationInfo"> & {
   meter?: Meter | undefined;
 
   /**
+   * Whether a condensation, an undo or an erasure has changed the window since that turn.
+   *
+   * @generated from field: bool window_changed = 11;
+   */
+  windowChanged: boolean;
+
+  /**
    * Its workspace, if it has one.
    *
    * @generated from field: string workspace = 10;
@@ -1144,7 +1284,7 @@ export type ConversationInfo = Message<"ctxd.v1.ConversationInfo"> & {
  * Use `create(ConversationInfoSchema)` to create a new message.
  */
 export const ConversationInfoSchema: GenMessage<ConversationInfo> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 26);
+  messageDesc(file_ctxd_v1_conversation, 29);
 
 /**
  * A conversation to erase.
@@ -1165,7 +1305,7 @@ export type DeleteConversationRequest = Message<"ctxd.v1.DeleteConversationReque
  * Use `create(DeleteConversationRequestSchema)` to create a new message.
  */
 export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 27);
+  messageDesc(file_ctxd_v1_conversation, 30);
 
 /**
  * The conversation is gone.
@@ -1186,7 +1326,7 @@ export type DeleteConversationResponse = Message<"ctxd.v1.DeleteConversationResp
  * Use `create(DeleteConversationResponseSchema)` to create a new message.
  */
 export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_conversation, 28);
+  messageDesc(file_ctxd_v1_conversation, 31);
 
 /**
  * What became of a message.
@@ -1202,14 +1342,14 @@ export enum Standing {
   UNSPECIFIED = 0,
 
   /**
-   * It is in the window.
+   * All that it says is sent, word for word.
    *
    * @generated from enum value: STANDING_KEPT = 1;
    */
   KEPT = 1,
 
   /**
-   * It is pinned.
+   * It is pinned, and sent word for word.
    *
    * @generated from enum value: STANDING_PINNED = 2;
    */
@@ -1256,6 +1396,29 @@ export enum Standing {
    * @generated from enum value: STANDING_RECORD = 8;
    */
   RECORD = 8,
+
+  /**
+   * It is sent, but not all of it as written: its reasoning was removed, its step is hidden, or a
+   * repair changed it.
+   *
+   * @generated from enum value: STANDING_ALTERED = 9;
+   */
+  ALTERED = 9,
+
+  /**
+   * It is not sent, and nothing stands for it: it held only reasoning, a repair dropped it, or the
+   * host left it out.
+   *
+   * @generated from enum value: STANDING_DROPPED = 10;
+   */
+  DROPPED = 10,
+
+  /**
+   * It is sent, but the provider reads its own summary in the place of it.
+   *
+   * @generated from enum value: STANDING_COMPACTED = 11;
+   */
+  COMPACTED = 11,
 }
 
 /**
@@ -1419,7 +1582,7 @@ export const ConversationService: GenService<{
    * Goes back to the plan before the last cut or condensation. If the history is still over the
    * budget, the next turn cuts again.
    *
-   * FAILED_PRECONDITION (NOTHING_TO_UNDO).
+   * FAILED_PRECONDITION (NOTHING_TO_UNDO). ABORTED (OTHER_CUT): look again at what it would undo.
    *
    * @generated from rpc ctxd.v1.ConversationService.Undo
    */
@@ -1427,6 +1590,18 @@ export const ConversationService: GenService<{
     methodKind: "unary";
     input: typeof UndoRequestSchema;
     output: typeof UndoResponseSchema;
+  },
+  /**
+   * Takes back the last undo, if the plan has not changed since.
+   *
+   * FAILED_PRECONDITION (NOTHING_TO_REDO). ABORTED (OTHER_CUT): look again at what it would redo.
+   *
+   * @generated from rpc ctxd.v1.ConversationService.Redo
+   */
+  redo: {
+    methodKind: "unary";
+    input: typeof RedoRequestSchema;
+    output: typeof RedoResponseSchema;
   },
   /**
    * Forgets the limits and counts that usage and errors have taught a conversation.
@@ -1450,6 +1625,8 @@ export const ConversationService: GenService<{
   },
   /**
    * Gives a page of the history, or of the window, with what became of each message.
+   *
+   * For a past turn: NOT_FOUND (TURN_NOT_FOUND), FAILED_PRECONDITION (TURN_NOT_KEPT).
    *
    * @generated from rpc ctxd.v1.ConversationService.GetHistory
    */

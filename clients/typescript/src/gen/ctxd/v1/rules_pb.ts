@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/rules.proto.
  */
 export const file_ctxd_v1_rules: GenFile = /*@__PURE__*/
-  fileDesc("ChNjdHhkL3YxL3J1bGVzLnByb3RvEgdjdHhkLnYxImkKBFJ1bGUSDAoEcGF0aBgBIAEoCRIhCgVzY29wZRgCIAEoDjISLmN0eGQudjEuUnVsZVNjb3BlEh8KBGtpbmQYAyABKA4yES5jdHhkLnYxLlJ1bGVLaW5kEg8KB2VuYWJsZWQYBCABKAgiLAoLUnVsZVByb2JsZW0SDAoEcGF0aBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIiUKEExpc3RSdWxlc1JlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJIlkKEUxpc3RSdWxlc1Jlc3BvbnNlEhwKBXJ1bGVzGAEgAygLMg0uY3R4ZC52MS5SdWxlEiYKCHByb2JsZW1zGAIgAygLMhQuY3R4ZC52MS5SdWxlUHJvYmxlbSJHCghSdWxlRmlsZRIMCgRwYXRoGAEgASgJEh8KBGtpbmQYAiABKA4yES5jdHhkLnYxLlJ1bGVLaW5kEgwKBHRleHQYAyABKAkiRwoQU2VuZFJ1bGVzUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSIAoFZmlsZXMYAiADKAsyES5jdHhkLnYxLlJ1bGVGaWxlIjEKEVNlbmRSdWxlc1Jlc3BvbnNlEhwKBXJ1bGVzGAEgAygLMg0uY3R4ZC52MS5SdWxlIkUKEVRvZ2dsZVJ1bGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIMCgRwYXRoGAIgASgJEg8KB2VuYWJsZWQYAyABKAgiMQoSVG9nZ2xlUnVsZVJlc3BvbnNlEhsKBHJ1bGUYASABKAsyDS5jdHhkLnYxLlJ1bGUiJgoRV2F0Y2hSdWxlc1JlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJIlQKEldhdGNoUnVsZXNSZXNwb25zZRIeCgdjaGFuZ2VkGAEgAygLMg0uY3R4ZC52MS5SdWxlEh4KB3JlbW92ZWQYAiADKAsyDS5jdHhkLnYxLlJ1bGUiWwoXQ29udmVydFJ1bGVzRmlsZVJlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJEh8KBGtpbmQYAiABKA4yES5jdHhkLnYxLlJ1bGVLaW5kEgwKBHBhdGgYAyABKAkiPQoYQ29udmVydFJ1bGVzRmlsZVJlc3BvbnNlEgwKBHBhdGgYASABKAkSEwoLa2VwdF9iYWNrdXAYAiABKAkiXAoSUmVuZGVyUnVsZXNSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRINCgVtb2RlbBgCIAEoCRISCgptYXhfdG9rZW5zGAMgASgFEhAKCHdvcmtmbG93GAQgASgJIpwBChNSZW5kZXJSdWxlc1Jlc3BvbnNlEgwKBHRleHQYASABKAkSDgoGdG9rZW5zGAIgASgFEh8KCGluY2x1ZGVkGAMgAygLMg0uY3R4ZC52MS5SdWxlEh4KB29taXR0ZWQYBCADKAsyDS5jdHhkLnYxLlJ1bGUSJgoIcHJvYmxlbXMYBSADKAsyFC5jdHhkLnYxLlJ1bGVQcm9ibGVtKlgKCVJ1bGVTY29wZRIaChZSVUxFX1NDT1BFX1VOU1BFQ0lGSUVEEAASFQoRUlVMRV9TQ09QRV9HTE9CQUwQARIYChRSVUxFX1NDT1BFX1dPUktTUEFDRRACKlEKCFJ1bGVLaW5kEhkKFVJVTEVfS0lORF9VTlNQRUNJRklFRBAAEhIKDlJVTEVfS0lORF9SVUxFEAESFgoSUlVMRV9LSU5EX1dPUktGTE9XEAIyyQMKDFJ1bGVzU2VydmljZRJCCglMaXN0UnVsZXMSGS5jdHhkLnYxLkxpc3RSdWxlc1JlcXVlc3QaGi5jdHhkLnYxLkxpc3RSdWxlc1Jlc3BvbnNlEkIKCVNlbmRSdWxlcxIZLmN0eGQudjEuU2VuZFJ1bGVzUmVxdWVzdBoaLmN0eGQudjEuU2VuZFJ1bGVzUmVzcG9uc2USRQoKVG9nZ2xlUnVsZRIaLmN0eGQudjEuVG9nZ2xlUnVsZVJlcXVlc3QaGy5jdHhkLnYxLlRvZ2dsZVJ1bGVSZXNwb25zZRJHCgpXYXRjaFJ1bGVzEhouY3R4ZC52MS5XYXRjaFJ1bGVzUmVxdWVzdBobLmN0eGQudjEuV2F0Y2hSdWxlc1Jlc3BvbnNlMAESVwoQQ29udmVydFJ1bGVzRmlsZRIgLmN0eGQudjEuQ29udmVydFJ1bGVzRmlsZVJlcXVlc3QaIS5jdHhkLnYxLkNvbnZlcnRSdWxlc0ZpbGVSZXNwb25zZRJICgtSZW5kZXJSdWxlcxIbLmN0eGQudjEuUmVuZGVyUnVsZXNSZXF1ZXN0GhwuY3R4ZC52MS5SZW5kZXJSdWxlc1Jlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChNjdHhkL3YxL3J1bGVzLnByb3RvEgdjdHhkLnYxIroBCgRSdWxlEgwKBHBhdGgYASABKAkSIQoFc2NvcGUYAiABKA4yEi5jdHhkLnYxLlJ1bGVTY29wZRIfCgRraW5kGAMgASgOMhEuY3R4ZC52MS5SdWxlS2luZBIPCgdlbmFibGVkGAQgASgIEisKCmFjdGl2YXRpb24YBSABKA4yFy5jdHhkLnYxLlJ1bGVBY3RpdmF0aW9uEg0KBWdsb2JzGAYgAygJEhMKC2Rlc2NyaXB0aW9uGAcgASgJIiwKC1J1bGVQcm9ibGVtEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSIlChBMaXN0UnVsZXNSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCSJZChFMaXN0UnVsZXNSZXNwb25zZRIcCgVydWxlcxgBIAMoCzINLmN0eGQudjEuUnVsZRImCghwcm9ibGVtcxgCIAMoCzIULmN0eGQudjEuUnVsZVByb2JsZW0iRwoIUnVsZUZpbGUSDAoEcGF0aBgBIAEoCRIfCgRraW5kGAIgASgOMhEuY3R4ZC52MS5SdWxlS2luZBIMCgR0ZXh0GAMgASgJIkcKEFNlbmRSdWxlc1JlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJEiAKBWZpbGVzGAIgAygLMhEuY3R4ZC52MS5SdWxlRmlsZSIxChFTZW5kUnVsZXNSZXNwb25zZRIcCgVydWxlcxgBIAMoCzINLmN0eGQudjEuUnVsZSJFChFUb2dnbGVSdWxlUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSDAoEcGF0aBgCIAEoCRIPCgdlbmFibGVkGAMgASgIIjEKElRvZ2dsZVJ1bGVSZXNwb25zZRIbCgRydWxlGAEgASgLMg0uY3R4ZC52MS5SdWxlIiYKEVdhdGNoUnVsZXNSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCSJUChJXYXRjaFJ1bGVzUmVzcG9uc2USHgoHY2hhbmdlZBgBIAMoCzINLmN0eGQudjEuUnVsZRIeCgdyZW1vdmVkGAIgAygLMg0uY3R4ZC52MS5SdWxlIlsKF0NvbnZlcnRSdWxlc0ZpbGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIfCgRraW5kGAIgASgOMhEuY3R4ZC52MS5SdWxlS2luZBIMCgRwYXRoGAMgASgJIj0KGENvbnZlcnRSdWxlc0ZpbGVSZXNwb25zZRIMCgRwYXRoGAEgASgJEhMKC2tlcHRfYmFja3VwGAIgASgJImsKElJlbmRlclJ1bGVzUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSDQoFbW9kZWwYAiABKAkSEgoKbWF4X3Rva2VucxgDIAEoBRIQCgh3b3JrZmxvdxgEIAEoCRINCgVwYXRocxgFIAMoCSKcAQoTUmVuZGVyUnVsZXNSZXNwb25zZRIMCgR0ZXh0GAEgASgJEg4KBnRva2VucxgCIAEoBRIfCghpbmNsdWRlZBgDIAMoCzINLmN0eGQudjEuUnVsZRIeCgdvbWl0dGVkGAQgAygLMg0uY3R4ZC52MS5SdWxlEiYKCHByb2JsZW1zGAUgAygLMhQuY3R4ZC52MS5SdWxlUHJvYmxlbSJlChJGb2xsb3dSdWxlc1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXdvcmtzcGFjZRgCIAEoCRIPCgdlbmFibGVkGAMgASgIEhIKCm1heF90b2tlbnMYBCABKAUifgoTRm9sbG93UnVsZXNSZXNwb25zZRIfCghpbmNsdWRlZBgBIAMoCzINLmN0eGQudjEuUnVsZRIeCgdvbWl0dGVkGAIgAygLMg0uY3R4ZC52MS5SdWxlEiYKCHByb2JsZW1zGAMgAygLMhQuY3R4ZC52MS5SdWxlUHJvYmxlbSpYCglSdWxlU2NvcGUSGgoWUlVMRV9TQ09QRV9VTlNQRUNJRklFRBAAEhUKEVJVTEVfU0NPUEVfR0xPQkFMEAESGAoUUlVMRV9TQ09QRV9XT1JLU1BBQ0UQAipRCghSdWxlS2luZBIZChVSVUxFX0tJTkRfVU5TUEVDSUZJRUQQABISCg5SVUxFX0tJTkRfUlVMRRABEhYKElJVTEVfS0lORF9XT1JLRkxPVxACKqMBCg5SdWxlQWN0aXZhdGlvbhIfChtSVUxFX0FDVElWQVRJT05fVU5TUEVDSUZJRUQQABIaChZSVUxFX0FDVElWQVRJT05fQUxXQVlTEAESGQoVUlVMRV9BQ1RJVkFUSU9OX0ZJTEVTEAISHQoZUlVMRV9BQ1RJVkFUSU9OX0RFU0NSSUJFRBADEhoKFlJVTEVfQUNUSVZBVElPTl9NQU5VQUwQBDKTBAoMUnVsZXNTZXJ2aWNlEkIKCUxpc3RSdWxlcxIZLmN0eGQudjEuTGlzdFJ1bGVzUmVxdWVzdBoaLmN0eGQudjEuTGlzdFJ1bGVzUmVzcG9uc2USQgoJU2VuZFJ1bGVzEhkuY3R4ZC52MS5TZW5kUnVsZXNSZXF1ZXN0GhouY3R4ZC52MS5TZW5kUnVsZXNSZXNwb25zZRJFCgpUb2dnbGVSdWxlEhouY3R4ZC52MS5Ub2dnbGVSdWxlUmVxdWVzdBobLmN0eGQudjEuVG9nZ2xlUnVsZVJlc3BvbnNlEkcKCldhdGNoUnVsZXMSGi5jdHhkLnYxLldhdGNoUnVsZXNSZXF1ZXN0GhsuY3R4ZC52MS5XYXRjaFJ1bGVzUmVzcG9uc2UwARJXChBDb252ZXJ0UnVsZXNGaWxlEiAuY3R4ZC52MS5Db252ZXJ0UnVsZXNGaWxlUmVxdWVzdBohLmN0eGQudjEuQ29udmVydFJ1bGVzRmlsZVJlc3BvbnNlEkgKC1JlbmRlclJ1bGVzEhsuY3R4ZC52MS5SZW5kZXJSdWxlc1JlcXVlc3QaHC5jdHhkLnYxLlJlbmRlclJ1bGVzUmVzcG9uc2USSAoLRm9sbG93UnVsZXMSGy5jdHhkLnYxLkZvbGxvd1J1bGVzUmVxdWVzdBocLmN0eGQudjEuRm9sbG93UnVsZXNSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * A rule or a workflow.
@@ -45,6 +45,27 @@ export type Rule = Message<"ctxd.v1.Rule"> & {
    * @generated from field: bool enabled = 4;
    */
   enabled: boolean;
+
+  /**
+   * When a rule is given to the model.
+   *
+   * @generated from field: ctxd.v1.RuleActivation activation = 5;
+   */
+  activation: RuleActivation;
+
+  /**
+   * For a rule that applies to some files: their patterns, relative to the workspace.
+   *
+   * @generated from field: repeated string globs = 6;
+   */
+  globs: string[];
+
+  /**
+   * What its front matter says that it is for.
+   *
+   * @generated from field: string description = 7;
+   */
+  description: string;
 };
 
 /**
@@ -411,11 +432,18 @@ export type RenderRulesRequest = Message<"ctxd.v1.RenderRulesRequest"> & {
   maxTokens: number;
 
   /**
-   * A workflow to give instead of the rules, named as in ToggleRuleRequest.
+   * A workflow, or one rule, to give instead of the rules, named as in ToggleRuleRequest.
    *
    * @generated from field: string workflow = 4;
    */
   workflow: string;
+
+  /**
+   * The files at hand. A rule for some files is included only if one of them is here.
+   *
+   * @generated from field: repeated string paths = 5;
+   */
+  paths: string[];
 };
 
 /**
@@ -473,6 +501,84 @@ export type RenderRulesResponse = Message<"ctxd.v1.RenderRulesResponse"> & {
  */
 export const RenderRulesResponseSchema: GenMessage<RenderRulesResponse> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_rules, 14);
+
+/**
+ * Asks that a conversation follow its workspace's rules.
+ *
+ * @generated from message ctxd.v1.FollowRulesRequest
+ */
+export type FollowRulesRequest = Message<"ctxd.v1.FollowRulesRequest"> & {
+  /**
+   * The conversation. It is created if need be.
+   *
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * The workspace's folder, absolute. Default: the conversation's.
+   *
+   * @generated from field: string workspace = 2;
+   */
+  workspace: string;
+
+  /**
+   * False takes the rules out of later requests.
+   *
+   * @generated from field: bool enabled = 3;
+   */
+  enabled: boolean;
+
+  /**
+   * The budget in tokens. Default: that of the settings, 8,000. The rules never take more than a
+   * quarter of a turn's budget.
+   *
+   * @generated from field: int32 max_tokens = 4;
+   */
+  maxTokens: number;
+};
+
+/**
+ * Describes the message ctxd.v1.FollowRulesRequest.
+ * Use `create(FollowRulesRequestSchema)` to create a new message.
+ */
+export const FollowRulesRequestSchema: GenMessage<FollowRulesRequest> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_rules, 15);
+
+/**
+ * The rules as they stand now, for the files that the conversation has touched.
+ *
+ * @generated from message ctxd.v1.FollowRulesResponse
+ */
+export type FollowRulesResponse = Message<"ctxd.v1.FollowRulesResponse"> & {
+  /**
+   * Those that fit `max_tokens`.
+   *
+   * @generated from field: repeated ctxd.v1.Rule included = 1;
+   */
+  included: Rule[];
+
+  /**
+   * Those that do not.
+   *
+   * @generated from field: repeated ctxd.v1.Rule omitted = 2;
+   */
+  omitted: Rule[];
+
+  /**
+   * What could not be read.
+   *
+   * @generated from field: repeated ctxd.v1.RuleProblem problems = 3;
+   */
+  problems: RuleProblem[];
+};
+
+/**
+ * Describes the message ctxd.v1.FollowRulesResponse.
+ * Use `create(FollowRulesResponseSchema)` to create a new message.
+ */
+export const FollowRulesResponseSchema: GenMessage<FollowRulesResponse> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_rules, 16);
 
 /**
  * Where a rule applies.
@@ -541,6 +647,54 @@ export enum RuleKind {
  */
 export const RuleKindSchema: GenEnum<RuleKind> = /*@__PURE__*/
   enumDesc(file_ctxd_v1_rules, 1);
+
+/**
+ * When a rule is given to the model.
+ *
+ * @generated from enum ctxd.v1.RuleActivation
+ */
+export enum RuleActivation {
+  /**
+   * For a workflow.
+   *
+   * @generated from enum value: RULE_ACTIVATION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * In every request.
+   *
+   * @generated from enum value: RULE_ACTIVATION_ALWAYS = 1;
+   */
+  ALWAYS = 1,
+
+  /**
+   * Once a file matches its globs.
+   *
+   * @generated from enum value: RULE_ACTIVATION_FILES = 2;
+   */
+  FILES = 2,
+
+  /**
+   * Its path and description are given, and the model reads it if they fit the task.
+   *
+   * @generated from enum value: RULE_ACTIVATION_DESCRIBED = 3;
+   */
+  DESCRIBED = 3,
+
+  /**
+   * Only when it is asked for by name.
+   *
+   * @generated from enum value: RULE_ACTIVATION_MANUAL = 4;
+   */
+  MANUAL = 4,
+}
+
+/**
+ * Describes the enum ctxd.v1.RuleActivation.
+ */
+export const RuleActivationSchema: GenEnum<RuleActivation> = /*@__PURE__*/
+  enumDesc(file_ctxd_v1_rules, 2);
 
 /**
  * Rules and workflows: instructions that people keep in files, globally and in a workspace. For a
@@ -627,6 +781,20 @@ export const RulesService: GenService<{
     methodKind: "unary";
     input: typeof RenderRulesRequestSchema;
     output: typeof RenderRulesResponseSchema;
+  },
+  /**
+   * Has every later Prepare of a conversation carry its workspace's rules as they stand then: those
+   * that always apply, and those for the files that the conversation has touched. Idempotent.
+   *
+   * FAILED_PRECONDITION (NO_WORKSPACE): name one. INVALID_ARGUMENT (INVALID_ID).
+   * PERMISSION_DENIED (LOCAL_ONLY): the conversation's workspace is on the daemon's disk.
+   *
+   * @generated from rpc ctxd.v1.RulesService.FollowRules
+   */
+  followRules: {
+    methodKind: "unary";
+    input: typeof FollowRulesRequestSchema;
+    output: typeof FollowRulesResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_ctxd_v1_rules, 0);

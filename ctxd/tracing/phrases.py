@@ -1,0 +1,172 @@
+"""Finds a phrase in a conversation, and tells for each hit whether the model sees it."""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
+
+from ctxd.conversations.inspection import Inspected, Inspector, plain, planned_loss
+from ctxd.conversations.snapshot import Snapshot
+from ctxd.errors import InvalidArgument
+from ctxd.fitting.plan import Loss, Plan
+from ctxd.messages import jsonio
+from ctxd.offload.library import Library
+from ctxd.offload.search import MAX_RESULTS, Search
+from ctxd.pacing import paced
+from ctxd.store import artifacts, plans
+from ctxd.tracing.moments import Moment, moments
+
+# As a pattern, it is still within the limit of a search of saved output.
+MAX_PHRASE = 300
+MOST_COUNTED = 100_000
+_SPECIAL = re.compile(r"[][\\.+*?(){}|^$]")
+_SHOWN = 80
+# A copy counts as this hit, and not as the same phrase said elsewhere, if it has this much of
+# the line on one side.
+_TELLING = 16
+
+
+class Sight(StrEnum):
+    IN_PLACE = "in_place"
+    PREVIEW = "preview"
+    QUOTED = "quoted"
+    RECALLED = "recalled"
+    NOTED = "noted"
+    GONE = "gone"
+
+
+class Hit(Struct, frozen=True):
+    message: Inspected
+    block: int
+    start: int
+    end: int
+    before: str
+    text: str
+    after: str
+    sight: Sight
+    left: Moment | None
+    loss: Loss | None
+
+
+class Trace(NamedTuple):
+    hits: list[Hit]
+    total: int
+    seen: bool
+
+
+class _Found(NamedTuple):
+    # An index into the history, or a message that is not in it.
+    message: int | Inspected
+    block: int
+    match: re.Match[str]
+
+
+def trace(snapshot: Snapshot, phrase: str, offset: int, limit: int) -> Trace:
+    if not phrase.strip() or len(phrase) > MAX_PHRASE:
+        problem = f"A phrase must have 1 to {MAX_PHRASE:,} characters besides white space."
+        raise InvalidArgument("INVALID_PHRASE", problem, limit=MAX_PHRASE)
+    if not snapshot.properties.setup:
+        return Trace([], 0, seen=False)
+    pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
+    inspector = Inspector(snapshot)
+    found = list(islice(_matches(snapshot, inspector, pattern), MOST_COUNTED))
+    page = found[offset : offset + limit]
+    places = {(f.message, f.block) for f in page if isinstance(f.message, int)}
+    departures = _departures(snapshot, {p for p in places if inspector.losses(p[0]).get(p[1])})
+    notes = _notes(snapshot, inspector)
+    hits = [_hit(inspector, each, notes, departures) for each in page]
+    read = [item.entry for item, _ in inspector.sent if not inspector.is_skipped(item.source)]
+    blocks = (b for entry in (inspector.system().entry, *read) for b in entry.message.blocks)
+    return Trace(hits, len(found), any(pattern.search(block.text) for block in blocks))
+
+
+def in_saved_output(library: Library, key: int, phrase: str) -> Search:
+    """Line by line, since saved output may be far larger than memory."""
+    pattern = r"\s+".join(_SPECIAL.sub(r"\\\g<0>", word) for word in phrase.split())
+    search = Search(pattern, MAX_RESULTS, 0, case_sensitive=False)
+    with library.database.reading() as connection:
+        saved = artifacts.listed(connection, key)
+    search.run(library.stored(each) for each in saved if each.blob)
+    return search
+
+
+def _matches(
+    snapshot: Snapshot, inspector: Inspector, pattern: re.Pattern[str]
+) -> Iterator[_Found]:
+    def within(message: int | Inspected) -> Iterator[_Found]:
+        entry = entries[message] if isinstance(message, int) else message.entry
+        for position, block in enumerate(entry.message.blocks):
+            yield from (_Found(message, position, each) for each in pattern.finditer(block.text))
+
+    entries = snapshot.history.entries[:]
+    yield from within(inspector.system())
+    for index in paced(range(len(entries))):
+        yield from within(index)
+    for message in inspector.added():
+        yield from within(message)
+
+
+def _notes(snapshot: Snapshot, inspector: Inspector) -> list[tuple[Sight, str]]:
+    """The texts of ctxd's own that are sent, the most telling first."""
+    plan = snapshot.plan
+    kinds = {jsonio.from_utf8(n.text): Sight.RECALLED for n in plan.notes if n.recalled}
+    kinds[jsonio.from_utf8(plan.record)] = Sight.QUOTED
+    texts = (block.text for each in inspector.added() for block in each.entry.message.blocks)
+    notes = [(kinds.get(text, Sight.NOTED), plain(text)) for text in texts]
+    return sorted(notes, key=lambda note: list(Sight).index(note[0]))
+
+
+def _hit(
+    inspector: Inspector,
+    found: _Found,
+    notes: list[tuple[Sight, str]],
+    departures: dict[tuple[int, int], tuple[Moment | None, Loss]],
+) -> Hit:
+    message, position, match = found
+    (start, end), text = match.span(), match.string
+    before = text[max(0, start - _SHOWN) : start].rpartition("\n")[2]
+    after = text[end : end + _SHOWN].partition("\n")[0]
+    sight, left, loss = Sight.IN_PLACE, None, None
+    if isinstance(index := message, int):
+        if inspector.is_skipped(index):
+            sight = _sight_of_copy(before, match[0], after, notes)
+        elif position in (losses := inspector.losses(index)):
+            # A repair may send a block's text in another form.
+            own = Sight.PREVIEW if losses[position] else Sight.IN_PLACE
+            sent = [(own, plain(each)) for each in inspector.texts_sent(index)]
+            sight = _sight_of_copy(before, match[0], after, sent + notes)
+            left, loss = departures.get((index, position), (None, losses[position]))
+    shown = inspector.original(message) if isinstance(message, int) else message
+    return Hit(shown, position, start, end, before, match[0], after, sight, left, loss)
+
+
+def _sight_of_copy(before: str, text: str, after: str, sent: list[tuple[Sight, str]]) -> Sight:
+    sides = {plain(before[-_TELLING:] + text), plain(text + after[:_TELLING])}
+    probes = sides - {plain(text)} or sides
+    return next((sight for sight, copy in sent if any(p in copy for p in probes)), Sight.GONE)
+
+
+def _departures(
+    snapshot: Snapshot, places: set[tuple[int, int]]
+) -> dict[tuple[int, int], tuple[Moment | None, Loss]]:
+    """For each block: the plan since which it has not been sent whole, and what that one did."""
+    if not places:
+        return {}
+    since: dict[tuple[int, int], tuple[int, Loss]] = {}
+    with snapshot.database.reading() as connection:
+        for header, data in plans.every(connection, snapshot.key):
+            if header.id > snapshot.state.plan:
+                break
+            if header.reach and not snapshot.history.has(header.reach - 1, header.anchor):
+                continue
+            plan = msgpack.decode(data, type=Plan)
+            for place in places:
+                if loss := planned_loss(snapshot, plan, *place):
+                    since.setdefault(place, (header.id, loss))
+                else:
+                    since.pop(place, None)
+        named = moments(connection, snapshot.key, {id for id, _ in since.values()})
+    return {place: (named.get(id), loss) for place, (id, loss) in since.items()}
