@@ -50,7 +50,7 @@ lint: $(READY)
 	$(BIN)/python scripts/generate_protos.py --check
 	$(BIN)/python scripts/generate_api_docs.py --check
 
-lint-clients: lint-typescript lint-web lint-rust
+lint-clients: lint-typescript lint-web lint-rust lint-vscode
 
 protos: protos-python protos-typescript protos-rust build-web
 
@@ -71,3 +71,5 @@ bench: $(READY)
 include clients/typescript/typescript.mk
 include clients/inspector/inspector.mk
 include clients/rust/rust.mk
+include scripts/bundle/bundle.mk
+include clients/vscode/vscode.mk

@@ -21,11 +21,13 @@ const request: import("openai").OpenAI.ChatCompletionCreateParamsNonStreaming =
   ${JSON.stringify(history(12))};
 const [workspace, storage] = [process.argv[2]!, process.argv[2]!];
 const [output, path, line] = ["error\\n".repeat(5000), join(workspace, "a.ts"), 0];
-const document = { fileName: path, getText: () => "let a" };
+const document = { fileName: path, uri: { scheme: "file", path }, getText: () => "let a" };
+type TextDocument = typeof document;
 const at = { line: 0, character: 5 } as const;
 const changed = { document, contentChanges: [{ range: { start: at, end: at }, text: "b" }] } as const;
 const vscode = {
   workspace: {
+    getWorkspaceFolder: (uri: TextDocument["uri"]) => uri.path.startsWith(workspace),
     onDidOpenTextDocument: (listener: (opened: typeof document) => unknown) => listener(document),
     onDidChangeTextDocument: (listener: (event: typeof changed) => unknown) =>
       [{ ...changed, document: { ...document, fileName: "never-opened.ts" } }, changed].map(listener),
@@ -62,8 +64,8 @@ for (const page of ["README.md", ...readdirSync(DOCS).map((name) => `${DOCS}/${n
   test(`the snippets of ${name} type-check and run`, async () => {
     const [{ ctx, home }, folder] = [newDaemon(), newFolder()];
     const [ending, printed] = ENDINGS[name] ?? ["", /^/];
-    mkdirSync(join(folder, "bin"));
-    symlinkSync(process.env.CTXD_EXECUTABLE!, join(folder, "bin", "ctxd"));
+    mkdirSync(join(folder, "ctxd"));
+    symlinkSync(process.env.CTXD_EXECUTABLE!, join(folder, "ctxd", "ctxd"));
     await ctx.conversation("task-42").prepare(history(12));
     const { address, token } = await ctx.service(InspectorService).openInspector({});
     const source = program([...snippets, ending])
