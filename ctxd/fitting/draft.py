@@ -20,7 +20,8 @@ class Draft:
     def __init__(self, viewer: Viewer, plan: Plan, goal: Goal) -> None:
         self.viewer, self.history = viewer, viewer.history
         self.plan, self.goal = plan, goal
-        self.reader = StepReader(self.history, goal.policy.file_tools)
+        self.reader = StepReader(self.history, goal.policy.file_tools, viewer.readings)
+        viewer.readings = self.reader.readings
         self.count = viewer.counter.tokenizer.count
         self._blocks: dict[int, tuple[int, ...]] = {}
 

@@ -76,12 +76,12 @@ class FileTools:
     def __init__(
         self, read: Iterable[str] = (), write: Iterable[str] = (), edit: Iterable[str] = ()
     ) -> None:
-        self._declared = dict.fromkeys(read, Access.READ)
-        self._declared |= dict.fromkeys(write, Access.WRITE)
-        self._declared |= dict.fromkeys(edit, Access.EDIT)
+        self.declared = dict.fromkeys(read, Access.READ)
+        self.declared |= dict.fromkeys(write, Access.WRITE)
+        self.declared |= dict.fromkeys(edit, Access.EDIT)
 
     def touched(self, tool: str, arguments: Json, command: str = "") -> Touched:
-        declared, name = self._declared.get(tool), _plain_name(tool)
+        declared, name = self.declared.get(tool), _plain_name(tool)
         access = declared or _ACCESS.get(_plain_name(arguments.get("command"))) or _ACCESS.get(name)
         if name in _REMOVING:
             named = _named(Access.EDIT, arguments)

@@ -13,6 +13,7 @@ from msgspec import Struct, msgpack
 from ctxd.fitting.history import History
 from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Edit, Edits, Note, Plan
+from ctxd.fitting.step_reader import Readings
 from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
 from ctxd.messages.alternation import alternating, bridge, plainly
@@ -77,6 +78,8 @@ class Viewer:
         self._segments: list[Segment] = []
         self._ends: dict[int, int] = {}
         self._view: View | None = None
+        # Those of the last cut.
+        self.readings = Readings()
         stamps: list[object] = []
         if history.shelf and (outline := history.shelf.outline).totals.basis == self._basis():
             self._sums, self._repairs = outline.totals.sums, outline.totals.repairs

@@ -21,6 +21,8 @@ _AROUND_FILE, _AROUND_EXCERPT = 16, 4
 # An outline gets so many characters for the square root of the file's length.
 _OUTLINE_CHARACTERS = 8
 _OUTLINE_CHARACTERS_PER_TOKEN = 3
+# Names that a file only uses are taken from so much of it. Short names are mostly of locals.
+_OUTLINE_SCANNED, _SHORT_NAME = 12_000, 5
 # The names under discussion are those in so many of the model's newest steps, and the user's.
 _TOPIC_STEPS, _TOPIC_NAMES = 10, 150
 _MOST_CLOSENESS = 2
@@ -66,9 +68,9 @@ class FileOffers:
         if not rest or outline not in taken:
             return Copy(file, kept, [])
         shown = "\n".join(excerpt.text for excerpt in kept)
-        names = self._draft.reader.names(rest)
+        names = self._draft.reader.names(rest[:_OUTLINE_SCANNED])
         # What the file defines comes before what it only uses.
-        names = names | {name: inf for name in defined_in(rest) if name in names}
+        names = names | {name: inf for name in defined_in(rest) if len(name) > _SHORT_NAME}
         return Copy(file, kept, foremost(names, characters, shown))
 
     def _offer_file(self, file: FileInPlay, title: Piece, topic: list[str]) -> Iterator[Piece]:

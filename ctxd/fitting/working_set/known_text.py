@@ -1,5 +1,6 @@
 """What is known of one file's text. A line that may have been replaced is forgotten."""
 
+import re
 from collections.abc import Container
 from itertools import groupby
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ctxd.fitting.working_set.replacements import Replacement
 
 # The characters at each end of a passage that tell whether another text overlaps it.
 _EDGE = 200
+_WORDED = re.compile(r"\w")
 
 
 class Sighting(NamedTuple):
@@ -116,7 +118,9 @@ class KnownText:
 
     def _forget_any_of(self, old: str, found_in: Passage | None = None) -> None:
         """The replaced text may overlap a passage's end, or differ from it in white space."""
-        replaced = {line.strip() for line in old.split("\n") if any(map(str.isalnum, line))}
+        if len(self.passages) <= bool(found_in):
+            return
+        replaced = set(map(str.strip, filter(_WORDED.search, old.split("\n"))))
         left = []
         for passage in self.passages:
             text = passage.text
