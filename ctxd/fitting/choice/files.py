@@ -23,6 +23,8 @@ _OUTLINE_CHARACTERS = 8
 _OUTLINE_CHARACTERS_PER_TOKEN = 3
 # Names that a file only uses are taken from so much of it. Short names are mostly of locals.
 _OUTLINE_SCANNED, _SHORT_NAME = 12_000, 5
+# A file is completed if what is left out is at most this share of what stays.
+_HOLES = 0.25
 # The names under discussion are those in so many of the model's newest steps, and the user's.
 _TOPIC_STEPS, _TOPIC_NAMES = 10, 150
 _MOST_CLOSENESS = 2
@@ -52,6 +54,18 @@ class FileOffers:
             heading.worth = max(heading.worth, title.worth)
             pieces += [title, *own]
         return pieces
+
+    def completions(self, taken: Mapping[Piece, int], slack: float) -> dict[Piece, int]:
+        """The rest of each file of which nearly all stays. Small holes mislead, and save little."""
+        more: dict[Piece, int] = {}
+        for offered in self._excerpts.values():
+            rest = [piece for _, piece in offered if not (piece in taken or piece.is_repeat(taken))]
+            if len(rest) <= _HOLES * sum(piece in taken for _, piece in offered):
+                tokens = {piece: piece.tokens() for piece in rest}
+                if sum(tokens.values()) <= slack:
+                    slack -= sum(tokens.values())
+                    more |= tokens
+        return more
 
     def chosen(self, taken: Mapping[Piece, int]) -> Iterator[tuple[FileInPlay, int, bool]]:
         """Each file with the tokens that it took, and whether all of its text stays."""

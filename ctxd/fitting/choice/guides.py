@@ -26,6 +26,12 @@ def loads_a_guide(exchange: Exchange) -> bool:
     return bool(_GUIDING_TOOL.fullmatch(exchange.tool[-60:])) and not exchange.failed
 
 
+def guide_name(exchange: Exchange) -> str:
+    """A guide replaces an earlier one of the same name. There is one plan at a time."""
+    is_one_of_many = loads_a_guide(exchange) and "plan" not in exchange.tool.lower()
+    return exchange.tool + repr(exchange.arguments) * is_one_of_many
+
+
 def messages_since(history: History, step: int) -> int:
     """How often the user has written since a step."""
     return len(history.spoken) - bisect_right(history.spoken, history.span(step).stop - 1)

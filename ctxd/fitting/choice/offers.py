@@ -55,7 +55,9 @@ class Offers:
         return min(shown, default=self._whole)
 
     def choice(self, taken: Mapping[Piece, int], slack: float) -> Choice:
-        """`slack` is how many tokens more it may take to leave reads in their place."""
+        """`slack` is the tokens left for completing files, and for leaving reads in place."""
+        more = self._files.completions(taken, slack)
+        taken, slack = {**taken, **more}, slack - sum(more.values())
         first = self.first(taken)
         guides = [step for step, piece in self._steps.guides.items() if piece in taken]
         whole = {at for at, piece in self._steps.outputs.items() if piece in taken}

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache, partial
 
 from ctxd.fitting.choice import worth
-from ctxd.fitting.choice.guides import loads_a_guide, messages_since
+from ctxd.fitting.choice.guides import guide_name, loads_a_guide, messages_since
 from ctxd.fitting.choice.selection import Piece, pooled
 from ctxd.fitting.draft import CHARACTERS_PER_TOKEN, Draft
 from ctxd.fitting.plan import Edit, Edits
@@ -36,7 +36,7 @@ class StepOffers:
         """The newest step for each guide, and for each tool that the host has exempted."""
         draft, exempt = self._draft, self._draft.goal.policy.exempt_tools
         newest = {
-            (exchange.tool, repr(exchange.arguments) * loads_a_guide(exchange)): step
+            guide_name(exchange): step
             for step in steps
             for exchange in draft.reader.exchanges(step)
             if step and (loads_a_guide(exchange) or exchange.tool in exempt)

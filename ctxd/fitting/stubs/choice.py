@@ -14,7 +14,7 @@ from ctxd.fitting.names import foremost
 from ctxd.fitting.plan import Edit, Edits, Loss
 from ctxd.fitting.previews import PREVIEW_CHARACTERS
 from ctxd.fitting.step_reader import StepReader
-from ctxd.fitting.stubs.text import is_stub, output_stub, shortened
+from ctxd.fitting.stubs.text import is_receipt, is_stub, output_stub, shortened
 from ctxd.messages import jsonio
 from ctxd.messages.model import Kind, Origin
 
@@ -75,7 +75,7 @@ class Stubs:
         elif len(block.text) > self._oversized and not exchange.read:
             loss, text = Loss.OFFLOADED, shortened(block, reference, links, PREVIEW_CHARACTERS)
         else:
-            names = [] if exchange.read else self._names(block.text)
+            names = [] if exchange.read or is_receipt(exchange) else self._names(block.text)
             loss, text = Loss.STUBBED, output_stub(exchange, block, reference, links, names)
         return Edit(loss, jsonio.utf8(text))
 

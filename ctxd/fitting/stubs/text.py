@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.exchanges import Exchange
+from ctxd.fitting.file_use import Access
 from ctxd.fitting.previews import PREVIEW_CHARACTERS, ends, preview
 from ctxd.fitting.stubs.pasted import around_pastes
 from ctxd.messages import jsonio
@@ -16,7 +17,7 @@ from ctxd.messages.quoting import one_line
 from ctxd.messages.text_calls import arguments_of
 
 READ_TOOL = "context_read"
-_READ_AGAIN = " Read the file again if you need it."
+_READ_AGAIN = " Unless it is quoted below, read the file again if you need it."
 _CALL_AGAIN = " To see it, repeat the call if that is safe."
 _CALL_FOR_LESS = " To see more, repeat the call for a smaller part if that is safe."
 _SAVED = re.compile(r"saved to context file\]\(context:([\w.-]+)\)")
@@ -99,15 +100,23 @@ def output_stub(
     lines = [
         links.pointer("File content" if exchange.read else "Output", reference, size_of(block))
     ]
-    if not (why or (links.stored and links.read_tool)):
+    if not (why or is_receipt(exchange) or (links.stored and links.read_tool)):
         lines[0] += _READ_AGAIN if exchange.read else _CALL_AGAIN
     if why:
         lines.append(why)
     elif exchange.failed:
         lines.append(f"Failed: {error_line(block.text)}")
+    elif is_receipt(exchange):
+        opening = block.text.lstrip().partition("\n")[0]
+        lines.append(f"Began: {one_line(opening, 100)}")
     elif not exchange.read and (last := _last_line(block.text)):
         lines.append(f"Ended: {last}")
     return "\n".join(lines) + _mentions(names) + _relayed(block)
+
+
+def is_receipt(exchange: Exchange) -> bool:
+    """Whether the output only confirms a change to files, which must not be made twice."""
+    return exchange.only_files and any(use.access is not Access.READ for use in exchange.files)
 
 
 def _relayed(block: Block) -> str:
