@@ -214,3 +214,10 @@ def test_a_small_window_is_cut_about_as_rarely_as_its_steps_allow(chat, budget, 
     script = Script("openai-chat")
     turns = (chat.prepare(script.steps(1, words=400).body(), budget=budget) for _ in range(80))
     assert sum(bool(fitted.report.changes) for fitted in turns) <= most
+
+
+def test_a_recent_step_with_a_huge_call_goes_alone(chat):
+    script = Script("anthropic").steps(3).step("Saved.", arguments={"content": prose(14_000)})
+    sent = text_of(chat.prepare(script.steps(1).body(), budget=12_000).body)
+    assert all(prose(300, seed) in sent for seed in (0, 1, 2, 4))
+    assert "Full arguments" not in sent

@@ -1,17 +1,18 @@
 """One cut: keeps the recent steps and what is worth its place, then gives up more until it fits."""
 
 from collections.abc import Iterable
-from statistics import median
+from functools import partial
 
 from msgspec.structs import replace
 
-from ctxd.fitting.choice import worth
+from ctxd.fitting.choice.guides import loads_a_guide
 from ctxd.fitting.choice.offers import Choice, Offers
+from ctxd.fitting.choice.room import Room
 from ctxd.fitting.choice.selection import select
 from ctxd.fitting.choice.worth import RECENT_STEPS
 from ctxd.fitting.draft import CHARACTERS_PER_TOKEN, Draft
 from ctxd.fitting.goal import Goal
-from ctxd.fitting.plan import Note, Plan
+from ctxd.fitting.plan import Loss, Note, Plan
 from ctxd.fitting.reasoning import without_any_reasoning, without_old_reasoning
 from ctxd.fitting.record.hidden_steps import Hider
 from ctxd.fitting.refusal import cannot_fit
@@ -20,19 +21,9 @@ from ctxd.fitting.stubs.choice import Stubs
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 
-# Shares of the room, which is the allowance less all that can never be cut.
-# The recent steps stay whole up to the first share, and a cut fills at most the second.
-_RECENT, _HIGH_WATER = 0.75, 0.82
-# In a small window it leaves space for so many steps of the usual size, but may fill this share.
-_STEPS_TO_NEXT_CUT, _LOW_WATER = 8, 0.5
-# Under economy, the price of a token rises as it would in a room of this many.
-_ECONOMY_ROOM = 34_000
-_RECORD = 0.1
+# An output that takes more than this share of the room gets a preview, not a stub.
 _OVERSIZED = 0.25
-_MOST_RECORD_TOKENS = 8000
-# A record takes at most this share of the tokens that it stands for.
-_RECORD_OF_HIDDEN = 0.08
-_SMALLEST_RECORD, _USEFUL_RECORD = 50, 400
+_SMALLEST_RECORD = 50
 # For the user's words in hidden steps: shares of the budget, and of what protected text leaves.
 _WORDS = 1 / 3
 _WORDS_OF_FREE = 0.55
@@ -56,7 +47,6 @@ class Cut:
         self._viewer, self._history = viewer, viewer.history
         self._draft = draft = Draft(viewer, plan, goal)
         self._newest = self._history.newest_answered
-        self._tail = range(max(1, self._newest), self._history.newest_step + 1)
         if goal.policy.shorten_user_text:
             shorten_pastes(draft)
         frame = viewer.counter.frame_cost
@@ -66,12 +56,9 @@ class Cut:
         free = (goal.allowance - fixed) * (_WORDS_OF_FREE if goal.deep else 1)
         words = int(min(_WORDS * goal.budget, max(free, goal.budget / 20)))
         self._hider = Hider(viewer, draft.reader, goal, words)
-        self._room = max(0, goal.allowance - fixed - self._hider.standing_tokens(draft.plan))
-        self._scale = min(self._room, _ECONOMY_ROOM) if goal.economical else self._room
-        self._record_tokens = min(_MOST_RECORD_TOKENS, int(_RECORD * self._scale))
-        self._stubs = Stubs(
-            draft.reader, goal, int(_OVERSIZED * self._scale * CHARACTERS_PER_TOKEN)
-        )
+        self._room = Room(draft, goal.allowance - fixed - self._hider.standing_tokens(draft.plan))
+        oversized = int(_OVERSIZED * self._room.scale * CHARACTERS_PER_TOKEN)
+        self._stubs = Stubs(draft.reader, goal, oversized)
 
     def run(self, *, by_choice: bool) -> Plan:
         """`by_choice`: cut even if the request fits."""
@@ -125,84 +112,60 @@ class Cut:
         self._draft.plan = without_old_reasoning(self._viewer, self._draft.plan, recent)
 
     def _shorten_newest_step_if_it_cannot_fit(self) -> None:
-        draft, room = self._draft, self._room
+        draft, room = self._draft, self._room.tokens
 
         def weight() -> int:
-            return sum(map(draft.weight, self._tail))
+            return sum(map(draft.weight, draft.tail))
 
-        limit = room // 2 if draft.goal.deep else room - 2 * self._record_tokens
+        limit = room // 2 if draft.goal.deep else room - 2 * self._room.most_record
         for reach in (Reach.OUTPUTS, Reach.MODELS_OWN):
             if weight() > room - _SMALLEST_RECORD:
-                shorten(draft, self._tail, lambda: weight() - limit, reach)
+                shorten(draft, draft.tail, lambda: weight() - limit, reach)
 
     def _keep_the_worthiest(self) -> None:
-        draft, goal, room = self._draft, self._draft.goal, self._room
+        draft, summary, room = self._draft, self._draft.goal.summary, self._room
         if self._newest < draft.first_shown_step:
             return
-        summarised = step_at(self._viewer, goal.summary.before) if goal.summary else 0
-        limit = self._high_water() if goal.deep else room
-        for_recent = limit / 2 if draft.is_small else _RECENT * room
-        whole, used = self._recent_steps(for_recent if goal.deep else room)
-        # Where the recent steps are large, the record gives way so that the cut stays deep.
-        self._record_tokens = int(
-            min(self._record_tokens, max(limit - used, self._record_tokens / 2))
-        )
-        first = min(max(draft.first_shown_step, summarised), whole)
-        offers = Offers(draft, self._stubs, range(first, whole), limit - used)
-
-        def price(tokens: float) -> float:
-            # The recent steps crowd a window, but make nothing else dearer to send.
-            fill = (
-                (tokens - used) / max(1, self._scale)
-                if self._scale < room
-                else tokens / max(1, room)
-            )
-            return worth.price(fill) if goal.deep else 0
-
+        whole, used, limit = room.share_out()
+        summarised = step_at(self._viewer, summary.before) if summary else 0
+        steps = range(min(max(draft.first_shown_step, summarised), whole), whole)
+        self._restore_guides(steps)
+        offers = Offers(draft, self._stubs, steps, limit - used)
         # A record is needed only once something is hidden.
-        for record in (self._record_size(whole) * (first > 1), self._record_size(whole)):
-            taken = select(offers.pieces, used + record, limit, price)
+        for record in (room.for_record(whole) * (steps.start > 1), room.for_record(whole)):
+            taken = select(offers.pieces, used + record, limit, partial(room.price, used))
             if record or offers.first(taken) == 1:
                 break
         self._adopt(offers.choice(taken, limit - used - record - sum(taken.values())), whole)
 
+    def _restore_guides(self, steps: range) -> None:
+        """A guide that an earlier cut had no room for gets another chance."""
+        draft = self._draft
+        stubbed = {
+            index
+            for index, edits in draft.plan.edits.items()
+            if (step := self._history.step_of(index)) in steps
+            and all(edit.loss is Loss.STUBBED for edit in edits.values())
+            and any(map(loads_a_guide, draft.reader.exchanges(step)))
+        }
+        edits = {index: own for index, own in draft.plan.edits.items() if index not in stubbed}
+        draft.plan = replace(draft.plan, edits=edits)
+
     def _keep_files_of_hidden_steps(self, earlier: Plan) -> None:
         """After steps were hidden on request. It takes back at most half of what that freed."""
-        draft, view = self._draft, self._viewer.view
+        draft, view, room = self._draft, self._viewer.view, self._room
         freed = view(earlier).tokens - view(draft.plan).tokens
-        used, first = self._room + draft.excess(), draft.first_shown_step
-        limit = min(used + freed / 2, self._high_water())
+        used, first = room.tokens + draft.excess(), draft.first_shown_step
+        limit = min(used + freed / 2, room.high_water())
         offers = Offers(draft, self._stubs, range(first, first), 0)
-        taken = select(offers.pieces, used, limit, lambda n: worth.price(n / max(1, self._room)))
+        taken = select(offers.pieces, used, limit, partial(room.price, used))
         self._adopt(offers.choice(taken, 0), first)
-
-    def _high_water(self) -> float:
-        if not self._draft.is_small:
-            return _HIGH_WATER * self._room
-        newest = self._history.newest_step
-        steps = range(max(1, newest - 4 * RECENT_STEPS), newest + 1)
-        usual = median([self._viewer.plain_tokens(range(s, s + 1)) for s in steps] or [0])
-        wanted = max(_LOW_WATER * self._room, self._room - _STEPS_TO_NEXT_CUT * usual)
-        return min(_RECENT * self._room, wanted)
-
-    def _recent_steps(self, limit: float) -> tuple[int, int]:
-        """The first of the steps that stay whole, and their weight."""
-        draft = self._draft
-        whole, used = self._tail.start, sum(map(draft.weight, self._tail))
-        while whole > max(draft.first_shown_step, self._newest + 1 - RECENT_STEPS):
-            if used + draft.weight(whole - 1) > limit - self._record_tokens / 2:
-                break
-            whole -= 1
-            used += draft.weight(whole)
-        return whole, used
 
     def _adopt(self, choice: Choice, whole: int) -> None:
         """`whole` is the step before which the files are as the choice has copied them."""
         draft, starts = self._draft, self._history.starts
         notes = tuple(note for note in draft.plan.notes if not note.is_copy)
-        draft.plan = replace(
-            draft.plan, notes=notes, guides=tuple(starts[s] for s in choice.guides)
-        )
+        draft.plan = replace(draft.plan, notes=notes, apart=tuple(starts[s] for s in choice.apart))
         draft.apply([choice.edits])
         # With manual thinking, no text may come between a turn's thinking and its later steps.
         splits_turn = choice.copies and self._viewer.frame.manual_thinking
@@ -224,14 +187,14 @@ class Cut:
     def _drop_files_and_guides(self) -> None:
         plan = self._draft.plan
         notes = tuple(note for note in plan.notes if not note.is_copy)
-        self._draft.plan = replace(plan, notes=notes, guides=())
-        if plan.guides:
+        self._draft.plan = replace(plan, notes=notes, apart=())
+        if plan.apart:
             self._hide(0)
 
     def _shorten_what_is_left(self) -> None:
         plan = self._draft.plan
         kept = map(self._history.step_of, plan.spared + plan.spared_steps)
-        steps = {0, *kept, *self._tail}
+        steps = {0, *kept, *self._draft.tail}
         self._shorten(steps, Reach.OUTPUTS)
         self._shorten(steps, Reach.MODELS_OWN)
 
@@ -242,12 +205,12 @@ class Cut:
 
     def _shorten_earlier_user_text(self) -> None:
         """The newest step may hold several of the user's messages, and only the last must stay."""
-        self._shorten(self._tail, Reach.EARLIER_WORDS)
+        self._shorten(self._draft.tail, Reach.EARLIER_WORDS)
 
     def _shorten_user_text(self) -> None:
         goal = self._draft.goal
         if goal.policy.shorten_user_text:
-            steps = {0, *self._tail, *map(self._history.step_of, self._history.spoken[-1:])}
+            steps = {0, *self._draft.tail, *map(self._history.step_of, self._history.spoken[-1:])}
             self._shorten(steps, Reach.ALL, slack=goal.allowance // 4 * goal.deep)
 
     def _give_up_headroom(self) -> None:
@@ -268,7 +231,7 @@ class Cut:
         draft = self._draft
         step = max(step, draft.first_shown_step)
         if step > 1:
-            characters = int(self._record_size(step) * CHARACTERS_PER_TOKEN)
+            characters = int(self._room.for_record(step) * CHARACTERS_PER_TOKEN)
             shown = copies + self._text_from(max(step, self._newest - 4 * RECENT_STEPS))
             draft.plan = self._hider.hide(draft.plan, step, characters, shown)
 
@@ -277,11 +240,6 @@ class Cut:
         steps = range(step, self._history.newest_step + 1)
         items = (i for s in steps for i in self._viewer.segment(s, self._draft.plan).items)
         return "\n".join(block.text for item in items for block in item.entry.message.blocks)
-
-    def _record_size(self, step: int) -> int:
-        """The tokens for the lists in a record of the steps before this one."""
-        share = _RECORD_OF_HIDDEN * self._viewer.plain_tokens(range(1, step))
-        return int(min(self._record_tokens, max(share, _USEFUL_RECORD)))
 
     def _shorten(self, steps: Iterable[int], reach: Reach, slack: int = 0) -> None:
         shorten(self._draft, steps, lambda: self._draft.excess() + slack, reach)

@@ -22,6 +22,8 @@ class Draft:
         self.plan, self.goal = plan, goal
         self.reader = StepReader(self.history, goal.policy.file_tools, viewer.readings)
         viewer.readings = self.reader.readings
+        # The newest step, with any reply that the model has only begun.
+        self.tail = range(max(1, self.history.newest_answered), self.history.newest_step + 1)
         self.count = viewer.counter.tokenizer.count
         self._blocks: dict[int, tuple[int, ...]] = {}
 

@@ -92,9 +92,9 @@ class Plan(Struct, frozen=True):
     # Steps that start before this entry lose their citations, which count places in another view.
     citations_from: int = 0
     # The starts of hidden steps: those that a cut looks at again to find the files in play, and
-    # those that are spared because they loaded a guide.
+    # those that are spared for their worth, such as one that loaded a skill.
     landmarks: tuple[int, ...] = ()
-    guides: tuple[int, ...] = ()
+    apart: tuple[int, ...] = ()
     # An entry in which the model's own text is shortened. It stays so only in the newest step.
     abridged: int = 0
     # Whether economy made the cut, so that it is undone if economy is switched off.

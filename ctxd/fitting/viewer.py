@@ -322,7 +322,7 @@ class Viewer:
         if plan.record:
             yield self.note(plan.record)
         for note in plan.notes:
-            if (note.pin or note.is_copy) and max(start, task.stop) <= note.after < plan.hidden:
+            if note.pin and max(start, task.stop) <= note.after < plan.hidden:
                 yield self.note(note.text)
         steps = {history.step_of(index) for index in plan.spared_steps}
         kept = {history.starts[step]: self.segment(step, plan) for step in steps}
@@ -339,7 +339,11 @@ class Viewer:
         place = len(others)
         while place and self._is_running(others[place - 1]):
             place -= 1
-        yield from others[:place] + [counted(self.counter, system)] * bool(system) + others[place:]
+        copies = [self.note(n.text) for n in plan.notes if n.is_copy and n.after < plan.hidden]
+        # A copy of files follows the steps that changed them, but never the thinking of a turn.
+        early, late = (copies, []) if self.frame.manual_thinking else ([], copies)
+        yield from early + others[:place] + late
+        yield from [counted(self.counter, system)] * bool(system) + others[place:]
 
     def _ending(self, plan: Plan) -> list[Segment]:
         if not self.accepted.rejects_prefill:

@@ -20,9 +20,9 @@ _IN_PLACE = 1.4
 
 
 class Choice(Struct, frozen=True):
-    # The oldest step that stays, and the steps that stay because they loaded a guide.
+    # The oldest step that stays, with all after it, and the steps that stay on their own.
     first: int
-    guides: list[int]
+    apart: list[int]
     edits: Edits
     copies: str
     # The steps that a later cut needs in order to find files and guides again.
@@ -43,7 +43,7 @@ class Offers:
             file.follow(steps.stop, draft.goal.outdated)
         self._steps = StepOffers(draft, stubs, dict(self._reads()))
         self._files = FileOffers(draft, self._steps.outputs)
-        guiding = sorted({*known, *map(history.step_of, plan.guides)})
+        guiding = sorted({*known, *map(history.step_of, plan.apart)})
         self.pieces = [
             *self._steps.offer_guides(step for step in guiding if step < steps.stop),
             *self._steps.offer_steps(steps, room),
@@ -51,8 +51,10 @@ class Offers:
         ]
 
     def first(self, taken: Mapping[Piece, int]) -> int:
-        shown = (step for step, piece in self._steps.steps.items() if piece in taken)
-        return min(shown, default=self._whole)
+        step = self._whole
+        while self._steps.steps.get(step - 1) in taken:
+            step -= 1
+        return step
 
     def choice(self, taken: Mapping[Piece, int], slack: float) -> Choice:
         """`slack` is the tokens left for completing files, and for leaving reads in place."""
@@ -70,8 +72,12 @@ class Offers:
                 whole.update(bulk.at for bulk in reads)
             elif (copy := self._files.copy(file, taken)).excerpts or copy.outline:
                 copies.append(copy)
-        edits = self._steps.edits({*range(first, self._whole), *guides}, guides, whole)
-        return Choice(first, guides, edits, write_copies(copies), self._landmarks(copies))
+        shown = {*guides, *(step for step, piece in self._steps.steps.items() if piece in taken)}
+        edits, apart = (
+            self._steps.edits(shown, guides, whole),
+            sorted({*guides, *(s for s in shown if s < first)}),
+        )
+        return Choice(first, apart, edits, write_copies(copies), self._landmarks(copies))
 
     def _reads(self) -> Iterator[tuple[At, str]]:
         for file in self._in_play:

@@ -1,6 +1,7 @@
 """Offers the older steps: each with stubs for its outputs, those outputs, and steps with a guide.
 
-Steps stay from the newest back, without a gap. Only one that loaded a guide can stay on its own.
+Steps stay from the newest back, without a gap. Only a recent one, or one that loaded a guide, can
+stay on its own.
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -51,8 +52,14 @@ class StepOffers:
     def offer_steps(self, steps: range, room: float) -> Iterator[Piece]:
         sizes: dict[int, float] = {}
         for step in reversed(steps):
-            sizes[step] = self._rough_size(step)
-            if (room := room - sizes[step] / 2) < 0:
+            size = self._rough_size(step)
+            # A recent step with a huge call goes alone, and leaves the other recent ones.
+            if size > room and step >= self._first_recent:
+                continue
+            if step < self._first_recent and len(sizes) < steps.stop - 1 - step:
+                break
+            sizes[step] = size
+            if (room := room - size / 2) < 0:
                 break
         own = [self._worth(worth.STEP, step, size) for step, size in sizes.items()]
         newer = None

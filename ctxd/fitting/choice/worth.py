@@ -23,13 +23,14 @@ READ = 2.0
 # Against a file's own weight: lines that hold a name under discussion, and its outline.
 ON_TOPIC = 2.0
 OUTLINE = 6.0
-# What goes before all else: the recent steps, and the instructions that the work follows.
-_FOREMOST = 30.0
+# What goes before all else: a factor for the recent steps, and the weight of a skill or a plan.
+_RECENT = 30.0
+_GUIDE = 90.0
 
 # The ages at which a quarter of the worth is left. A guide's is in messages from the user.
 _STEP_LIFE = 10
 _FILE_LIFE = 40
-_GUIDE_LIFE = 3
+_GUIDE_LIFE = 2
 # Smaller pieces count as this large, in tokens.
 _SMALLEST = 100
 # The price of a token when half of the room is taken.
@@ -38,12 +39,12 @@ _PRICE = 0.012
 
 def of_step_part(weight: float, age: int, tokens: float, *, is_recent: bool) -> float:
     if is_recent:
-        return _per_token(weight * _FOREMOST, tokens)
+        return _per_token(weight * _RECENT, tokens)
     return _per_token(_faded(weight, age, _STEP_LIFE), tokens)
 
 
 def of_guide(messages_since: int, tokens: float) -> float:
-    return _per_token(_faded(_FOREMOST, messages_since, _GUIDE_LIFE), tokens)
+    return _per_token(_faded(_GUIDE, messages_since, _GUIDE_LIFE), tokens)
 
 
 def weight_of_file(uses: Iterable[tuple[float, int]]) -> float:

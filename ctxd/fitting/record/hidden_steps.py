@@ -92,7 +92,7 @@ class Hider:
         """What hiding cannot free, of all that is hidden now."""
         viewer, history = self._viewer, self._history
         remnants = sum(viewer.remnant(index, plan).tokens for index in plan.spared)
-        whole = {history.step_of(i) for i in plan.spared_steps if i not in plan.guides}
+        whole = {history.step_of(i) for i in plan.spared_steps if i not in plan.apart}
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
         words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
         return words + remnants + steps + sum(each.tokens for each in viewer.summary_kept(plan))
@@ -100,7 +100,7 @@ class Hider:
     def _spared(self, ledger: Ledger, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
         history, task = self._history, self._history.span(0)
         spared = {*ledger.instructions, *history.spoken[-1:]}
-        steps = set(plan.guides)
+        steps = set(plan.apart)
         for index in self._loaders(ledger, plan, hidden):
             (spared if history.entries[index].message.role is Role.SYSTEM else steps).add(index)
         for index in self._goal.pinned:
