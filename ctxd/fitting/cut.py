@@ -130,9 +130,11 @@ class Cut:
         summarised = step_at(self._viewer, summary.before) if summary else 0
         steps = range(min(max(draft.first_shown_step, summarised), whole), whole)
         self._restore_guides(steps)
-        offers = Offers(draft, self._stubs, steps, limit - used)
+        offers = Offers(draft, self._stubs, room, steps, limit - used)
         # A record is needed only once something is hidden.
-        for record in (room.for_record(whole) * (steps.start > 1), room.for_record(whole)):
+        quoted = range(draft.first_shown_step, whole)
+        size = room.for_record(whole) + self._hider.more_words(draft.plan, quoted) * draft.goal.deep
+        for record in (size * (steps.start > 1), size):
             taken = select(offers.pieces, used + record, limit, partial(room.price, used))
             if record or offers.first(taken) == 1:
                 break
@@ -157,7 +159,7 @@ class Cut:
         freed = view(earlier).tokens - view(draft.plan).tokens
         used, first = room.tokens + draft.excess(), draft.first_shown_step
         limit = min(used + freed / 2, room.high_water())
-        offers = Offers(draft, self._stubs, range(first, first), 0)
+        offers = Offers(draft, self._stubs, room, range(first, first), 0)
         taken = select(offers.pieces, used, limit, partial(room.price, used))
         self._adopt(offers.choice(taken, 0), first)
 

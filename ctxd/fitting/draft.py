@@ -13,7 +13,6 @@ from ctxd.messages import jsonio
 from ctxd.tokens.counter import lapsed_doubt
 
 CHARACTERS_PER_TOKEN = 3.5
-_SMALL_WINDOW = 10_000
 
 
 class Draft:
@@ -30,11 +29,6 @@ class Draft:
     @property
     def first_shown_step(self) -> int:
         return self.plan.first_shown_step(self.history)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether a few steps fill the window, so that rare cuts come before recent steps."""
-        return self.goal.deep and self.goal.allowance < _SMALL_WINDOW
 
     def apply(self, batches: Iterable[Edits]) -> None:
         edits = dict(self.plan.edits)

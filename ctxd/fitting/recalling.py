@@ -33,6 +33,7 @@ _TELLING_LINE = 12
 _SAMPLED_LINES = 12
 _MOST_QUOTES = 60
 _MOST_MISSES = 4
+_CRAMPED = 0.12
 
 
 class Quote(Struct, frozen=True):
@@ -67,6 +68,8 @@ def _with_recalled(viewer: Viewer, plan: Plan, goal: Goal, offer: Offer) -> Plan
     """The plan with a note at the end, or the same plan."""
     view = viewer.view(plan)
     room = goal.allowance - view.size(cautious=goal.cautious)
+    if _is_cramped(viewer, plan, goal, room):
+        room //= 3
     quotes = [quote for quote in offer.quotes if quote.calls.isdisjoint(goal.outdated)]
     chosen = _chosen(viewer, view, quotes, min(offer.tokens, room))
     while chosen:
@@ -79,12 +82,20 @@ def _with_recalled(viewer: Viewer, plan: Plan, goal: Goal, offer: Offer) -> Plan
     return plan
 
 
+def _is_cramped(viewer: Viewer, plan: Plan, goal: Goal, room: int) -> bool:
+    """Whether a cut frees so little that a whole note would force another on every turn."""
+    kept = viewer.history.step_of(max(0, plan.length - 1))
+    since = viewer.plain_tokens(range(kept + 1, viewer.history.newest_step + 1))
+    return goal.deep and room + since < _CRAMPED * goal.allowance
+
+
 def _with_room_for(viewer: Viewer, plan: Plan, goal: Goal, offer: Offer) -> Plan:
     """The plan after a cut if an urgent offer needs one; else the same plan."""
     view = viewer.view(plan)
     room = goal.allowance - view.size(cautious=goal.cautious)
     was_just_cut = goal.deep and plan.length == len(viewer.history)
-    if not offer.is_urgent or room >= offer.tokens or was_just_cut:
+    is_futile = was_just_cut or _is_cramped(viewer, plan, goal, room)
+    if not offer.is_urgent or room >= offer.tokens or is_futile:
         return plan
     wanted = _chosen(viewer, view, offer.quotes, offer.tokens)
     if not wanted or room >= 0.75 * viewer.note(_note(wanted, 0).text).tokens:

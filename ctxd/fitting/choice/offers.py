@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from ctxd.fitting.choice.files import FileOffers
+from ctxd.fitting.choice.room import Room
 from ctxd.fitting.choice.selection import Piece
 from ctxd.fitting.choice.steps import StepOffers
 from ctxd.fitting.draft import Draft
@@ -30,7 +31,7 @@ class Choice(Struct, frozen=True):
 
 
 class Offers:
-    def __init__(self, draft: Draft, stubs: Stubs, steps: range, room: float) -> None:
+    def __init__(self, draft: Draft, stubs: Stubs, room: Room, steps: range, free: float) -> None:
         """`steps` may stay. Those before them are hidden, and those after them stay whole."""
         self._draft, self._whole = draft, steps.stop
         plan, history = draft.plan, draft.history
@@ -41,12 +42,12 @@ class Offers:
         self._in_play = files_in_play(draft.reader, known)
         for file in self._in_play:
             file.follow(steps.stop, draft.goal.outdated)
-        self._steps = StepOffers(draft, stubs, dict(self._reads()))
+        self._steps = StepOffers(draft, stubs, dict(self._reads()), room.first_recent)
         self._files = FileOffers(draft, self._steps.outputs)
         guiding = sorted({*known, *map(history.step_of, plan.apart)})
         self.pieces = [
             *self._steps.offer_guides(step for step in guiding if step < steps.stop),
-            *self._steps.offer_steps(steps, room),
+            *self._steps.offer_steps(steps, free),
             *self._files.offer(self._in_play),
         ]
 

@@ -21,12 +21,13 @@ _STUB, _FRAMING = 50, 10
 
 
 class StepOffers:
-    def __init__(self, draft: Draft, stubs: Stubs, reads: Mapping[At, str]) -> None:
+    def __init__(
+        self, draft: Draft, stubs: Stubs, reads: Mapping[At, str], first_recent: int
+    ) -> None:
         """`reads` are the outputs that a copy stands for, each with what has overtaken it."""
         self._draft, self._stubs, self._reads = draft, stubs, reads
         self._now = draft.history.newest_step
-        # In a small window the recent steps would leave no room for the file that is being edited.
-        self._first_recent = self._now + 1 - worth.RECENT_STEPS * (not draft.is_small)
+        self._first_recent = first_recent
         self.bulk = cache(lambda step: list(stubs.bulk(step, draft.plan.edits)))
         self._stub = cache(self._write_stub)
         self.steps: dict[int, Piece] = {}

@@ -22,7 +22,7 @@ EDIT = MENTION = 3.0
 READ = 2.0
 # Against a file's own weight: lines that hold a name under discussion, and its outline.
 ON_TOPIC = 2.0
-OUTLINE = 6.0
+OUTLINE = 15.0
 # What goes before all else: a factor for the recent steps, and the weight of a skill or a plan.
 _RECENT = 30.0
 _GUIDE = 90.0

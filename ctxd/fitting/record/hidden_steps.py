@@ -1,5 +1,6 @@
 """Hides the oldest steps behind a record, and spares what must outlive them."""
 
+from bisect import bisect_left
 from collections.abc import Container
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from ctxd.messages.model import Kind, Role
 # Shares of the budget for the system messages and the tool loaders in hidden steps.
 _INSTRUCTIONS_SHARE = 1 / 6
 _LOADERS_SHARE = 1 / 6
+# Of a longer message, in characters, the record seldom quotes more.
+_QUOTED = 4000
 
 
 class Hider:
@@ -96,6 +99,20 @@ class Hider:
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
         words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
         return words + remnants + steps + sum(each.tokens for each in viewer.summary_kept(plan))
+
+    def more_words(self, plan: Plan, steps: range) -> int:
+        """How much the user's words in the record may grow if these steps are hidden too."""
+        history, count = self._history, self._viewer.counter.tokenizer.count
+        first, stop = (
+            bisect_left(history.spoken, history.starts[s]) for s in (steps.start, steps.stop)
+        )
+        room, tokens = max(0, self._words_room - words_tokens(plan.ledger.words)), 0
+        for index in history.spoken[first:stop]:
+            if tokens >= room:
+                break
+            blocks = history.entries[index].message.blocks
+            tokens += sum(count(block.words[:_QUOTED]) for block in blocks if block.words)
+        return min(room, tokens)
 
     def _spared(self, ledger: Ledger, plan: Plan, hidden: int) -> tuple[set[int], set[int]]:
         history, task = self._history, self._history.span(0)
