@@ -63,14 +63,14 @@ def test_a_stated_origin_decides_what_is_protected(chat):
         .say("?")
         .user("<a-b>MINE</a-b>")
         .say("?")
-        .user("THEIRS")
+        .user("THEIRS " * 60)
         .steps(90)
         .body()
     )
     prompt.messages[2].blocks[0].origin = pb.ORIGIN_USER
     prompt.messages[4].blocks[0].origin = pb.ORIGIN_TOOL
     text = text_of(to_responses(chat.prepare(prompt, budget=2000, model="gpt-4o").body))
-    assert "MINE" in text and "THEIRS" not in text
+    assert "MINE" in text and "THEIRS " * 50 not in text
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ from ctxd.contract import method_path
 from ctxd.daemon.listener import Listener
 from ctxd.rpc.admission import STORING
 from ctxd.rpc.router import service_descriptors
+from ctxd.store import base_urls, tips
+from ctxd.store.conversations import find
 from ctxd.store.schema import whole_schema
 from scripts.make_schema_fixture import fill, read_back, use_allowance
 from tests.daemons import refused, wait_until
@@ -207,6 +209,11 @@ def test_one_command_erases_a_tenant(service, new_tenant):
     fill(leaving)
     with service.database() as database:
         use_allowance(database, leaving.tenant)
+        with database.writing() as connection:
+            # What the proxy would store. A network caller may use it only if the settings say so.
+            key, name = find(connection, leaving.tenant, "task"), leaving.tenant
+            base_urls.add(connection, base_urls.Row(name, name, False, "token", b"f", "", 0, b""))
+            tips.put(connection, tips.Tip(key, 1, b"opening", b"node", b"", name, 0), None)
     assert [name for name, rows in _rows(service).items() if rows == before[name]] == []
     listed = json.loads(service.run("tenants", "list", "--json").stdout)["tenants"]
     assert next(t for t in listed if t["tenant"] == leaving.tenant)["stored_mb"] > 0
@@ -292,7 +299,8 @@ def test_the_log_holds_no_text_and_no_token(service):
         with refused("BAD_TOKEN") as bad_token:
             stranger.status()
         with pytest.raises(CtxdError) as too_large:
-            ctx.conversation("c").prepare(Script("anthropic", secret * 9000).body(), window=4000)
+            body = Script("anthropic", secret * 9000).body()
+            ctx.conversation("c").prepare(body, window=4000, shorten_user_text=False)
     log = service.home.log.read_text()
     assert token not in log
     assert secret not in log + bad_token.value.message + too_large.value.message

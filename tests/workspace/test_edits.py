@@ -291,9 +291,9 @@ def test_old_and_surplus_edits_go(editor):
 
 
 def test_secrets_never_reach_the_store(editor, daemon):
-    assert not editor.record("api/.env", before="", after="KEY=hunter2-hunter2")
+    assert not editor.record("api/.env", before="", after="KEY=only-in-this-file")
     assert not editor.edits()
-    assert not any(b"hunter2" in file.read_bytes() for file in daemon.home.path.glob("ctxd.db*"))
+    assert not any(b"only-in" in file.read_bytes() for file in daemon.home.path.glob("ctxd.db*"))
 
 
 def test_typing_goes_on_after_a_crash_and_settings_apply(new_daemon, tmp_path):
