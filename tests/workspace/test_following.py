@@ -191,11 +191,14 @@ def test_a_read_without_its_middle_is_no_change(agent, form):
     assert [(r.first, r.last) for r in agent.chat.files().files[0].lines] == [(1, 19)]
 
 
-def test_an_unknown_layout_of_an_untouched_file_is_no_change(agent):
+def test_an_unknown_layout_is_no_change_and_no_base_for_a_diff(agent, app):
     time.sleep(0.15)
     agent.turn()
     agent.call("read_file", {"path": APP}, "An outline\n100 assignments\nno functions\n")
     assert not notices(agent)
+    app.write_text(OTHER), agent.work(1)
+    [notice] = notices(agent)
+    assert "value_50" not in notice
 
 
 def test_what_is_no_file_of_the_workspace_is_not_tracked(agent, tmp_path):

@@ -167,7 +167,7 @@ class _FileFollower:
         for version in self._versions or [MISSING]:
             text = "" if version is MISSING else _text_of(version)
             if text is None or self._path.endswith(_RENDERED):
-                return whole, version
+                return whole, _without_text(version)
             if not (sight := sight_of(touch.exchange, use, text)):
                 return (whole, Content.unknown()) if not self._versions else None
             if sight.other_text is None:
@@ -176,7 +176,7 @@ class _FileFollower:
         sight, version = found[-1]
         if is_final and self._tracker.disk and not sight.is_edited:
             if self._is_untouched_since_asked(touch):
-                return whole, version
+                return whole, _without_text(version)
             # A shell may be in another folder, where the name is another file's.
             is_unsure = touch.exchange.command and not posixpath.isabs(use.path)
             if is_unsure and not self._file.reads and (version is MISSING or _is_long(sight)):
@@ -248,6 +248,11 @@ class _FileFollower:
         possible = file.checkpoint_possible or touch.changes
         self._file = replace(file, record=record, checkpoint_possible=possible)
         draft.put(self._path, self._file)
+
+
+def _without_text(content: Content) -> Content:
+    """So that no diff quotes a file which the output may not have shown, as a refusal does not."""
+    return Content(content.version)
 
 
 def _text_of(content: Content) -> str | None:
