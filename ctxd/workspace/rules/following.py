@@ -62,6 +62,8 @@ class FollowedRules:
         if (
             not self.library
             or basis != self._basis
+            # A dry run's files are not the conversation's.
+            or not self._files.issubset(files)
             or self._signatures != _signatures(self._signatures)
             or not self.library.is_as_stored()
         ):
