@@ -23,6 +23,9 @@ class Script:
     def __init__(self, dialect, task="Fix the failing build.", model="gpt-4o", system="Be brief."):
         self.dialect, self.key, self.model, self.system = dialect, KEYS[dialect], model, system
         self.entries, self.extra, self._calls = [], {}, 0
+        if dialect == BEDROCK:
+            tool = {"name": "bash", "inputSchema": {"json": {"type": "object"}}}
+            self.extra["toolConfig"] = {"tools": [{"toolSpec": tool}]}
         if task:
             self.user(task)
 

@@ -3,8 +3,8 @@
 The rules:
 - The host's markers stay, unless there are more than the provider takes.
 - ctxd's take the slots that are left, in this order: the end of the request; the end of the last
-  one, if the provider would not look back so far; the end of the task, which no cut touches; the
-  end of the frame, which other conversations share.
+  one, if the provider would not look back so far; the start of reasoning that the next turn drops;
+  the end of the task, which no cut touches; the end of the frame, which other conversations share.
 - No marker lives longer than one before it.
 """
 
@@ -290,6 +290,9 @@ class _Draft:
             is_in_reach(rules, view, wish.resume, end) and (rules.look_back or rules.end_lifetime)
         ):
             yield wish.resume
+        # The user's next turn changes all that follows this turn's first reasoning.
+        if lapsing := view.first_lapsing():
+            yield self._first + lapsing - 1
         yield self.end_of_task
         framed = [place for place in ends if wish.unstable is None or place < wish.unstable]
         if framed and not any(mark.place < self._first for mark in self.marks):

@@ -137,6 +137,12 @@ class View:
                 return sum(len(segment.items) for segment in earlier.segments[:at])
         return None
 
+    def first_lapsing(self) -> int | None:
+        """The first item of the first step whose reasoning the provider drops at the next turn."""
+        lapsing = map(attrgetter("lapsing"), self.segments[self._past :])
+        at = next(compress(count(self._past), lapsing), None)
+        return None if at is None else sum(map(len, map(attrgetter("items"), self.segments[:at])))
+
     def _sizes(self, direction: int) -> Iterator[int]:
         for at in range(len(self.segments))[::direction]:
             for cost in self.segments[at].costs[::direction]:

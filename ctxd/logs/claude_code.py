@@ -132,9 +132,12 @@ def _messages(lines: list[Json]) -> tuple[list[Json], dict[int, Call]]:
             message = messages[-1]
         if not message:
             message = {"role": role, "content": []}
-            if role == "assistant":
-                calls[len(messages)] = _call(line["message"], sent_at)
             messages.append(message)
+        if role == "assistant" and message is messages[-1]:
+            # Behind some gateways, only a reply's last line has its usage.
+            call = calls.setdefault(len(messages) - 1, _call(line["message"], sent_at))
+            if not call.usage:
+                calls[len(messages) - 1] = _call(line["message"], call.at)
         message["content"] += blocks
         if _reply_id(line):
             replies[_reply_id(line)] = message

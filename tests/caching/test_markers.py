@@ -275,3 +275,15 @@ def test_recorded_conversations_stay_valid_and_warm_between_cuts(chat, shared, j
         assert places(fitted.body)[-1] == len(fitted.body["messages"]) - 1
         cold = fitted.report.cache.cold
         assert fitted.changes or cold.cause in (0, COLD_CAUSE_REASONING)
+
+
+def test_a_new_turn_that_drops_reasoning_still_reads_all_before_the_last_one(chat):
+    script = script_for().steps(12).say("Done.").user("Now the tests.")
+    opened = chat.prepare(script.body(), cache=True)
+    for number in range(15):
+        chat.prepare(script.step(prose(100, number), thought="Hm.").body(), cache=True)
+    fitted = chat.prepare(script.say("Done.").user("Thanks.").body(), cache=True)
+    assert_accepted(fitted.body)
+    assert fitted.report.cache.cold.cause == COLD_CAUSE_REASONING
+    assert fitted.report.cache.read_tokens == opened.tokens
+    assert places(opened.body)[-1] in places(fitted.body)

@@ -45,6 +45,15 @@ def test_a_split_reply_and_its_parallel_results_are_joined(ctx):
     assert body["model"] == "claude-opus-4-5" and not reply.notes
 
 
+def test_usage_is_taken_from_the_first_of_a_replys_lines_that_has_any(ctx):
+    log = ClaudeCode()
+    log.user("Look.")
+    log.reply("m1", text("Reading."), {"input_tokens": 0})
+    log.reply("m1", use("a"), {"input_tokens": 700})
+    (turn,) = read(ctx, log)[1].turns
+    assert (turn.input_tokens, turn.time) == (700, START + 1)
+
+
 def test_only_the_last_branch_is_read_and_no_side_chain(ctx):
     log = ClaudeCode()
     log.user("Start.")
