@@ -57,18 +57,17 @@ class Resolved(Struct, frozen=True):
 
 
 def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resolved:
-    request = _read(snapshot, asked)
+    given = _read(snapshot, asked)
     if not snapshot.properties.erased.needles:
-        return _matched(snapshot, asked, request, last)
-    clean = snapshot.history.raws
-    request = snapshot.tombstones_in(request.dialect).masked(request, clean)
-    found = _matched(snapshot, asked, request, last)
+        return _matched(snapshot, asked, given, given, last)
+    request = snapshot.tombstones_in(given.dialect).masked(given, clean=snapshot.history.raws)
+    found = _matched(snapshot, asked, request, given, last)
     # The host's own entries may hold an erased text, so the reply must not name them.
     return replace(found, match=replace(found.match, is_whole=False))
 
 
 def _matched(
-    snapshot: Snapshot, asked: TurnRequest, request: Request, last: View | None
+    snapshot: Snapshot, asked: TurnRequest, request: Request, unmasked: Request, last: View | None
 ) -> Resolved:
     if asked.since:
         return _appended(snapshot, asked, request)
@@ -77,7 +76,7 @@ def _matched(
         request, match, link = chained(snapshot, request, held, entries)
         return Resolved(request, asked.options, match, link)
     if request.dialect is snapshot.history.dialect:
-        return Resolved(request, asked.options, match_whole(snapshot, request, last))
+        return Resolved(request, asked.options, match_whole(snapshot, request, unmasked, last))
     return Resolved(request, asked.options, Match(0, request.entries(), {}, is_whole=True))
 
 

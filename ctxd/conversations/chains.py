@@ -22,6 +22,7 @@ from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
 from ctxd.messages.entries import make_entry, read_entry
 from ctxd.messages.frame import Held
+from ctxd.messages.masking import masked_json
 from ctxd.messages.model import Entry
 from ctxd.messages.repair import Item
 from ctxd.messages.request import Request, assemble
@@ -99,6 +100,8 @@ def with_reply(snapshot: Snapshot, reported: Reported) -> Snapshot:
     if not (chain.links or frame.dialect.may_hold(frame.fields)):
         return snapshot
     entries = tuple(map(jsonio.dumps, reported.reply))
+    if needles := snapshot.properties.erased.needles:
+        entries = tuple(masked_json(raw, needles) for raw in entries)
     try:
         is_read = all(read_entry(frame.dialect, raw).message.blocks for raw in entries)
     except InvalidArgument:

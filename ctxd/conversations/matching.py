@@ -49,11 +49,18 @@ def match_appended(snapshot: Snapshot, entries: list[Entry]) -> Match:
     return Match(len(snapshot.history), entries, _unmarked(snapshot))
 
 
-def match_whole(snapshot: Snapshot, request: Request, last: View | None) -> Match:
+def match_whole(
+    snapshot: Snapshot, request: Request, unmasked: Request, last: View | None
+) -> Match:
     history = snapshot.history
     agreed, swaps = _agreement(snapshot, request, history.raws, history.entries)
     if agreed == len(request.history) or not snapshot.key:
         return Match(agreed, request.entries(agreed), swaps, is_whole=True)
+    # After an erasure or an unpinning, the stored plan no longer gives the view that was sent.
+    turn = snapshot.last
+    was_sent = turn and last and (last is turn.view or last.id == turn.turn.view_id)
+    if not was_sent and (earlier := _from_earlier_view(snapshot, agreed, request, unmasked)):
+        return earlier
     partly = None
     may_be_view = last and agreed < len(last.items) and last.agreement_with(history) == agreed
     if last and may_be_view:
@@ -66,9 +73,10 @@ def match_whole(snapshot: Snapshot, request: Request, last: View | None) -> Matc
     if not partly and (shortened := _across_gap(snapshot, request, agreed, swaps)):
         return shortened
     new = request.entries(agreed)
-    # An erased note has left the plan, so the last view no longer ends with it.
     departs = agreed < len(history) or new[0].identity in snapshot.properties.redactions
-    earlier = _from_earlier_view(snapshot, agreed, new) if departs else None
+    earlier = None
+    if was_sent and departs:
+        earlier = _from_earlier_view(snapshot, agreed, request, unmasked)
     earlier = earlier or partly or _from_record(snapshot, agreed, new)
     return earlier or Match(agreed, new, swaps, is_whole=True)
 
@@ -152,11 +160,14 @@ def _from_view(
     return Match(kept, request.entries(echoed), swaps, is_echo=True, echoes=echoes)
 
 
-def _from_earlier_view(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Match | None:
+def _from_earlier_view(
+    snapshot: Snapshot, agreed: int, request: Request, unmasked: Request
+) -> Match | None:
+    """A view is known by its entries as they were sent, which may be before an erasure."""
     with snapshot.database.reading() as connection:
         revisions = stored.views_departing_at(connection, snapshot.key, agreed)
         turns = [(msgpack.decode(each.detail, type=Turn), each) for each in revisions]
-        sent = snapshot.history.entries[:agreed] + new if turns else []
+        sent = snapshot.history.entries[:agreed] + unmasked.entries(agreed) if turns else []
         identities = list(map(snapshot.tombstones.identity_of, sent))
         for turn, revision in sorted(turns, key=lambda pair: (pair[0].view_length, pair[1]))[::-1]:
             length = turn.view_length
@@ -165,9 +176,8 @@ def _from_earlier_view(snapshot: Snapshot, agreed: int, new: list[Entry]) -> Mat
                 earlier = branch(connection, snapshot, state.head, state.length)
                 kept = earlier.shared_with(snapshot.history)
                 swaps = {i: entry for i, entry in _unmarked(snapshot).items() if i < kept}
-                return Match(
-                    kept, earlier.entries[kept:] + new[length - agreed :], swaps, is_echo=True
-                )
+                entries = earlier.entries[kept:] + request.entries(length)
+                return Match(kept, entries, swaps, is_echo=True)
     return None
 
 

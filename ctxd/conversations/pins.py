@@ -42,7 +42,7 @@ def pin_message(snapshot: Snapshot, message: str | int) -> tuple[Transition | No
 
 
 def unpin(snapshot: Snapshot, id_or_text: str) -> tuple[Transition | None, bool]:
-    pins, text = snapshot.properties.pins, jsonio.utf8(id_or_text)
+    pins, text = snapshot.properties.pins, text_pin(snapshot, id_or_text).text
     kept = tuple(p for p in pins if id_or_text not in (p.id, p.name or p.id) and p.text != text)
     if kept == pins:
         return None, False
@@ -105,8 +105,10 @@ def with_pins(plan: Plan, history: History, pins: list[Pin]) -> Plan:
 
 def _add(snapshot: Snapshot, pin: Pin) -> tuple[Transition | None, str]:
     pins = snapshot.properties.pins
-    if any(other.id == pin.id for other in pins):
-        return None, pin.id
+    for other in pins:
+        # A pin keeps its id when a text is erased from it.
+        if other.id == pin.id or replace(other, id=pin.id) == pin:
+            return None, other.id
     pins = tuple(other for other in pins if not pin.name or other.name != pin.name)
     if len(pins) >= MAX_PINS:
         problem = f"A conversation may have {MAX_PINS:,} pins. Unpin some."

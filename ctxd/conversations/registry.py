@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from ctxd.conversations.loading import is_current
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.pieces import Pieces
 from ctxd.conversations.session import Session
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Event, State, Turn
+from ctxd.conversations.state import Erased, Event, State, Turn
 from ctxd.conversations.transition import Transition
 from ctxd.errors import AlreadyExists, CtxdError, NotFound
 from ctxd.settings.configuration import Configurations
@@ -131,6 +132,13 @@ class Conversations:
         with self.database.reading() as connection:
             return _existing(connection, tenant, id)
 
+    def erased(self, tenant: str, id: str) -> Erased:
+        """What was erased from a conversation, without loading its history."""
+        with self.database.reading() as connection:
+            key = stored.find(connection, tenant, id)
+            data = stored.read_properties(connection, key).get("erased") if key else None
+        return msgpack.decode(data, type=Erased) if data else Erased()
+
     def fork(
         self, tenant: str, id: str, new_id: str, request_id: str = "", revision: int = 0
     ) -> None:
@@ -150,8 +158,10 @@ class Conversations:
                 stored.copy_rows(connection, table, source, target)
             newest = stored.newest_revision(connection, target)
             chosen = stored.revisions_after(connection, target, revision - 1, 1) if revision else ()
-            state = chosen[0].state if chosen else newest.state
-            forked = stored.Revision(newest.revision + 1, Event.CREATED, self.clock(), state)
+            number, state = newest.revision + 1, newest.state
+            if chosen:
+                state = _resumed(connection, target, chosen[0].state, number)
+            forked = stored.Revision(number, Event.CREATED, self.clock(), state)
             stored.add_revision(connection, target, forked._replace(request_id=request_id))
             for owner in self.owners:
                 owner.copy(connection, source, target)
@@ -230,6 +240,18 @@ class Conversations:
 def _store_if_new(session: Session) -> None:
     if not (snapshot := session.snapshot).key:
         session.commit(Transition(Event.CREATED, snapshot, snapshot))
+
+
+def _resumed(connection: "Connection", key: int, data: bytes, revision: int) -> bytes:
+    """An earlier state, with its plan stored as the newest. An erasure may have dropped it."""
+    state, headers = msgpack.decode(data, type=State), plans.headers(connection, key)
+    if state.plan not in [header.id for header in headers]:
+        state = replace(state, plan=0)
+    elif state.plan != headers[0].id:
+        header, chain = plans.read(connection, key, state.plan)
+        plans.add(connection, key, header._replace(id=revision), chain.data, None)
+        state = replace(state, plan=revision)
+    return msgpack.encode(state)
 
 
 def _existing(connection: "Connection", tenant: str, id: str) -> int:

@@ -186,10 +186,18 @@ class Erased(Struct, frozen=True):
 
     traces: tuple[Trace, ...] = ()
     needles: tuple[Needle, ...] = ()
+    # The ids of erased output.
+    outputs: tuple[str, ...] = ()
+    # The identity that a message was stored with, by that of its bytes since they were masked.
+    aliases: dict[bytes, bytes] = {}
 
     def joined(self, other: "Erased") -> "Erased":
-        traces, needles = self.traces + other.traces, self.needles + other.needles
-        return Erased(tuple(dict.fromkeys(traces)), tuple(dict.fromkeys(needles)))
+        return Erased(
+            tuple(dict.fromkeys(self.traces + other.traces)),
+            tuple(dict.fromkeys(self.needles + other.needles)),
+            tuple(dict.fromkeys(self.outputs + other.outputs)),
+            other.aliases | self.aliases,
+        )
 
 
 class Properties(Struct, frozen=True):

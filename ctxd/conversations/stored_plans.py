@@ -29,9 +29,14 @@ def read_plan(
     if not id:
         return Plan(), plans.FIRST_PLAN, None
     header, chain = plans.read(connection, key, id)
-    plan, texts = msgpack.decode(chain.data, type=Plan), {pin.id: pin.note for pin in pins}
+    return with_texts_of(pins, msgpack.decode(chain.data, type=Plan)), header, chain
+
+
+def with_texts_of(pins: tuple[Pin, ...], plan: Plan) -> Plan:
+    """The note of any other pin gets a placeholder."""
+    texts = {pin.id: pin.note for pin in pins}
     notes = tuple(
         replace(note, text=texts.get(note.pin, _UNPINNED)) if note.pin else note
         for note in plan.notes
     )
-    return replace(plan, notes=notes), header, chain
+    return replace(plan, notes=notes)

@@ -20,28 +20,29 @@ class Tombstones:
     def __init__(self, dialect: Dialect, redactions: dict[bytes, bytes], erased: Erased) -> None:
         self.dialect, self.redactions, self.erased = dialect, redactions, erased
         self.raws = set(redactions.values())
-        self._identities: dict[bytes, bytes] = {}
+        self._identities = dict(erased.aliases)
         for identity, raw in redactions.items():
             # It may be from a branch in another dialect.
             with suppress(InvalidArgument):
                 self._identities.setdefault(read_entry(dialect, raw).identity, identity)
 
     def identity_of(self, entry: Entry) -> bytes:
-        """A tombstone that the host sends back, however it spells it, is the erased message."""
+        """A tombstone or a masked message that the host sends back is the original."""
         return self._identities.get(entry.identity, entry.identity)
 
     def unless_erased(self, entry: Entry, step: int) -> Entry:
         """The entry as it is once stored."""
-        if not self.redactions:
-            return entry
         identity = self.identity_of(entry)
+        known = entry if identity == entry.identity else replace(entry, identity=identity)
+        if not self.redactions:
+            return known
         # Schema 0001 kept nothing of an erased message but its identity under the first rules.
         first, _ = identity_and_layout(self.dialect.name, entry.raw)
         raw = self.redactions.get(identity) or self.redactions.get(first)
         if not raw and (trace := traces.matching(self.erased.traces, entry, step)):
             raw = tombstone(self.dialect, entry, trace.text)
         if not raw:
-            return entry
+            return known
         return replace(read_entry(self.dialect, raw), identity=identity, redacted=True)
 
     def without_erased(self, entries: Iterable[Entry], step: int, after_model: bool) -> list[Entry]:

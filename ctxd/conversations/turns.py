@@ -30,6 +30,7 @@ from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
+from ctxd.messages.masking import masked
 from ctxd.messages.origin.conventions import Conventions
 from ctxd.models.acceptance import acceptance_of
 from ctxd.models.budget import Budget
@@ -153,8 +154,8 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
     if dialect is not snapshot.history.dialect:
         snapshot = snapshot.with_history(History(dialect))
     history = snapshot.history.under(conventions_for(snapshot.configuration(), asked.options))
-    entries = match.entries
-    if redactions := snapshot.properties.redactions:
+    entries, redactions = match.entries, snapshot.properties.redactions
+    if redactions or snapshot.properties.erased.aliases:
         after_model = match.kept > 0 and history.entries[match.kept - 1].message.from_model
         step = max(0, history.step_of(match.kept - 1))
         entries = snapshot.tombstones.without_erased(entries, step, after_model)
@@ -206,7 +207,8 @@ def _advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[Pending
             snapshot = pending.snapshot.with_properties(pins=advice.pins)
             pending = _with_pins(replace(pending, snapshot=snapshot))
         if advice and advice.notice:
-            note = Note(end_of(pending.snapshot.history), jsonio.utf8(advice.notice))
+            text = masked(jsonio.utf8(advice.notice), pending.snapshot.properties.erased.needles)
+            note = Note(end_of(pending.snapshot.history), text)
             plan = replace(pending.plan, notes=(*pending.plan.notes, note))
             pending = replace(pending, plan=plan)
     return pending, given

@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct, field, json
 from msgspec.structs import replace
 
 from ctxd.conversations.state import Chain, Properties
+from ctxd.conversations.stored_plans import with_texts_of
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.references import message_reference
 from ctxd.messages import jsonio
@@ -79,9 +80,8 @@ def exported(library: Library) -> Iterator[tuple[str, bytes]]:
         key, head = snapshot.key, snapshot.history.head
         branch = list(zip(snapshot.history.ids, snapshot.history.entries, strict=True))
         # What was learned names turns, which an import does not have.
-        state = ExportedState(
-            snapshot.plan, replace(snapshot.properties, learned={}, chain=Chain())
-        )
+        properties = replace(snapshot.properties, learned={}, chain=Chain())
+        state = ExportedState(with_texts_of(properties.pins, snapshot.plan), properties)
         with library.database.reading() as connection:
             ids = trees.node_ids(connection, key)
         saved = library.artifacts()

@@ -15,7 +15,7 @@ from ctxd.conversations.loading import entry_of
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.pins import message_index
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Event, Pin, Reply
+from ctxd.conversations.state import Erased, Event, Pin, Reply
 from ctxd.conversations.transition import Transition
 from ctxd.fitting.plan import Plan
 from ctxd.fitting.references import message_reference
@@ -134,8 +134,9 @@ def _erase(
     redactions = dict(snapshot.properties.redactions)
     for node, dialect, entry in found:
         redactions.setdefault(entry.identity, tombstone(DIALECTS[dialect], entry, _notice(node)))
-    erased = snapshot.properties.erased
-    erased = replace(erased, traces=(*erased.traces, *_traces(snapshot, found)))
+    outputs = tuple(sorted(own & secret.artifacts))
+    erased = Erased(tuple(_traces(snapshot, found)), outputs=outputs)
+    erased = snapshot.properties.erased.joined(erased)
     texts = [jsonio.utf8(text) for each in found for text in texts_of(each.entry)]
     pins = tuple(pin for pin in snapshot.properties.pins if not _quotes(pin, redactions, texts))
     nodes = {each.node for each in found}
@@ -158,7 +159,7 @@ def _erase(
         snapshot.with_properties(pins=pins, redactions=redactions, erased=erased, chain=chain),
         plan=plan,
     )
-    ids = [*(message_reference(each.node) for each in found), *sorted(own & secret.artifacts)]
+    ids = [*(message_reference(each.node) for each in found), *outputs]
     return Transition(Event.REDACTION, snapshot, after, resumes=FIRST_PLAN, writes=[write]), ids
 
 

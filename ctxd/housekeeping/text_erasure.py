@@ -11,12 +11,14 @@ from ctxd.conversations.loading import entry_of
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.registry import Conversations
 from ctxd.conversations.snapshot import Snapshot
-from ctxd.conversations.state import Event, Properties, Reply
+from ctxd.conversations.state import Erased, Event, Properties, Reply
 from ctxd.conversations.transition import Transition
 from ctxd.errors import NotFound, ResourceExhausted
 from ctxd.fitting.references import message_reference
 from ctxd.housekeeping.erased_plan import plan_without
 from ctxd.housekeeping.redaction import Erasure
+from ctxd.messages.dialects import DIALECTS
+from ctxd.messages.entries import read_entry
 from ctxd.messages.masking import Needle, masked, masked_json, needle_of, spellings
 from ctxd.offload.content import Stored
 from ctxd.store import artifacts, edits, nodes, rules, tenants, trees
@@ -66,6 +68,8 @@ def _erase(
     properties = _masked_properties(old, needles)
     if not (changed or saved or is_elsewhere or (is_named and properties.erased != old.erased)):
         return None, None
+    aliases = {read_entry(DIALECTS[n.dialect], n.raw).identity: n.identity for n in changed}
+    properties = replace(properties, erased=properties.erased.joined(Erased(aliases=aliases)))
     same_pins = [pin for pin in properties.pins if pin in old.pins]
     plan = plan_without(snapshot, {node.id for node in changed}, same_pins)
 

@@ -57,6 +57,10 @@ def lines_in(entry: Entry) -> set[bytes]:
     return _hashes(_lines(texts | set(map(_without_elements, texts))))
 
 
+def hashes_of_lines(text: str) -> set[bytes]:
+    return _hashes(_lines([text]))
+
+
 def matching(traces: Iterable[Trace], entry: Entry, step: int) -> Trace | None:
     """A later message that lacks any line, such as a file read again without its secret, is new."""
     lines, calls = lines_in(entry), set(map(_call_of, entry.message.blocks)) - {b""}

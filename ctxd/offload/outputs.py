@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from ctxd.conversations.registry import Conversations
+from ctxd.conversations.state import Erased
 from ctxd.errors import CtxdError
 from ctxd.fitting.previews import Previewer
 from ctxd.fitting.stubs.text import human_size, is_stub, saved_line
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages.quoting import one_line
 from ctxd.offload.content import readable
+from ctxd.offload.erased_output import ErasedOutput
 from ctxd.offload.ids import LONGEST_REPLY, replying_tool
 from ctxd.offload.names import ContentKind, check_output_size, context_tool
 from ctxd.offload.uploads import Upload
@@ -67,6 +69,7 @@ class Saving:
         self._previewer = Previewer(self._unsaved_characters)
         self._size = 0
         self._upload: Upload | None = None
+        self._erased = ErasedOutput(Erased())
         self._warning = ""
 
     def add(self, data: bytes) -> None:
@@ -86,6 +89,10 @@ class Saving:
             if self._stays(held):
                 return Saved(readable(held), self._size)
             self._store(held)
+        self._keep(self._erased.end())
+        if self._upload and (tombstone := self._erased.tombstone(self._upload.id)):
+            self.clean_up()
+            return Saved(tombstone, self._size)
         if self._upload and not self._warning:
             with self._tolerating_faults():
                 return self._commit(self._upload)
@@ -107,36 +114,43 @@ class Saving:
         return len(data) <= self._threshold or is_stub(text) or bool(replying_tool(text))
 
     def _store(self, data: bytes) -> None:
-        self._previewer.add(data)
-        if not self._output.conversation:
+        output = self._output
+        if not output.conversation:
             self._warning = "The output is too large to return. Give a conversation to save it in."
-        if self._warning:
-            return
-        with self._tolerating_faults():
-            if not self._upload:
+        if not (self._upload or self._warning):
+            with self._tolerating_faults():
                 store = self._conversations()
-                self._upload = Upload(store.database, self._output.tenant, store.clock)
-            self._upload.add(data)
+                self._erased = ErasedOutput(store.erased(output.tenant, output.conversation))
+                self._upload = Upload(store.database, output.tenant, store.clock)
+        self._keep(self._erased.masked(data))
+
+    def _keep(self, data: bytes) -> None:
+        self._previewer.add(data)
+        if self._upload and not self._warning:
+            with self._tolerating_faults():
+                self._upload.add(data)
 
     def _commit(self, upload: Upload) -> Saved:
         conversations, output = self._conversations(), self._output
-        description = label(output.description) or _description(label(output.tool))
+        description = label(self._erased.masked_text(output.description)) or _description(
+            label(output.tool)
+        )
         shown = self._preview(self._settings.preview_characters)
-        text = f"{shown}\n{saved_line(description, upload.id, human_size(self._size))}"
+        text = f"{shown}\n{saved_line(description, upload.id, human_size(upload.size))}"
         saved_tokens = (self._size - len(text.encode())) // _BYTES_PER_TOKEN
         upload.end()
         while True:
             with conversations.database.writing() as connection:
                 if key := stored.find(connection, output.tenant, output.conversation):
                     now, blob = conversations.clock(), upload.seal(connection)
-                    row = (upload.id, output.kind, description, self._size, now, False, blob)
+                    row = (upload.id, output.kind, description, upload.size, now, False, blob)
                     artifacts.add(connection, key, artifacts.Artifact(*row))
                     statistics.record(connection, output.tenant, "offload", saved_tokens)
                     break
             with conversations.open(output.tenant, output.conversation, create=True):
                 pass
         upload.clean_up()
-        return Saved(text, self._size, upload.id)
+        return Saved(text, upload.size, upload.id)
 
     def _preview(self, characters: int) -> str:
         shown = self._previewer.preview(characters)

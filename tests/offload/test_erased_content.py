@@ -2,12 +2,14 @@
 
 import json
 import uuid
+from base64 import b64decode
 
 import pytest
 
 from ctxd.store.scanning import own_values
 from tests.daemons import refused, sqlite_only
-from tests.histories import DIALECTS, Script
+from tests.histories import BEDROCK, DIALECTS, Script, history, text_of
+from tests.offload.helpers import traces, whole
 
 REMINDER = "\n\n<system-reminder>The list is empty.</system-reminder>"
 
@@ -105,6 +107,78 @@ def test_masking_a_text_does_not_bring_an_erased_message_back(ctx, chat, secret)
     assert not shows(sent, secret) and sent["system"] == "The key is ERASED_ON_REQUEST = 49."
 
 
+def test_later_output_is_saved_without_an_erased_text(ctx, chat, secret):
+    chat.prepare(Script("anthropic").user(secret).body())
+    ctx.erase_text(secret, only_in=chat.id)
+    # The larger one comes in pieces, which end inside the text.
+    for lines in (3000, 60_000):
+        saved = chat.offload(f"KEY={secret}\n" * lines, description=f"With {secret}")
+        assert not shows(saved.text, secret)
+        assert whole(chat, saved.id) == b"KEY=ERASED_ON_REQUEST\n" * lines
+    assert not chat.grep(secret[-32:]).total
+
+
+def test_what_was_erased_whole_is_not_saved_again(chat, secret):
+    output, other = settings(secret, 5000), uuid.uuid4().hex
+    chat.redact(chat.offload(output).id)
+    erase_output(chat, script_with("gemini", settings(other)).body(), other)
+    for again in (output, "more\n" * 9000 + settings(other)):
+        saved = chat.offload(again)
+        assert saved.text.startswith("[Erased on request") and not saved.id
+    assert chat.offload(settings("gone", 5000)).id
+    assert not chat.grep(secret[-32:]).total and not chat.grep(other).total
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", BEDROCK])
+@pytest.mark.parametrize("budget", [6000, 100_000])
+def test_a_host_that_keeps_the_fitted_body_loses_nothing_by_erasures(ctx, chat, dialect, budget):
+    texts = [uuid.uuid4().hex for _ in range(4)]
+    script = Script(dialect).steps(20)
+    for text in texts[:3]:
+        script.step(settings(text, 300))
+    pin = chat.pin(f"Deploy with {texts[3]}.")
+    body = chat.prepare(script.steps(3).body(), budget=budget).body
+
+    def go_on(chat):
+        sent = len(script.entries)
+        body[script.key] = history(body) + script.steps(1, 20).entries[sent:]
+        body.update(chat.prepare(body, budget=budget).body)
+        assert len(chat.history().messages) == len(script.entries)
+        assert chat.grep("option_150 = ").total == 3
+        return text_of(body)
+
+    for erased in (texts[:1], texts[1:3], texts[3:]):
+        for text in erased:
+            ctx.erase_text(text, only_in=chat.id)
+        sent = go_on(chat)
+        assert sent.count("Deploy with") == 1 and not any(text in sent for text in erased)
+    assert chat.pin(f"Deploy with {texts[3]}.") == pin
+    assert chat.unpin(f"Deploy with {texts[3]}.")
+    assert "Deploy with" not in go_on(chat.fork(f"{chat.id}-loaded"))
+
+
+def test_an_erased_text_does_not_return_from_a_file_or_a_reply(new_daemon, tmp_path):
+    daemon, text, file = new_daemon(), uuid.uuid4().hex, tmp_path / "notes.txt"
+    lines = [f"The door opens with {text}", *(f"Line {n} of the notes" for n in range(200))]
+    file.write_text("\n".join(lines))
+    with daemon.client() as ctx:
+        chat, script = ctx.conversation("task", tmp_path), Script("openai-responses").user(text)
+        chat.prepare(script.body())
+        ctx.erase_text(text)
+        chat.set_file_notices()
+        chat.prepare(script.step(file.read_text(), arguments={"command": "cat notes.txt"}).body())
+        chat.record_file("notes.txt")
+        file.write_text("\n".join([lines[0], "A new line", *lines[1:]]))
+        sent = text_of(chat.prepare(script.step("ok").body()).body)
+        assert "+A new line" in sent and "+The door" not in sent and text not in sent
+        reply = {"type": "message", "role": "assistant", "content": f"It is {text}."}
+        usage = {"input_tokens": 2000, "output_tokens": 20}
+        chat.record_usage({"id": "resp_1", "object": "response", "output": [reply], "usage": usage})
+        chat.prepare({"model": "gpt-4o", "previous_response_id": "resp_1", "input": "Go on."})
+        assert chat.grep("It is ERASED_ON_REQUEST").total
+    assert not traces(daemon, text)
+
+
 @sqlite_only
 def test_no_copy_stays_after_unpinning_or_erasing(new_daemon, tmp_path):
     daemon, pinned, typed = new_daemon(), uuid.uuid4().hex, uuid.uuid4().hex
@@ -113,6 +187,9 @@ def test_no_copy_stays_after_unpinning_or_erasing(new_daemon, tmp_path):
         pin = chat.pin(pinned)
         chat.prepare(Script("anthropic").user(typed).body())
         chat.unpin(pin)
+        state = json.loads((chat.export(tmp_path / "early") / "history/state.json").read_text())
+        (note,) = state["plan"]["notes"]
+        assert b64decode(note["text"]).endswith(b"(unpinned)")
         with daemon.database() as database, database.reading() as connection:
             assert not any(pinned.encode() in value for value in own_values(connection, 1))
         assert "from task" in daemon.run("redact", "--secret", "-", stdin=f"{typed}\r\n").stdout

@@ -122,3 +122,20 @@ def test_replicas_serve_each_others_urls_and_conversations(new_replicas, provide
     assert len(found) == 1 and 0 < breaks(provider.seen) <= 4
     assert clients[0].revoke_base_url(urls[1])
     host.send(404)
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_line_goes_on_from_a_turn_whose_plan_is_no_longer_the_newest(
+    ctx, provider, url, is_erased
+):
+    host = Host(url, headers=SESSION)
+    after_a_cut(provider, host)
+    rewound = host.twin(5)
+    id = after_a_cut(provider, rewound)
+    if is_erased:
+        ctx.erase_text("brown fox", only_in=id)
+    fork = after_a_cut(provider, host)
+    assert fork != id
+    chat = ctx.conversation(fork)
+    loaded = chat.fork(f"{fork}-loaded")
+    assert loaded.describe().report.tokens_after == chat.describe().report.tokens_after

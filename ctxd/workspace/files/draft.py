@@ -11,6 +11,7 @@ from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
 from ctxd.conversations.transition import Transition
 from ctxd.errors import ResourceExhausted
+from ctxd.messages.masking import masked
 from ctxd.store import files as store
 from ctxd.store.database import Database
 from ctxd.workspace.files.model import Record, TrackedFile, Tracking
@@ -110,7 +111,10 @@ class Draft:
             return store.text(connection, self._snapshot.key, path, column)
 
     def put_text(self, path: str, column: str, text: bytes | None) -> None:
-        self._texts[path][column] = text
+        self._texts[path][column] = text and self.without_erased(text)
+
+    def without_erased(self, text: bytes) -> bytes:
+        return masked(text, self._snapshot.properties.erased.needles)
 
     def log(self) -> list[tuple[str, Record]]:
         """As stored, oldest first."""

@@ -79,6 +79,7 @@ def _diff(tracker: Tracker, status: Status, count: Callable[[str], int]) -> str:
     seen, present = tracker.draft.text(path, "seen"), tracker.present(path, status.file).data
     if seen is None or present is None or b"\0" in seen + present:
         return ""
+    present = tracker.draft.without_erased(present)
     try:
         texts = [readable(data.decode().removesuffix("\n")) for data in (seen, present)]
     except UnicodeDecodeError:
