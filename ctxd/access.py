@@ -46,6 +46,17 @@ class TokenFile:
         self._callers: dict[str, Caller] = {}
 
     def authenticate(self, header: str) -> Caller:
+        if caller := self._current().get(_digest(_bearer(header))):
+            return caller
+        problem = (
+            'Send a valid token as "authorization: Bearer TOKEN". See `ctxd access-tokens add`.'
+        )
+        raise Unauthenticated("BAD_TOKEN", problem)
+
+    def has(self, id: str) -> bool:
+        return any(caller.access_token == id for caller in self._current().values())
+
+    def _current(self) -> dict[str, Caller]:
         """A change to the file applies to the next call. With no file, nobody gets in."""
         try:
             status = self.path.stat()
@@ -56,12 +67,7 @@ class TokenFile:
         except OSError as error:
             log.warning("Cannot read %s: %s", self.path, error.strerror)
             self._version, self._callers = None, {}
-        if caller := self._callers.get(_digest(_bearer(header))):
-            return caller
-        problem = (
-            'Send a valid token as "authorization: Bearer TOKEN". See `ctxd access-tokens add`.'
-        )
-        raise Unauthenticated("BAD_TOKEN", problem)
+        return self._callers
 
     def grants(self) -> list[Grant]:
         return [grant for line in self._lines() if (grant := _grant(line))]
@@ -92,7 +98,10 @@ class TokenFile:
         return len(lines) - len(kept)
 
     def _reload(self) -> None:
-        self._callers = {grant.digest: Caller(grant.tenant, local=False) for grant in self.grants()}
+        self._callers = {
+            grant.digest: Caller(grant.tenant, local=False, access_token=grant.id)
+            for grant in self.grants()
+        }
         if bad := self.bad_lines():
             log.warning("Lines %s of %s are not SHA256 TENANT, and were skipped", bad, self.path)
 

@@ -16,6 +16,8 @@ class Caller(NamedTuple):
     tenant: str = DEFAULT_TENANT
     # Whether the caller is the daemon's own user, on the same machine.
     local: bool = True
+    # The id of the access token that it came with.
+    access_token: str = ""
 
     def require_local(self, action: str) -> None:
         """`action` completes "Only a local caller may ..."."""

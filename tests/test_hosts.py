@@ -130,3 +130,12 @@ def test_a_host_declares_its_conventions_in_the_settings(new_daemon):
 def test_a_convention_that_cannot_work_is_refused(chat, conventions):
     with refused("INVALID_CONVENTIONS"):
         chat.prepare(body([]), conventions=conventions)
+
+
+def test_a_declared_wrapper_holds_inside_a_reminder(chat):
+    script = Script("anthropic").step("ok")
+    text = "<system-reminder>\n[steer] Never touch ledger.db [/steer]\n</system-reminder>"
+    script.entries[-1]["content"].append({"type": "text", "text": text})
+    for _ in range(8):
+        fitted = chat.prepare(script.steps(4).body(), budget=4000, conventions=OWN)
+        assert "Never touch ledger.db" in text_of(fitted.body)

@@ -181,3 +181,13 @@ def test_an_accepted_request_raises_a_guessed_window(chat):
     chat.record_usage(input_tokens=chat.prepare(body, window=1_000_000).tokens)
     fitted = chat.prepare(body)
     assert fitted.body == body and fitted.report.budget.is_guess
+
+
+def test_the_figures_of_another_request_set_no_limit(chat):
+    script = Script("openai-chat").steps(60)
+    chat.record_usage(input_tokens=chat.prepare(script.body()).tokens)
+    failed = chat.prepare(script.steps(1).body())
+    error = "This model's maximum context length is 8192 tokens, however you requested 9000 tokens"
+    assert chat.report_error(f"{error} (9000 in your prompt; 0 for the completion).", 400).retry
+    retried = chat.prepare(script.body())
+    assert retried.tokens < failed.tokens and retried.budget > 8192

@@ -121,9 +121,13 @@ def report_error(
         return _without_markers(snapshot, turn_id, turn, learned)
     if error.overflow and turn_id > learned.overflow_turn:
         now, step = snapshot.clock(), snapshot.history.newest_step
-        learned = learned_limits.after_overflow(learned, turn, error, now, step)
         observed = _observation(learned, turn, learned_limits.size_in(error))
-        if error.limit and observed.reported and not learned.calibration.is_truncated(observed):
+        is_far_smaller = observed.reported and learned.calibration.is_truncated(observed)
+        if is_far_smaller and (error.limit or 0) < learned.accepted:
+            # The figures are of another request, such as one that a gateway makes to embed this.
+            error = ProviderError(error.kind)
+        learned = learned_limits.after_overflow(learned, turn, error, now, step)
+        if error.limit and observed.reported and not is_far_smaller:
             learned = _calibrated(learned, turn, observed)
         refund = _refund(learned, turn_id, turn)
         after = _with(snapshot, turn, replace(learned, overflow_turn=turn_id))

@@ -30,7 +30,8 @@ from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
-from ctxd.messages.masking import masked
+from ctxd.messages.masking import MASK, masked
+from ctxd.messages.model import Kind
 from ctxd.messages.origin.conventions import Conventions
 from ctxd.models.acceptance import acceptance_of
 from ctxd.models.budget import Budget
@@ -166,10 +167,19 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
 
 
 def _with_provider(pending: PendingTurn, last_model: str) -> PendingTurn:
-    """A provider refuses the reasoning that another has signed."""
-    if not is_foreign(acceptance_of(last_model), pending.target.accepted):
+    """A provider refuses the reasoning that another has signed, or that a text was erased from."""
+    snapshot = pending.snapshot
+    new = (
+        snapshot.history.entries[pending.first_new :] if snapshot.properties.erased.needles else ()
+    )
+    is_altered = any(
+        block.kind is Kind.REASONING and MASK.decode() in block.text
+        for entry in new
+        for block in entry.message.blocks
+    )
+    if not (is_altered or is_foreign(acceptance_of(last_model), pending.target.accepted)):
         return pending
-    return replace(pending, plan=as_foreign(pending.plan, pending.snapshot.history))
+    return replace(pending, plan=as_foreign(pending.plan, snapshot.history))
 
 
 def _with_valid_thinking(pending: PendingTurn, sent: View | None) -> PendingTurn:

@@ -13,7 +13,7 @@ _PREPARING, _RELAYING = Work("Prepare"), Work("Relay", server_streaming=True)
 
 class ProxySurroundings:
     def __init__(self, router: Router) -> None:
-        self.engine, self.run = router.core.engine, router.core.run
+        self.engine, self.home, self.run = router.core.engine, router.core.home, router.core.run
         self.activity: AbstractContextManager[Any] = router.core.activity
         self._admission = router.admission
 

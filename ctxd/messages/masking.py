@@ -26,7 +26,7 @@ class Needle(Struct, frozen=True, array_like=True):
 
 
 def spellings(text: str) -> list[bytes]:
-    """Each line apart, since tools number and indent lines; and each as JSON escapes it."""
+    """Each line apart, since tools number and indent lines; and each in JSON, and JSON in JSON."""
     lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= SHORTEST]
     if not 0 < len(lines) <= MOST_LINES or len(text) > LONGEST:
         problem = (
@@ -34,15 +34,18 @@ def spellings(text: str) -> list[bytes]:
             f" {MOST_LINES} lines and {LONGEST:,} characters."
         )
         raise InvalidArgument("INVALID_TEXT", problem)
-    escaped = (
-        json.dumps(line, ensure_ascii=flag)[1:-1] for line in lines for flag in (False, True)
-    )
-    every = {*lines, *escaped}
+    every = _escaped(set(lines))
     every |= {each.replace("/", "\\/") for each in every}
+    every = _escaped(every)
     found = sorted(map(jsonio.utf8, every), key=lambda each: (-len(each), each))
     if any(each in MASK for each in found):
         raise InvalidArgument("INVALID_TEXT", "That text is part of what replaces erased text.")
     return found
+
+
+def _escaped(texts: set[str]) -> set[str]:
+    flags = (False, True)
+    return texts | {json.dumps(text, ensure_ascii=flag)[1:-1] for text in texts for flag in flags}
 
 
 def needle_of(data: bytes) -> Needle:
@@ -86,4 +89,18 @@ def _masked_value(value: Any, needles: tuple[Needle, ...], key: str = "") -> Any
     if len(text) < SHORTEST or (key in ("role", "type") and _PROTOCOL_WORD.fullmatch(text)):
         return value
     new = jsonio.from_utf8(masked(jsonio.utf8(text), needles))
-    return value if new == text else new
+    if new == text:
+        return value
+    if key == "arguments" and _is_json(text) and not _is_json(new):
+        # The erased text was a number, and servers parse a call's arguments.
+        data = masked_json(jsonio.utf8(text), needles)
+        return jsonio.from_utf8(data) if masked(data, needles) == data else new
+    return new
+
+
+def _is_json(text: str) -> bool:
+    try:
+        jsonio.loads(text)
+    except InvalidArgument:
+        return False
+    return True

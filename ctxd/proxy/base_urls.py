@@ -7,8 +7,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 from yarl import URL
 
+from ctxd.access import TokenFile
 from ctxd.caller import Caller
 from ctxd.conversations.target import Options
 from ctxd.engine.engine import Engine
@@ -31,6 +33,8 @@ class Binding(Struct, frozen=True):
     conversation: str = ""
     workspace: str = ""
     group: str = ""
+    # The id of the access token that made it. Revoking that stops the URL.
+    access_token: str = ""
 
 
 class BaseUrl(NamedTuple):
@@ -45,7 +49,8 @@ class BaseUrl(NamedTuple):
 class BaseUrls:
     """Its methods block. Nothing is cached, so a revocation holds on every replica at once."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, access_tokens: TokenFile) -> None:
+        self._access_tokens = access_tokens
         self._engine, self._database = engine, engine.database
 
     def create(self, caller: Caller, binding: Binding) -> BaseUrl:
@@ -53,9 +58,19 @@ class BaseUrls:
         options, configuration = binding.options, self._engine.configurations.get(caller.tenant)
         # Raises now what every request would.
         configuration.budget(options.model, options.window or None, options.max_output or None)
+        binding = replace(binding, access_token=caller.access_token)
         token, encoded = secrets.token_hex(_TOKEN_BYTES), msgpack.encode(binding)
         fingerprint, now = digest(bytes([caller.local]), encoded), self._engine.clock()
-        row = base_urls.Row(_id_of(token), *caller, token, fingerprint, binding.group, now, encoded)
+        row = base_urls.Row(
+            _id_of(token),
+            caller.tenant,
+            caller.local,
+            token,
+            fingerprint,
+            binding.group,
+            now,
+            encoded,
+        )
         with self._database.writing() as connection:
             return _base_url(base_urls.add(connection, row))
 
@@ -65,6 +80,8 @@ class BaseUrls:
         if not (row and hmac.compare_digest(row.token, token)):
             raise no_such_base_url()
         found = _base_url(row)
+        if (made_by := found.binding.access_token) and not self._access_tokens.has(made_by):
+            raise no_such_base_url()
         self._check_allowed(found.caller, found.binding.upstream)
         return found
 

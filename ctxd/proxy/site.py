@@ -4,6 +4,7 @@ import socket
 
 from aiohttp import web
 
+from ctxd.access import TokenFile
 from ctxd.proxy.base_urls import BaseUrls
 from ctxd.proxy.exchange import Exchange
 from ctxd.proxy.marks import Marks
@@ -20,7 +21,7 @@ class Site:
 
     def __init__(self, daemon: Surroundings, drain_seconds: float) -> None:
         self._daemon, self._marks, self._tls = daemon, Marks(), tls_context()
-        self.base_urls = BaseUrls(daemon.engine)
+        self.base_urls = BaseUrls(daemon.engine, TokenFile(daemon.home.tokens))
         application = web.Application()
         application.router.add_route("*", "/{path:.*}", self._answer)
         self._runner = web.AppRunner(

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 
 from ctxd.caller import Caller
 from ctxd.engine.engine import Engine
+from ctxd.home import Home
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 class Surroundings(Protocol):
     engine: Engine
+    home: Home
     # While it is entered, the daemon is not idle.
     activity: AbstractContextManager[Any]
 

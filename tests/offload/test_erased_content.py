@@ -107,6 +107,27 @@ def test_masking_a_text_does_not_bring_an_erased_message_back(ctx, chat, secret)
     assert not shows(sent, secret) and sent["system"] == "The key is ERASED_ON_REQUEST = 49."
 
 
+def test_a_text_is_erased_from_arguments_which_stay_json(ctx, chat, secret):
+    number = uuid.uuid4().int % 10**16
+    arguments = {"card": number, "body": json.dumps({"password": secret})}
+    body = Script("openai-chat").step("ok", arguments=arguments).body()
+    chat.prepare(body)
+    ctx.erase_text(f"{secret}\n{number}", only_in=chat.id)
+    (call,) = chat.prepare(body).body["messages"][2]["tool_calls"]
+    masked = {"card": "ERASED_ON_REQUEST", "body": '{"password": "ERASED_ON_REQUEST"}'}
+    assert json.loads(call["function"]["arguments"]) == masked
+
+
+def test_signed_thinking_is_not_sent_with_a_text_masked(ctx, chat, secret):
+    script = Script("anthropic", model="claude-sonnet-4-5").step(secret)
+    chat.prepare(script.body())
+    ctx.erase_text(secret, only_in=chat.id)
+    assert "Harmless" in text_of(chat.prepare(script.step("ok", thought="Harmless").body()).body)
+    assert "I saw" not in text_of(
+        chat.prepare(script.step("ok", thought=f"I saw {secret}").body()).body
+    )
+
+
 def test_later_output_is_saved_without_an_erased_text(ctx, chat, secret):
     chat.prepare(Script("anthropic").user(secret).body())
     ctx.erase_text(secret, only_in=chat.id)

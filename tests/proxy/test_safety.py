@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from ctxd import Client
+from ctxd.access import TokenFile
 from tests.daemons import refused, wait_until
 from tests.proxy.hosts import HTTP, PATHS, Host
 from tests.proxy.provider import Provider, answer, forever, streaming
@@ -134,6 +135,11 @@ def test_a_network_caller_has_only_named_upstreams_and_its_own_quota(new_daemon,
         with HTTP.stream("GET", url) as held:
             assert (held.status_code, HTTP.get(url).status_code) == (200, 429)
         wait_until(lambda: HTTP.get(url).status_code == 200)
+        with Client(daemon.listen_address(), token=daemon.token("other")) as other:
+            revoked = other.base_url(f"{provider.url}/v1")
+        assert HTTP.get(revoked).status_code == 200
+        TokenFile(daemon.home.tokens).revoke(lambda grant: grant.tenant == "other")
+        assert (HTTP.get(revoked).status_code, HTTP.get(url).status_code) == (404, 200)
         daemon.home.settings.write_text("")
         wait_until(lambda: HTTP.get(url).status_code == 403)
 

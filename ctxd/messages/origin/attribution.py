@@ -19,6 +19,7 @@ from ctxd.messages.origin.words import (
     answer_in,
     is_bare_header,
     is_host_output,
+    is_reminder,
     reads_as_answer,
     relayed_words,
     sole_element,
@@ -92,6 +93,8 @@ class _Step:
                 self._model_texts.append(block.text)
 
     def _settled(self, block: Block, message: Message) -> Block:
+        if block.ephemeral and (words := self._in_reminder(block)):
+            return replace(block, origin=Origin.USER, words=words)
         if block.stated or block.ephemeral:
             return block
         if block.kind is Kind.TOOL_RESULT:
@@ -107,6 +110,11 @@ class _Step:
             origin, words = (Origin.TOOL if self._has_output else Origin.USER), ""
         is_same = origin is block.origin and words == block.words
         return block if is_same else replace(block, origin=origin, words=words)
+
+    def _in_reminder(self, block: Block) -> str:
+        """An entry is read without the host's own wrappers, so only now can they be looked for."""
+        may_wrap = self._host.declared.wrappers and is_reminder(block.text)
+        return typed_words(block.text, self._host) if may_wrap else ""
 
     def _in_result(self, result: Block) -> str:
         call = self._native.get(result.call_id) or self._native.get(result.name)
