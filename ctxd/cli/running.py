@@ -3,12 +3,12 @@
 import os
 
 from ctxd.client.admin import Admin
-from ctxd.client.transport import Target
+from ctxd.client.transport import Destination
 from ctxd.home import Home
 
 
 class _Running(Admin):
-    def _open(self, target: Target) -> None:
+    def _open(self, target: Destination) -> None:
         super()._open(target._replace(starts=False))
 
 

@@ -21,7 +21,7 @@ from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
 from ctxd.client.tokens import DaemonCalls, TokenCalls
 from ctxd.client.trace import TraceCalls
-from ctxd.client.transport import AsyncTransport, Target, Transport
+from ctxd.client.transport import AsyncTransport, Destination, Transport
 from ctxd.client.truncation import TruncationCalls
 from ctxd.home import Home
 
@@ -92,16 +92,16 @@ class _ClientCalls(
         if address.startswith("https://") or (address and any(files)):
             tls = tls or Tls(*files)
         address = address.removeprefix("https://").removeprefix("http://")
-        self._open(Target(address, token, Home(home), tls, timeout))
+        self._open(Destination(address, token, Home(home), tls, timeout))
 
-    def _open(self, target: Target) -> None:
+    def _open(self, target: Destination) -> None:
         raise NotImplementedError
 
 
 class Client(_ClientCalls, Blocking):
     """A connection to ctxd, made on first use. Threads may share it."""
 
-    def _open(self, target: Target) -> None:
+    def _open(self, target: Destination) -> None:
         self._transport = Transport(target)
 
     def conversation(self, id: str, workspace: FolderPath | None = None) -> Conversation:
@@ -124,7 +124,7 @@ class Client(_ClientCalls, Blocking):
 class AsyncClient(_ClientCalls, Awaiting):
     """A `Client` for asyncio."""
 
-    def _open(self, target: Target) -> None:
+    def _open(self, target: Destination) -> None:
         self._transport = AsyncTransport(target)
 
     def conversation(self, id: str, workspace: FolderPath | None = None) -> AsyncConversation:

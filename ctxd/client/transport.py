@@ -29,7 +29,7 @@ _STATUS = Call(GetStatusRequest(), bytes)
 _ASYNC_ENDINGS = (grpc.RpcError, asyncio.CancelledError)
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     """Where the daemon is: at an address, or else in a home."""
 
     address: str
@@ -94,7 +94,7 @@ class _Upload:
 
 
 class Transport:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self._target = target
         self._connection: Connection | None = None
         self._lock = threading.Lock()
@@ -165,7 +165,7 @@ class Transport:
 
 
 class AsyncTransport:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self._target = target
         self._connection: Connection | None = None
 

@@ -15,7 +15,7 @@ from ctxd.conversations.registry import Conversations
 from ctxd.conversations.session import Session
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
-from ctxd.conversations.transition import Cut, Transition, Write
+from ctxd.conversations.transition import CutStatistic, Transition, Write
 from ctxd.errors import Aborted, NotFound, Unavailable
 from ctxd.fitting.plan import Plan
 from ctxd.store import condensations as stored
@@ -58,7 +58,7 @@ def commit_end(
     done = ended.condensation
     if plan:
         after = replace(before, plan=plan)
-        cut = Cut(done.kind, done.tokens_before - done.tokens_after, done.summary_tokens)
+        cut = CutStatistic(done.kind, done.tokens_before - done.tokens_after, done.summary_tokens)
     writes = [*writes, saving(ended), partial(stored.end, name=row.name)]
     session.commit(Transition(Event.CONDENSATION_ENDED, before, after, done, cut, writes=writes))
     return ended

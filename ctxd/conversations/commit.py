@@ -42,16 +42,16 @@ def commit(transition: Transition) -> Snapshot:
             frames.retire(to, key, transition.revision, properties["setup"])
         if properties:
             stored.write_properties(to, key, properties)
-        chain = before.plan_chain
+        run = before.plan_run
         if transition.event is Event.REDACTION:
             # Each may hold what was erased.
             frames.remove_all(to, key)
             refusals.remove_all(to, key)
             plans.remove_all(to, key)
             stored.remove_outline(to, key)
-            chain = None
+            run = None
         if after.plan is not before.plan:
-            chain = plans.add(to, key, header, encoded(after.plan), chain)
+            run = plans.add(to, key, header, encoded(after.plan), run)
         if outline:
             stored.write_outline(to, key, reader_fingerprint(), msgpack.encode(outline))
         if cut:
@@ -60,7 +60,7 @@ def commit(transition: Transition) -> Snapshot:
             spending.add(to, before.tenant, key, astuple(transition.spent))
         for write in transition.writes:
             write(to, key)
-    return replace(taken, key=key, plan_chain=chain, outline=outline or after.outline)
+    return replace(taken, key=key, plan_run=run, outline=outline or after.outline)
 
 
 def _departure(transition: Transition) -> int | None:

@@ -103,8 +103,8 @@ def _load(connection: "Connection", known: Snapshot, key: int) -> Snapshot:
         new = new.with_history(new.history.under(properties.setup.conventions))
     new = new.with_history(branch(connection, new, state.head, state.length))
     if state.plan != known.state.plan:
-        plan, header, chain = read_plan(connection, key, state.plan, properties.pins)
-        new = replace(new, plan=plan, plan_header=header, plan_chain=chain)
+        plan, header, run = read_plan(connection, key, state.plan, properties.pins)
+        new = replace(new, plan=plan, plan_header=header, plan_run=run)
     if state.turn != known.state.turn and (turn := _turn(connection, key, state.turn)):
         last = replace(known.last or LastTurn(turn), turn=turn, plan=None, view=None)
         new = replace(new, last=last)

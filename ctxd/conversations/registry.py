@@ -248,8 +248,8 @@ def _resumed(connection: "Connection", key: int, data: bytes, revision: int) -> 
     if state.plan not in [header.id for header in headers]:
         state = replace(state, plan=0)
     elif state.plan != headers[0].id:
-        header, chain = plans.read(connection, key, state.plan)
-        plans.add(connection, key, header._replace(id=revision), chain.data, None)
+        header, run = plans.read(connection, key, state.plan)
+        plans.add(connection, key, header._replace(id=revision), run.data, None)
         state = replace(state, plan=revision)
     return msgpack.encode(state)
 

@@ -27,7 +27,7 @@ from ctxd.messages.model import Kind
 from ctxd.messages.request import Opening, Request, assemble, cannot_continue
 from ctxd.settings.configuration import Configuration
 from ctxd.store.database import Database
-from ctxd.store.plans import FIRST_PLAN, Chain, PlanHeader
+from ctxd.store.plans import FIRST_PLAN, PlanHeader, PlanRun
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Snapshot(Struct, frozen=True):
     history: History = History(OPENAI_CHAT)
     plan: Plan = Plan()
     plan_header: PlanHeader = FIRST_PLAN
-    plan_chain: Chain | None = None
+    plan_run: PlanRun | None = None
     outline: Outline | None = None
     last: LastTurn | None = None
     memos: dict[type, Any] = {}

@@ -24,12 +24,12 @@ def encoded(plan: Plan) -> bytes:
 
 def read_plan(
     connection: "Connection", key: int, id: int, pins: tuple[Pin, ...]
-) -> tuple[Plan, plans.PlanHeader, plans.Chain | None]:
+) -> tuple[Plan, plans.PlanHeader, plans.PlanRun | None]:
     """Id zero is the empty plan that every conversation starts with."""
     if not id:
         return Plan(), plans.FIRST_PLAN, None
-    header, chain = plans.read(connection, key, id)
-    return with_texts_of(pins, msgpack.decode(chain.data, type=Plan)), header, chain
+    header, run = plans.read(connection, key, id)
+    return with_texts_of(pins, msgpack.decode(run.data, type=Plan)), header, run
 
 
 def with_texts_of(pins: tuple[Pin, ...], plan: Plan) -> Plan:

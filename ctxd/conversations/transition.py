@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Write = Callable[["Connection", int], object]
 
 
-class Cut(Struct, frozen=True):
+class CutStatistic(Struct, frozen=True):
     """Says that the new plan took something out of the window, which an undo can bring back."""
 
     # One of the kinds that settings.proto names for statistics.
@@ -34,7 +34,7 @@ class Transition(Struct, frozen=True):
     # With the new history, plan and properties. Its revision and state are derived at the commit.
     after: Snapshot
     detail: object = None
-    cut: Cut | None = None
+    cut: CutStatistic | None = None
     # The stored plan that the new one goes on from, if it is not simply the one before.
     resumes: PlanHeader | None = None
     request_id: str = ""

@@ -16,7 +16,7 @@ from ctxd.conversations.sending import sending_of
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
-from ctxd.conversations.transition import Cut, Transition
+from ctxd.conversations.transition import CutStatistic, Transition
 from ctxd.conversations.warmth import economy_of, turn_outlook
 from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
@@ -103,7 +103,7 @@ def _decided(
         # A cut that an adviser asked for, or that took its summary, is a condensation.
         condenses = hide_before or (goal.summary and goal.summary == plan.summary)
         summary_tokens = viewer.note(plan.record).tokens if condenses else 0
-        cut = Cut("condensation" if condenses else "cut", saved, summary_tokens)
+        cut = CutStatistic("condensation" if condenses else "cut", saved, summary_tokens)
 
     epoch = Transition(Event.TURN, snapshot, draft, cut=cut, resumes=resumes).epoch
     outcome = calibrated(draft, outcome, learned, epoch)

@@ -47,7 +47,7 @@ _SWITCH_INTERVAL = 0.0005
 _GC_THRESHOLDS = (20_000, 20, 100)
 
 
-class Options(NamedTuple):
+class ServeOptions(NamedTuple):
     idle_timeout: float = 0
     # Local callers use a TCP port with a token, as on Windows, in place of a socket.
     loopback: bool = False
@@ -60,7 +60,7 @@ class Options(NamedTuple):
     log_level: str = "info"
 
 
-def serve(home: Home, options: Options) -> None:
+def serve(home: Home, options: ServeOptions) -> None:
     os.umask(0o077)
     home.create()
     if options.listener:
@@ -99,7 +99,7 @@ def _acquire(lock: FileLock, home: Home) -> None:
     raise AlreadyExists("ALREADY_RUNNING", problem)
 
 
-async def _run(home: Home, options: Options) -> None:
+async def _run(home: Home, options: ServeOptions) -> None:
     core = Core(home, options.idle_timeout, options.database_url, on_demand=options.on_demand)
     core.loop.set_exception_handler(logs.log_loop_error)
     if not options.on_demand:

@@ -10,8 +10,8 @@ from ctxd.logs.model import (
     SUMMARIES,
     Call,
     Format,
+    LoggedUsage,
     Reading,
-    Usage,
     left_out,
     model_named,
     seconds_of,
@@ -173,5 +173,5 @@ def _call(reply: Json, at: float | None) -> Call:
     plain, read, written = tokens_in(usage, *keys)
     (long,) = tokens_in(peek(usage, "cache_creation", dict), "ephemeral_1h_input_tokens")
     tokens = plain + read + written
-    reported = Usage(tokens, read, written, min(long, written)) if tokens else None
+    reported = LoggedUsage(tokens, read, written, min(long, written)) if tokens else None
     return Call(at, model_named(peek(reply, "model", str)), reported)

@@ -11,8 +11,8 @@ from ctxd.logs.model import (
     SUMMARIES,
     Call,
     Format,
+    LoggedUsage,
     Reading,
-    Usage,
     left_out,
     model_named,
     seconds_of,
@@ -91,9 +91,9 @@ def _sent(block: Any) -> Any:
     return {key: value for key, value in block.items() if key not in unsent}
 
 
-def _usage(entry: Json) -> Usage | None:
+def _usage(entry: Json) -> LoggedUsage | None:
     counts = peek(peek(entry, "metrics", dict), "tokens", dict)
     prompt, cached = tokens_in(counts, "prompt", "cached")
     # The prompt's count should hold the cached tokens, but cannot if it is the smaller.
     tokens = prompt if prompt >= cached else prompt + cached
-    return Usage(tokens, cached) if tokens else None
+    return LoggedUsage(tokens, cached) if tokens else None

@@ -8,8 +8,8 @@ from ctxd.logs.model import (
     SUMMARIES,
     Call,
     Format,
+    LoggedUsage,
     Reading,
-    Usage,
     left_out,
     model_named,
     seconds_of,
@@ -56,7 +56,7 @@ class _Session:
         self.model = self.instructions = ""
         self._sent_at: float | None = None
         # Versions differ in whether a reply's usage is written before its items or after them.
-        self._early_usage: Usage | None = None
+        self._early_usage: LoggedUsage | None = None
         self._awaits_usage: int | None = None
         self._last_count: object = None
 
@@ -97,7 +97,7 @@ class _Session:
         tokens, read, written = tokens_in(peek(info, "last_token_usage", dict), *keys)
         if not tokens or read + written > tokens or info == self._last_count:
             return
-        self._last_count, usage = info, Usage(tokens, read, written)
+        self._last_count, usage = info, LoggedUsage(tokens, read, written)
         if self._awaits_usage in self.calls:
             self.calls[self._awaits_usage] = replace(self.calls[self._awaits_usage], usage=usage)
         else:

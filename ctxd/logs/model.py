@@ -23,7 +23,7 @@ class Format(StrEnum):
     CLINE = "cline"
 
 
-class Usage(Struct, frozen=True):
+class LoggedUsage(Struct, frozen=True):
     """What the provider reported. `tokens` includes those that were read or written."""
 
     tokens: int
@@ -39,7 +39,7 @@ class Call(Struct, frozen=True):
     # Seconds since 1970.
     at: float | None = None
     model: str = ""
-    usage: Usage | None = None
+    usage: LoggedUsage | None = None
 
 
 class Reading(Struct, frozen=True):

@@ -30,7 +30,7 @@ _TOKEN = re.compile(
 )
 
 
-class Match(NamedTuple):
+class MatchingLine(NamedTuple):
     id: str
     line: int
     offset: int
@@ -75,7 +75,7 @@ class Search:
         self._results = min(results, MAX_RESULTS)
         self._context_lines = min(context_lines, MAX_CONTEXT_LINES)
         self._room = MAX_PAGE_BYTES
-        self.matches: list[Match] = []
+        self.matches: list[MatchingLine] = []
         self.total = 0
 
     def may_match(self, data: bytes) -> bool:
@@ -115,7 +115,9 @@ class Search:
         text = "…" * (start > span.start) + _clipped(block.data, start, span.stop)
         self._room -= len(text.encode()) + 50
         before, after = self._around(content, block, span)
-        self.matches.append(Match(content.id, line, block.offset + start, text, before, after))
+        self.matches.append(
+            MatchingLine(content.id, line, block.offset + start, text, before, after)
+        )
 
     def _around(self, content: Content, block: _Block, span: range) -> tuple[list[str], list[str]]:
         """As many of the context lines as there is room for."""

@@ -6,7 +6,7 @@ from ctxd.conversations.goals import goal_of
 from ctxd.conversations.pins import message_index
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event
-from ctxd.conversations.transition import Cut, Transition
+from ctxd.conversations.transition import CutStatistic, Transition
 from ctxd.errors import FailedPrecondition
 from ctxd.fitting.plan import Edit, Loss
 from ctxd.fitting.planner import after_change
@@ -50,8 +50,8 @@ def offload_message(
     viewer, before = snapshot.viewer(), snapshot.view().tokens
     changed = after_change(viewer, changed)
     saved = max(0, before - viewer.view(changed).tokens)
-    after = replace(snapshot, plan=changed)
-    return Transition(Event.OFFLOAD, snapshot, after, cut=Cut("offload", saved)), (id, saved)
+    after, cut = replace(snapshot, plan=changed), CutStatistic("offload", saved)
+    return Transition(Event.OFFLOAD, snapshot, after, cut=cut), (id, saved)
 
 
 def _has_a_stub(block: Block) -> bool:

@@ -17,7 +17,7 @@ from ctxd.engine.engine import Engine
 from ctxd.errors import InvalidArgument, NotFound, PermissionDenied
 from ctxd.messages.entries import digest
 from ctxd.store import base_urls, tips
-from ctxd.store.base_urls import Totals
+from ctxd.store.base_urls import UrlTotals
 
 _TOKEN_BYTES = 20
 _ID_LENGTH = 16
@@ -43,7 +43,7 @@ class BaseUrl(NamedTuple):
     caller: Caller
     binding: Binding
     created: float
-    totals: Totals
+    totals: UrlTotals
 
 
 class BaseUrls:

@@ -17,7 +17,7 @@ from ctxd.proxy.encodings import readable_only
 from ctxd.proxy.marks import Marks
 from ctxd.proxy.replies import ReplyReader
 from ctxd.proxy.surroundings import Surroundings
-from ctxd.proxy.turns import Outgoing, Turn
+from ctxd.proxy.turns import Outgoing, ProxiedTurn
 from ctxd.proxy.upstreams import Upstreams, passed_on
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Exchange:
         self._request, self._daemon = request, daemon
         self._base_urls, self._upstreams, self._marks = base_urls, upstreams, marks
         self._call = call_at(request.method, request.rel_url.raw_path)
-        self._turn: Turn | None = None
+        self._turn: ProxiedTurn | None = None
         self._outgoing = Outgoing()
 
     async def answer(self) -> web.StreamResponse:
@@ -131,7 +131,9 @@ class Exchange:
             pieces.clear()
             if self._call.has_history:
                 await daemon.check_storage(caller, len(body))
-                self._turn = Turn(daemon.engine, self._marks, base_url, self._call, request.headers)
+                self._turn = ProxiedTurn(
+                    daemon.engine, self._marks, base_url, self._call, request.headers
+                )
                 self._outgoing = await daemon.run(self._turn.outgoing, body)
         return body
 
@@ -164,7 +166,9 @@ class Exchange:
             reply.release()
             self._outgoing, retries = refitted, retries + 1
 
-    def _learn(self, turn: Turn | None, reader: ReplyReader) -> "asyncio.Future[None] | None":
+    def _learn(
+        self, turn: ProxiedTurn | None, reader: ReplyReader
+    ) -> "asyncio.Future[None] | None":
         return self._daemon.run(lambda: turn.learn(*reader.ended())) if turn else None
 
     def _refusal(self, error: CtxdError) -> web.Response:

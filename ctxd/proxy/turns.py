@@ -24,7 +24,7 @@ from ctxd.proxy.erased import inherit_erasures, without_erased
 from ctxd.proxy.finding import Finder, Place
 from ctxd.proxy.marks import Marks, hint_in
 from ctxd.store import base_urls, tips
-from ctxd.store.base_urls import Totals
+from ctxd.store.base_urls import UrlTotals
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class _Read(NamedTuple):
     place: Place
 
 
-class Turn:
+class ProxiedTurn:
     def __init__(
         self,
         engine: Engine,
@@ -130,7 +130,7 @@ class Turn:
             self._warn("A reply's usage was not recorded", failure)
         if self._size and not error:
             spent = Spending.of(bill)
-            totals = Totals(1, *self._size, spent.unpriced_turns, spent.cost, spent.everything)
+            totals = UrlTotals(1, *self._size, spent.unpriced_turns, spent.cost, spent.everything)
             with suppress(CtxdError), engine.database.writing(concurrent=True) as connection:
                 base_urls.add_up(connection, self._base_url.id, totals)
 

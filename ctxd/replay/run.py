@@ -20,7 +20,7 @@ from ctxd.messages.request import Request, read_request
 from ctxd.models.acceptance import UNLIMITED
 from ctxd.replay.edits import Edits, Line
 from ctxd.replay.scores import Cost, Score, Strategy
-from ctxd.replay.strategies import Product, Sent, Window
+from ctxd.replay.strategies import Product, Sent, SlidingWindow
 
 # Where an agent's request has its system prompt.
 _PROMPT_KEYS = {Format.CLAUDE_CODE: "system", Format.CLINE: "system", Format.CODEX: "instructions"}
@@ -45,10 +45,10 @@ class Replay:
             strategy: Product(blank.blank(), advisers, economy=strategy is Strategy.ECONOMY)
             for strategy in (Strategy.CTXD, Strategy.ECONOMY)
         }
-        self._everything, self._sliding = Window(), Window()
+        self._everything, self._sliding = SlidingWindow(), SlidingWindow()
         self.target = Target(self._configuration, log.request.frame, self._asked(self.turns[0][1]))
         self.unlogged = self._unlogged()
-        self._request = self._with_stand_in()
+        self._request = self._with_filler()
         self._history = History(log.request.dialect)
         self._viewer: Viewer | None = None
         self._edits = Edits(
@@ -122,7 +122,7 @@ class Replay:
         counted = Target(self._configuration, frame, options).viewer(history).whole_tokens()
         return min(max(0, call.usage.tokens - counted), _MOST_UNLOGGED)
 
-    def _with_stand_in(self) -> Request:
+    def _with_filler(self) -> Request:
         """The request with a system prompt that takes the room of what the log lacks."""
         request = self._log.request
         if not self.unlogged:

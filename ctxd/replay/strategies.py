@@ -44,7 +44,7 @@ class Product:
         return Sent(view, split, bool(transition.cut))
 
 
-class Window:
+class SlidingWindow:
     """Keeps the task, and drops the oldest steps until the rest is within a budget."""
 
     def __init__(self) -> None:

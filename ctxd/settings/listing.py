@@ -14,7 +14,7 @@ _PUBLIC = inspect.BoolType | inspect.IntType | inspect.FloatType | inspect.NoneT
 _CHOICES = inspect.EnumType | inspect.LiteralType
 
 
-class Entry(NamedTuple):
+class Setting(NamedTuple):
     key: Key
     value: Any
     # Whether the file sets it.
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     is_public: bool
 
 
-def entries(settings: Settings, table: Table) -> Iterator[Entry]:
+def entries(settings: Settings, table: Table) -> Iterator[Setting]:
     """Every setting in force. Of a table that the user names, only the keys that it sets."""
     return _entries(inspect.type_info(Settings), msgspec.to_builtins(settings), table, (), False)
 
@@ -33,7 +33,9 @@ def is_path(name: str) -> bool:
     return name.startswith(("/", "~", ".")) or "\\" in name or ":/" in name
 
 
-def _entries(kind: inspect.Type, value: Any, given: Any, key: Key, named: bool) -> Iterator[Entry]:
+def _entries(
+    kind: inspect.Type, value: Any, given: Any, key: Key, named: bool
+) -> Iterator[Setting]:
     if isinstance(kind, inspect.Metadata):
         kind = kind.type
     if isinstance(kind, inspect.StructType):
@@ -43,7 +45,7 @@ def _entries(kind: inspect.Type, value: Any, given: Any, key: Key, named: bool) 
         named = named or isinstance(kind.value_type, inspect.StructType)
     else:
         if given is not None or not named:
-            yield Entry(
+            yield Setting(
                 key, value, given is not None, _is_public(kind) and not any(map(is_path, key))
             )
         return

@@ -46,7 +46,7 @@ base_urls = Table(
 )
 
 
-class Totals(NamedTuple):
+class UrlTotals(NamedTuple):
     requests: int = 0
     tokens_before: int = 0
     tokens_after: int = 0
@@ -65,17 +65,17 @@ class Row(NamedTuple):
     group_name: str
     created: float
     binding: bytes
-    totals: Totals = Totals()
+    totals: UrlTotals = UrlTotals()
 
 
 _OWN = Row._fields[:-1]
-_ALL = select(*base_urls.c[(*_OWN, *Totals._fields)])
+_ALL = select(*base_urls.c[(*_OWN, *UrlTotals._fields)])
 _NAMED = base_urls.c.id == bindparam("named")
 _FIND = _ALL.where(_NAMED)
 _ADD_UP = (
     update(base_urls)
     .where(_NAMED)
-    .values({name: base_urls.c[name] + bindparam(f"more_{name}") for name in Totals._fields})
+    .values({name: base_urls.c[name] + bindparam(f"more_{name}") for name in UrlTotals._fields})
 )
 
 
@@ -110,7 +110,7 @@ def exist(connection: Connection) -> bool:
     return connection.scalar(select(base_urls.c.id).limit(1)) is not None
 
 
-def add_up(connection: Connection, id: str, more: Totals) -> None:
+def add_up(connection: Connection, id: str, more: UrlTotals) -> None:
     values = {f"more_{name}": value for name, value in more._asdict().items()}
     connection.execute(_ADD_UP, {"named": id, **values})
 
@@ -122,4 +122,4 @@ def _seen_by(caller: Caller) -> list[ColumnElement[bool]]:
 
 
 def _row(*values: object) -> Row:
-    return Row._make([*values[: len(_OWN)], Totals._make(values[len(_OWN) :])])
+    return Row._make([*values[: len(_OWN)], UrlTotals._make(values[len(_OWN) :])])

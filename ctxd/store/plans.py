@@ -19,8 +19,8 @@ from ctxd.store.database import insert_rows
 from ctxd.store.packing import pack, unpack
 from ctxd.store.schema import conversation_column, metadata
 
-# Reading a plan takes all of its chain up to it.
-_LONGEST_CHAIN = 32
+# Reading a plan takes all of its run up to it.
+_LONGEST_RUN = 32
 
 plans = Table(
     "plans",
@@ -33,7 +33,7 @@ plans = Table(
     Column("reach", Integer, nullable=False),
     Column("anchor", LargeBinary, nullable=False),
     Column("data", LargeBinary, nullable=False),
-    # The first plan of its chain. Null for one that is stored whole.
+    # The first plan of its run. Null for one that is stored whole.
     Column("base", Integer),
 )
 
@@ -46,7 +46,7 @@ class PlanHeader(NamedTuple):
     anchor: bytes
 
 
-class Chain(NamedTuple):
+class PlanRun(NamedTuple):
     """A run of plans of which only the first is stored whole."""
 
     base: int
@@ -61,7 +61,7 @@ FIRST_PLAN = PlanHeader(0, parent=None, reach=0, anchor=b"")
 _HEADER = plans.c[PlanHeader._fields]
 _OWN = plans.c.conversation == bindparam("key")
 _BASE = select(func.coalesce(plans.c.base, plans.c.id)).where(_OWN, plans.c.id == bindparam("id"))
-_CHAIN = (
+_RUN = (
     select(*_HEADER, plans.c.data)
     .where(_OWN, plans.c.id.between(_BASE.correlate(None).scalar_subquery(), bindparam("id")))
     .order_by(plans.c.id)
@@ -69,21 +69,21 @@ _CHAIN = (
 
 
 def add(
-    connection: Connection, key: int, header: PlanHeader, data: bytes, last: Chain | None
-) -> Chain:
+    connection: Connection, key: int, header: PlanHeader, data: bytes, last: PlanRun | None
+) -> PlanRun:
     """`last` ends with the conversation's newest plan. Without it, this one is stored whole."""
-    if not last or last.length >= _LONGEST_CHAIN:
+    if not last or last.length >= _LONGEST_RUN:
         insert_rows(connection, plans, [(key, *header, pack(data), None)])
-        return Chain(header.id, 1, data)
+        return PlanRun(header.id, 1, data)
     insert_rows(connection, plans, [(key, *header, pack(data, last.data), last.base)])
-    return Chain(last.base, last.length + 1, data)
+    return PlanRun(last.base, last.length + 1, data)
 
 
-def read(connection: Connection, key: int, id: int) -> tuple[PlanHeader, Chain]:
-    rows, data = connection.execute(_CHAIN, {"key": key, "id": id}).all(), b""
+def read(connection: Connection, key: int, id: int) -> tuple[PlanHeader, PlanRun]:
+    rows, data = connection.execute(_RUN, {"key": key, "id": id}).all(), b""
     for row in rows:
         data = unpack(row.data, data)
-    return PlanHeader(*rows[-1][:-1]), Chain(rows[0].id, len(rows), data)
+    return PlanHeader(*rows[-1][:-1]), PlanRun(rows[0].id, len(rows), data)
 
 
 def headers(connection: Connection, key: int) -> list[PlanHeader]:

@@ -36,7 +36,7 @@ rules = Table(
 Name = tuple[str, str]
 
 
-class Shelf(NamedTuple):
+class RuleSet(NamedTuple):
     tenant: str
     workspace: str
     on_disk: bool
@@ -49,35 +49,35 @@ class Stored(NamedTuple):
 
 # Building a statement costs more than running it, and a turn that follows rules runs this.
 _OF_SHELF = select(*rules.c["kind", "path", "enabled", "content"]).filter_by(
-    **{name: bindparam(name) for name in Shelf._fields}
+    **{name: bindparam(name) for name in RuleSet._fields}
 )
 
 
-def of_shelf(connection: Connection, shelf: Shelf) -> dict[Name, Stored]:
-    rows = connection.execute(_OF_SHELF, shelf._asdict())
+def of_rule_set(connection: Connection, rule_set: RuleSet) -> dict[Name, Stored]:
+    rows = connection.execute(_OF_SHELF, rule_set._asdict())
     return {(kind, path): Stored(enabled, content) for kind, path, enabled, content in rows}
 
 
-def put(connection: Connection, shelf: Shelf, files: Mapping[Name, bytes]) -> None:
+def put(connection: Connection, rule_set: RuleSet, files: Mapping[Name, bytes]) -> None:
     """New rules are on, and known ones keep their toggle."""
     insert = upsert(connection, rules)
     statement = insert.on_conflict_do_update(
         index_elements=rules.primary_key, set_={"content": insert.excluded.content}
     )
     rows = [
-        shelf._asdict() | {"kind": kind, "path": path, "enabled": True, "content": content}
+        rule_set._asdict() | {"kind": kind, "path": path, "enabled": True, "content": content}
         for (kind, path), content in files.items()
     ]
     if rows:
         connection.execute(statement, rows)
 
 
-def remove(connection: Connection, shelf: Shelf, name: Name) -> None:
-    connection.execute(delete(rules).filter_by(**shelf._asdict(), kind=name[0], path=name[1]))
+def remove(connection: Connection, rule_set: RuleSet, name: Name) -> None:
+    connection.execute(delete(rules).filter_by(**rule_set._asdict(), kind=name[0], path=name[1]))
 
 
-def toggle(connection: Connection, shelf: Shelf, name: Name, enabled: bool) -> None:
-    rule = update(rules).filter_by(**shelf._asdict(), kind=name[0], path=name[1])
+def toggle(connection: Connection, rule_set: RuleSet, name: Name, enabled: bool) -> None:
+    rule = update(rules).filter_by(**rule_set._asdict(), kind=name[0], path=name[1])
     connection.execute(rule.values(enabled=enabled))
 
 
@@ -85,5 +85,5 @@ def rewrite(connection: Connection, tenant: str, change: Callable[[bytes], bytes
     """Change the text of all the tenant's rules."""
     for row in connection.execute(select(rules).filter_by(tenant=tenant)).all():
         if (content := change(row.content)) != row.content:
-            shelf = Shelf(tenant, row.workspace, row.on_disk)
-            put(connection, shelf, {(row.kind, row.path): content})
+            rule_set = RuleSet(tenant, row.workspace, row.on_disk)
+            put(connection, rule_set, {(row.kind, row.path): content})

@@ -56,11 +56,11 @@ def command(
 ) -> None:
     """Run the daemon in the foreground. CTXD_DATABASE_URL chooses its database."""
     from ctxd.daemon.listener import Listener
-    from ctxd.daemon.serve import Options, serve
+    from ctxd.daemon.serve import ServeOptions, serve
 
     if not listen and (tls_cert or tls_key or tls_client_ca or behind_proxy):
         raise click.UsageError("The options for TLS and proxies need --listen.")
     listener = Listener(listen, tls_cert, tls_key, tls_client_ca, behind_proxy) if listen else None
     given = {name: value for name, value in options.items() if value is not None}
     url = os.environ.get("CTXD_DATABASE_URL", "")
-    serve(Home(), Options(listener=listener, database_url=url, **given))
+    serve(Home(), ServeOptions(listener=listener, database_url=url, **given))

@@ -21,7 +21,7 @@ _MOST_SCORED = 1200
 _MAIN_TERMS, _OTHER_TERMS_SHARE = 3, 0.25
 
 
-class Match(NamedTuple):
+class Ranked(NamedTuple):
     number: int
     # About 1 for a passage of the usual length that has all the query's main terms.
     strength: float
@@ -43,7 +43,7 @@ class Ranking(Generic[P]):
         self._index.add(documents)
         self.passages += places
 
-    def best(self, query: Mapping[str, int], limit: int, thorough: bool) -> list[Match]:
+    def best(self, query: Mapping[str, int], limit: int, thorough: bool) -> list[Ranked]:
         """The query has a weight for each term. Unless `thorough`, the time taken is bounded."""
         counts = {term: self._index.documents_with(term) for term in list(query)[:_MOST_TERMS]}
         terms: list[str] = []
@@ -59,7 +59,7 @@ class Ranking(Generic[P]):
         ]
         weights.sort(reverse=True)
         whole = sum(weights[:_MAIN_TERMS]) + _OTHER_TERMS_SHARE * sum(weights[_MAIN_TERMS:])
-        return [Match(number, score / whole) for number, score in self._index.best(terms, limit)]
+        return [Ranked(number, score / whole) for number, score in self._index.best(terms, limit)]
 
     def _rarity(self, count: int) -> float:
         """As FTS5 has it. A term that occurs nowhere is as rare as one that occurs once."""

@@ -21,7 +21,7 @@ from ctxd.workspace.files.tracker import Tracker
 from ctxd.workspace.masking import readable
 from ctxd.workspace.rules.following import FollowedRules, with_rules
 from ctxd.workspace.rules.globs import applies, folders_above
-from ctxd.workspace.rules.library import Library
+from ctxd.workspace.rules.library import RuleLibrary
 from ctxd.workspace.rules.model import Activation, Document, Kind, Rule
 from ctxd.workspace.rules.render import render
 
@@ -134,13 +134,15 @@ class RulesService:
 
         return self._core.engine.conversations.apply(caller.tenant, id, follow, create=True)
 
-    def _library(self, caller: Caller, root: str, subfolders: set[str] | None = None) -> Library:
+    def _library(
+        self, caller: Caller, root: str, subfolders: set[str] | None = None
+    ) -> RuleLibrary:
         settings = self._core.engine.configurations.get(caller.tenant).settings.workspace
         workspace = workspace_of(caller, root)
-        return Library(self._core.engine.database, caller, workspace, settings, subfolders)
+        return RuleLibrary(self._core.engine.database, caller, workspace, settings, subfolders)
 
 
-def _named(library: Library, name: str) -> Rule:
+def _named(library: RuleLibrary, name: str) -> Rule:
     try:
         rule = library.find(name, Kind.WORKFLOW)
     except NotFound:
@@ -179,7 +181,7 @@ def _kind(kind: int) -> Kind:
     return Kind.WORKFLOW if kind == pb.RULE_KIND_WORKFLOW else Kind.RULE
 
 
-def _described(library: Library, rules: Sequence[Rule]) -> list[pb.Rule]:
+def _described(library: RuleLibrary, rules: Sequence[Rule]) -> list[pb.Rule]:
     documents = library.documents(rule for rule in rules if rule.kind is Kind.RULE)
     return [_rule(rule, documents.get(rule)) for rule in rules]
 
@@ -194,5 +196,5 @@ def _rule(rule: Rule, document: Document | None) -> pb.Rule:
     return message
 
 
-def _problems(library: Library) -> list[pb.RuleProblem]:
+def _problems(library: RuleLibrary) -> list[pb.RuleProblem]:
     return [pb.RuleProblem(**asdict(problem)) for problem in library.problems]

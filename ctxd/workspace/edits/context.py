@@ -13,7 +13,7 @@ from ctxd.caller import tenant_key
 from ctxd.messages.quoting import fenced
 from ctxd.settings.workspace import EditHistorySettings
 from ctxd.workspace.edits.describe import Description, describe, relative_time
-from ctxd.workspace.edits.history import Edit, Lines
+from ctxd.workspace.edits.history import Lines, RecentEdit
 from ctxd.workspace.masking import readable
 from ctxd.workspace.text import code_span, unified_diff
 
@@ -57,7 +57,7 @@ class Cursor(NamedTuple):
 
 
 class Shown(NamedTuple):
-    edit: Edit
+    edit: RecentEdit
     description: Description
     relative_time: str
     score: float
@@ -72,7 +72,7 @@ class Context(NamedTuple):
 
 
 def context_of(
-    edits: Sequence[Edit],
+    edits: Sequence[RecentEdit],
     cursor: Cursor,
     now: float,
     settings: EditHistorySettings,
@@ -110,7 +110,7 @@ def _readable(lines: Lines) -> Lines:
     return Lines(lines.count, readable(lines.text))
 
 
-def _score(edit: Edit, cursor: Cursor, keywords: frozenset[str], now: float) -> float:
+def _score(edit: RecentEdit, cursor: Cursor, keywords: frozenset[str], now: float) -> float:
     score = max(0.0, _RECENCY - max(0.0, now - edit.time) / 60)
     if edit.path == cursor.path:
         score += _SAME_FILE

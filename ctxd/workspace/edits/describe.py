@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from ctxd.workspace.edits.history import Edit
+from ctxd.workspace.edits.history import RecentEdit
 from ctxd.workspace.text import counted, difference
 
 
@@ -42,7 +42,7 @@ _WORD = re.compile(r"\w*")
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
-def describe(edit: Edit) -> Description:
+def describe(edit: RecentEdit) -> Description:
     old, new = edit.before.text, edit.after.text
     modified = f"Modified {counted(edit.after.count, 'line')} of code"
     if edit.is_format:

@@ -34,7 +34,7 @@ class Lines(Struct, frozen=True, array_like=True):
         return self.text.split("\n") if self.count else []
 
 
-class Edit(Struct, frozen=True, array_like=True):
+class RecentEdit(Struct, frozen=True, array_like=True):
     path: str
     # From 0, in the document as it is now.
     line: int
@@ -44,7 +44,7 @@ class Edit(Struct, frozen=True, array_like=True):
     is_format: bool
 
 
-class Event(Struct, frozen=True, array_like=True):
+class DocumentEvent(Struct, frozen=True, array_like=True):
     """Changes to an open document."""
 
     path: str
@@ -57,7 +57,7 @@ class Recent(Struct):
     """All of a history but its documents' text."""
 
     # Oldest first.
-    edits: list[Edit] = []
+    edits: list[RecentEdit] = []
     requests: list[str] = []
     # The open documents, least recently changed first.
     paths: list[str] = []
@@ -65,7 +65,7 @@ class Recent(Struct):
     can_extend: bool = False
 
 
-class History:
+class EditHistory:
     def __init__(self, recent: Recent, documents: dict[str, list[str]]) -> None:
         self.recent = recent
         self.documents = documents
@@ -86,7 +86,7 @@ class History:
         if self.recent.edits and self.recent.edits[-1].path == path:
             self.recent.can_extend = False
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: DocumentEvent) -> None:
         self.unsaved.add(event.path)
         self.recent.paths.remove(event.path)
         self.recent.paths.append(event.path)
@@ -104,7 +104,7 @@ class History:
         is_format = "".join("".join(before).split()) == "".join("".join(after).split())
         edits = self.recent.edits
         edits.append(
-            Edit(path, line + hunk.start, Lines.of(before), Lines.of(after), time, is_format)
+            RecentEdit(path, line + hunk.start, Lines.of(before), Lines.of(after), time, is_format)
         )
         in_file = [index for index, edit in enumerate(edits) if edit.path == path]
         if len(in_file) > EDITS_PER_FILE:
@@ -145,7 +145,7 @@ class History:
         is_close = distance <= NEARBY_LINES and abs(time - last.time) < PAUSE_SECONDS
         return last.path == path and is_close and last.before.is_whole and last.after.is_whole
 
-    def _moved(self, path: str, line: int, growth: int) -> Iterator[Edit]:
+    def _moved(self, path: str, line: int, growth: int) -> Iterator[RecentEdit]:
         for edit in self.recent.edits:
             is_below = edit.path == path and edit.line >= line
             yield replace(edit, line=max(line, edit.line + growth)) if is_below else edit

@@ -17,7 +17,7 @@ from ctxd.errors import Aborted, CtxdError, FailedPrecondition
 from ctxd.store import edits as store
 from ctxd.store.database import Database
 from ctxd.workspace.edits.changes import Change, check_size, splices_of
-from ctxd.workspace.edits.history import Edit, Event, History, Recent
+from ctxd.workspace.edits.history import DocumentEvent, EditHistory, Recent, RecentEdit
 from ctxd.workspace.masking import masked
 from ctxd.workspace.text import lines_of
 
@@ -27,7 +27,7 @@ _LINES_AROUND_CURSOR = 5
 _EDITS_PART = ""
 
 # Returns an event to apply and journal, or changes the history itself, which takes a checkpoint.
-_Update = Callable[[History], Event | None]
+_Update = Callable[[EditHistory], DocumentEvent | None]
 
 
 class Owner(NamedTuple):
@@ -45,7 +45,7 @@ class Stamp(NamedTuple):
 class _Copy:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.history = History(Recent(), {})
+        self.history = EditHistory(Recent(), {})
         # None: the history in memory may be anything.
         self.revision: str | None = None
         self.journal = b""
@@ -65,7 +65,7 @@ class Recorder:
         check_size(sum(len(change.text) for change in changes))
         inserted = sum(len(change.text) for change in changes if change.range)
 
-        def update(history: History) -> Event | None:
+        def update(history: EditHistory) -> DocumentEvent | None:
             known = history.documents.get(path)
             if before is not None:
                 lines = lines_of(masked(before))
@@ -78,7 +78,7 @@ class Recorder:
                 raise FailedPrecondition("DOCUMENT_NOT_OPEN", problem)
             if inserted > _MAX_JOURNAL_BYTES:
                 check_size(inserted + sum(map(len, lines)))
-            event = Event(path, splices_of(lines, changes), stamp.time, stamp.request_id)
+            event = DocumentEvent(path, splices_of(lines, changes), stamp.time, stamp.request_id)
             if lines is known or lines == known:
                 return event
             history.open(path, lines)
@@ -91,7 +91,7 @@ class Recorder:
         """An edit from a host that sends no documents."""
         check_size(max(len(old), len(new)))
 
-        def update(history: History) -> None:
+        def update(history: EditHistory) -> None:
             history.close(path)
             before, after = (lines_of(masked(text)) if text else [] for text in (old, new))
             history.add(path, line, before, after, stamp.time)
@@ -104,7 +104,7 @@ class Recorder:
         self._write(owner, lambda history: history.close(path), stamp)
 
     def clear(self, owner: Owner, path: str | None, stamp: Stamp) -> None:
-        def update(history: History) -> None:
+        def update(history: EditHistory) -> None:
             history.forget(path)
             for each in [path] if path else list(history.documents):
                 history.close(each)
@@ -112,7 +112,7 @@ class Recorder:
         self._write(owner, update, stamp)
         self._database.reclaim()
 
-    def read(self, owner: Owner, path: str, line: int | None) -> tuple[list[Edit], str]:
+    def read(self, owner: Owner, path: str, line: int | None) -> tuple[list[RecentEdit], str]:
         """The edits, oldest first, and the text around a line of an open document."""
         copy = self._copy(owner)
         with copy.lock:
@@ -122,7 +122,7 @@ class Recorder:
             around = [] if line is None else lines[max(0, line - reach) : line + reach + 1]
             return list(copy.history.recent.edits), "\n".join(around)
 
-    def from_enclosing(self, owner: Owner) -> Iterator[Edit]:
+    def from_enclosing(self, owner: Owner) -> Iterator[RecentEdit]:
         """The edits of a workspace's files that were recorded for the folders above it."""
         root = PurePosixPath(owner.workspace)
         with self._database.reading() as connection:
@@ -145,8 +145,10 @@ class Recorder:
             parts, journal = store.load(connection, *owner)
         edits = parts.pop(_EDITS_PART, None)
         documents = {path: text.decode().split("\n") for path, text in parts.items()}
-        copy.history = History(msgpack.decode(edits, type=Recent) if edits else Recent(), documents)
-        for event in json.Decoder(Event).decode_lines(journal):
+        copy.history = EditHistory(
+            msgpack.decode(edits, type=Recent) if edits else Recent(), documents
+        )
+        for event in json.Decoder(DocumentEvent).decode_lines(journal):
             copy.history.apply(event)
         copy.revision, copy.journal = revision, journal
         return True
@@ -170,7 +172,9 @@ class Recorder:
                     return
         raise Aborted("CONFLICT", "Other writers keep changing this history. Try again.")
 
-    def _commit(self, owner: Owner, copy: _Copy, event: Event | None, expiry: float) -> bool:
+    def _commit(
+        self, owner: Owner, copy: _Copy, event: DocumentEvent | None, expiry: float
+    ) -> bool:
         history, expected, copy.revision = copy.history, copy.revision or "", None
         journal = b""
         if event:

@@ -14,7 +14,7 @@ from ctxd.conversations.state import Pin
 from ctxd.workspace.boundary import Workspace
 from ctxd.workspace.files.content import has_settled, signature_of
 from ctxd.workspace.rules.globs import applies, folders_above
-from ctxd.workspace.rules.library import Library
+from ctxd.workspace.rules.library import RuleLibrary
 from ctxd.workspace.rules.model import Document, Rule
 from ctxd.workspace.rules.render import Rendered, render
 from ctxd.workspace.text import code_span
@@ -27,7 +27,7 @@ class FollowedRules:
     """A memo. An ordinary turn only asks the system whether the rules' files have changed."""
 
     def __init__(self) -> None:
-        self.library: Library | None = None
+        self.library: RuleLibrary | None = None
         self._basis: object = None
         self._signatures: dict[Path, object] = {}
         self._documents: dict[Rule, Document] = {}
@@ -55,7 +55,9 @@ class FollowedRules:
             self._signatures = _signatures(library.looked_at)
         return self._rendered[1]
 
-    def _current(self, snapshot: Snapshot, workspace: Workspace, files: Collection[str]) -> Library:
+    def _current(
+        self, snapshot: Snapshot, workspace: Workspace, files: Collection[str]
+    ) -> RuleLibrary:
         settings, folders = snapshot.configuration().settings.workspace, folders_above(files)
         # A pattern may match in a folder that is not watched, so the user's turn reads them again.
         basis = (settings, workspace, folders, len(snapshot.history.turns))
@@ -68,7 +70,7 @@ class FollowedRules:
             or not self.library.is_as_stored()
         ):
             caller = Caller(snapshot.tenant, workspace.on_disk)
-            self.library = Library(
+            self.library = RuleLibrary(
                 snapshot.database, caller, workspace, settings, folders, writes=False
             )
             self._documents = self.library.documents(self.library.enabled)

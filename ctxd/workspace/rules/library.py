@@ -55,7 +55,7 @@ class Conversion(NamedTuple):
     kept_backup: str = ""
 
 
-class Library:
+class RuleLibrary:
     """One call's view. `rules` has the global ones first."""
 
     def __init__(
@@ -75,9 +75,9 @@ class Library:
             own = Subfolders(workspace)
             self.subfolders = own.search() if subfolders is None else own.among(subfolders)
         self._database, self._caller, self._workspace = database, caller, workspace
-        self._shelves = {Scope.GLOBAL: store.Shelf(caller.tenant, "", caller.local)}
+        self._rule_sets = {Scope.GLOBAL: store.RuleSet(caller.tenant, "", caller.local)}
         if workspace.root:
-            self._shelves[Scope.WORKSPACE] = store.Shelf(
+            self._rule_sets[Scope.WORKSPACE] = store.RuleSet(
                 caller.tenant, workspace.root, caller.local
             )
         self._folders = (
@@ -120,7 +120,7 @@ class Library:
 
     def toggle(self, rule: Rule, enabled: bool) -> Rule:
         with self._database.writing() as connection:
-            store.toggle(connection, self._shelves[rule.scope], (rule.kind, rule.path), enabled)
+            store.toggle(connection, self._rule_sets[rule.scope], (rule.kind, rule.path), enabled)
         return replace(rule, enabled=enabled)
 
     def documents(self, rules: Iterable[Rule]) -> dict[Rule, Document]:
@@ -215,12 +215,12 @@ class Library:
         if len(files) > MAX_RULES or any(len(text) > MAX_RULE_BYTES for text in files.values()):
             problem = f"Send at most {MAX_RULES:,} files of {MAX_RULE_BYTES >> 10} KiB each."
             raise ResourceExhausted("RULES_TOO_LARGE", problem)
-        shelf = store.Shelf(self._caller.tenant, self._workspace.root, on_disk=False)
+        rule_set = store.RuleSet(self._caller.tenant, self._workspace.root, on_disk=False)
         stored = {name: masked_bytes(text) for name, text in files.items()}
         with self._database.writing() as connection:
-            for name in store.of_shelf(connection, shelf).keys() - files.keys():
-                store.remove(connection, shelf, name)
-            store.put(connection, shelf, stored)
+            for name in store.of_rule_set(connection, rule_set).keys() - files.keys():
+                store.remove(connection, rule_set, name)
+            store.put(connection, rule_set, stored)
         self._synchronise()
 
     def convert(self, kind: Kind, path: str) -> Conversion:
@@ -255,8 +255,8 @@ class Library:
         with self._database.reading() as connection:
             return {
                 Rule(scope, Kind(kind), path): stored
-                for scope, shelf in self._shelves.items()
-                for (kind, path), stored in sorted(store.of_shelf(connection, shelf).items())
+                for scope, rule_set in self._rule_sets.items()
+                for (kind, path), stored in sorted(store.of_rule_set(connection, rule_set).items())
             }
 
     def _synchronise(self) -> None:
@@ -267,11 +267,11 @@ class Library:
         if self._writes and (changed := [r for r in known.keys() ^ present if self._is_settled(r)]):
             with self._database.writing() as connection:
                 for rule in changed:
-                    shelf, name = self._shelves[rule.scope], (rule.kind, rule.path)
+                    rule_set, name = self._rule_sets[rule.scope], (rule.kind, rule.path)
                     if rule in known:
-                        store.remove(connection, shelf, name)
+                        store.remove(connection, rule_set, name)
                     else:
-                        store.put(connection, shelf, {name: b""})
+                        store.put(connection, rule_set, {name: b""})
         self.rules = [replace(rule, enabled=known.get(rule, True)) for rule in present]
 
     def _is_settled(self, rule: Rule) -> bool:

@@ -16,7 +16,7 @@ from ctxd.caller import tenant_key
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.tokenizers.base import Tokenizer
 from ctxd.tokens.tokenizers.claude.characters import Kind, normalise, shipped_characters
-from ctxd.tokens.tokenizers.claude.marking import BEGIN, END, WORD, Marker
+from ctxd.tokens.tokenizers.claude.marking import BEGIN, END, WORD, TextMarker
 from ctxd.tokens.tokenizers.claude.tiling import Memo, Tiler
 from ctxd.tokens.tokenizers.shipped import read_shipped
 from ctxd.tokens.tokenizers.slicing import slices
@@ -65,7 +65,7 @@ class _Tables:
     def __init__(self, vocabulary: Vocabulary) -> None:
         characters = shipped_characters()
         self.fold_quotes = vocabulary.fold_quotes
-        self.marker = Marker(characters, vocabulary.caps_from)
+        self.marker = TextMarker(characters, vocabulary.caps_from)
         self.tiler = Tiler(vocabulary.pieces, vocabulary.byte_prefixes)
         letter = characters.pattern(Kind.LETTER)
         # Written so, and not with `+`, `re` skips to the next letter in a tighter loop.

@@ -14,7 +14,7 @@ _NUMBERS = Kind.DECIMAL + Kind.OTHER_NUMBER
 _ALWAYS_MARKED = Kind.LETTER + Kind.SYMBOL + Kind.SELECTOR
 
 
-class Marker:
+class TextMarker:
     def __init__(self, characters: Characters, caps_from: int | None) -> None:
         self._kinds = characters.kinds()
         self._capitals = characters.capitals
