@@ -19,7 +19,7 @@ from ctxd.caching.prefix import SYSTEM, TOOLS, prompt_length, system_tokens
 from ctxd.fitting.history import History
 from ctxd.fitting.view import View
 from ctxd.messages import jsonio
-from ctxd.messages.dialects.base import Marker, locate, peek
+from ctxd.messages.dialects.parts import Marker, locate, peek
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Json, Role
 from ctxd.messages.repair import Item

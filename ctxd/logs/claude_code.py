@@ -19,7 +19,7 @@ from ctxd.logs.model import (
 )
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import ANTHROPIC
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.model import Json
 
 _BOOKKEEPING = ("file-history-snapshot", "queue-operation")

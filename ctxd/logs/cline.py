@@ -20,7 +20,7 @@ from ctxd.logs.model import (
 )
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import ANTHROPIC
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.model import Json
 
 _FILE_NAME = "api_conversation_history.json"

@@ -17,7 +17,7 @@ from ctxd.logs.model import (
 )
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import OPENAI_RESPONSES
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.entries import read_entry
 from ctxd.messages.model import Json
 

@@ -6,7 +6,7 @@ from ctxd.errors import InvalidArgument
 from ctxd.logs.model import Format, Reading
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.model import Json
 from ctxd.messages.quoting import one_line
 from ctxd.messages.recognition import HISTORY_KEYS, WRAPPER_KEYS

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import PARAGRAPH, cache_markers, locate
+from ctxd.messages.dialects.parts import PARAGRAPH, cache_markers, locate
 from ctxd.messages.entries import changed, edited, make_entry, note_entry
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Role
 from ctxd.messages.repair import ADDED, Item

@@ -12,7 +12,7 @@ from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_JSON_DEPTH
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import ANNOTATION, field, locate, malformed
+from ctxd.messages.dialects.parts import ANNOTATION, field, locate, malformed
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Origin, Role
 from ctxd.messages.origin.words import is_reminder, origin_of, passed_on, relayed_words
 

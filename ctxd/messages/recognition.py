@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ctxd.messages.dialects import DIALECTS, Dialect
-from ctxd.messages.dialects.base import malformed
+from ctxd.messages.dialects.parts import malformed
 from ctxd.messages.jsonio import utf8
 
 _SPOKEN = [dialect for dialect in DIALECTS.values() if not dialect.is_typed]

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import locate, overwrite
+from ctxd.messages.dialects.parts import locate, overwrite
 from ctxd.messages.entries import changed, edited, injected, make_entry, note_entry, read_entry
 from ctxd.messages.model import Block, Entry, Json, Kind
 from ctxd.messages.pairing import in_order, is_provider_item, match_results

@@ -17,7 +17,7 @@ from ctxd.errors import FailedPrecondition, InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_MESSAGES
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import SYSTEM_ROLE
+from ctxd.messages.dialects.parts import SYSTEM_ROLE
 from ctxd.messages.entries import read_entry, without_annotations
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Entry, Role

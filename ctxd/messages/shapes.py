@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.entries import read_entry
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Block, Entry, Json, Kind

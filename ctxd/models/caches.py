@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ctxd.messages.dialects import ANTHROPIC, BEDROCK_CONVERSE, OPENAI_CHAT, OPENAI_RESPONSES
-from ctxd.messages.dialects.base import BREAKPOINT, CACHE_MARKER, Marker, peek
+from ctxd.messages.dialects.parts import BREAKPOINT, CACHE_MARKER, Marker, peek
 from ctxd.messages.frame import Frame
 from ctxd.models.acceptance import acceptance_of
 from ctxd.models.family import Vendor, family_of

@@ -11,7 +11,7 @@ from ctxd.contract import enum_value, enum_words
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import TYPED
-from ctxd.messages.dialects.base import ANNOTATION, CACHE_MARKER
+from ctxd.messages.dialects.parts import ANNOTATION, CACHE_MARKER
 from ctxd.messages.model import Json
 from ctxd.messages.request import Request, assemble, check_length
 from ctxd.v1 import message_pb2 as pb

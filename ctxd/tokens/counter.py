@@ -7,7 +7,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.frame import Frame, Tool
 from ctxd.messages.model import Block, Kind, Message, Role
 from ctxd.models.acceptance import Reasoning, acceptance_of

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ctxd.errors import InvalidArgument
 from ctxd.messages import jsonio
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Json
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.dialects.parts import (
     SYSTEM_ROLE,
     chosen_tool,
     erased_arguments,
@@ -22,7 +23,6 @@ from ctxd.messages.dialects.base import (
     result_block,
     with_schema,
 )
-from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.frame import Held, Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from ctxd.errors import InvalidArgument
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.dialects.parts import (
     ANNOTATION,
     Marker,
     either,
@@ -24,7 +25,6 @@ from ctxd.messages.dialects.base import (
     result_block,
     with_schema,
 )
-from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.frame import Choice, Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role

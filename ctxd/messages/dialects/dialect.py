@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.parts import (
     ANNOTATION,
     BREAKPOINT,
     CACHE_MARKERS,

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.dialects.parts import (
     either,
     field,
     first_positive,
@@ -18,7 +19,6 @@ from ctxd.messages.dialects.base import (
     read_role,
     with_schema,
 )
-from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.dialects.gemini import NO_SIGNATURE
+from ctxd.messages.dialects.parts import (
     CACHE_MARKER,
     PARAGRAPH,
     Marker,
@@ -24,8 +26,6 @@ from ctxd.messages.dialects.base import (
     result_block,
     with_schema,
 )
-from ctxd.messages.dialects.dialect import Dialect
-from ctxd.messages.dialects.gemini import NO_SIGNATURE
 from ctxd.messages.frame import Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Entry, Json, JsonPath, Kind, Media, Message, Role

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxd.messages.dialects.base import (
+from ctxd.messages.dialects.dialect import Dialect
+from ctxd.messages.dialects.parts import (
     Marker,
     chosen_tool,
     erased_arguments,
@@ -24,7 +25,6 @@ from ctxd.messages.dialects.base import (
     result_block,
     with_schema,
 )
-from ctxd.messages.dialects.dialect import Dialect
 from ctxd.messages.frame import Held, Settings
 from ctxd.messages.jsonio import loads, to_text
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Message, Role

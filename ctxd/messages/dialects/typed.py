@@ -6,7 +6,7 @@ It has Anthropic's blocks, and rules that suit whichever provider the host conve
 from msgspec.structs import replace
 
 from ctxd.messages.dialects.anthropic import Anthropic
-from ctxd.messages.dialects.base import Marker, field, read_role
+from ctxd.messages.dialects.parts import Marker, field, read_role
 from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Role
 
 _ROLES = {role.value: role for role in Role}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.frame import Choice, Tool
 from ctxd.messages.jsonio import to_text
 from ctxd.messages.model import Block, Kind, Message

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.frame import Tool
 from ctxd.messages.jsonio import to_text
 from ctxd.tokens.framing.schemas import members, resolved

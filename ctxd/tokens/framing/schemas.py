@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_JSON_DEPTH
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.jsonio import check_depth, loads
 from ctxd.messages.model import Json
 

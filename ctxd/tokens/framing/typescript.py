@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxd.messages.dialects.base import peek
+from ctxd.messages.dialects.parts import peek
 from ctxd.messages.frame import Tool
 from ctxd.messages.jsonio import dumps, to_text
 from ctxd.tokens.framing.base import spaced_json

@@ -1,4 +1,4 @@
-"""The pieces from which the dialects read their JSON, and build blocks."""
+"""Reads and builds the parts of JSON that the dialects have in common."""
 
 import re
 from collections.abc import Iterable, Sequence
