@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from ctxd.caching.forecast import Outlook
 from ctxd.caching.money import Spending
-from ctxd.conversations import chains, learning, pins
-from ctxd.conversations.advisers import Advice, Adviser, PendingTurn
+from ctxd.conversations import chains, learning
+from ctxd.conversations.advisers import Adviser, PendingTurn
+from ctxd.conversations.advising import advised, goal_for_a_cut, recalled, with_pins
 from ctxd.conversations.asks import Resolved, TurnRequest, resolved
 from ctxd.conversations.goals import calibrated, goal_of, is_retry
 from ctxd.conversations.plans import changed_reminders, inherited_plan, without_edits
 from ctxd.conversations.sending import sending_of
+from ctxd.conversations.signatures import without_foreign_reasoning, without_unbound_thinking
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
 from ctxd.conversations.target import Target, conventions_for, model_name
@@ -22,18 +24,12 @@ from ctxd.errors import CannotFit, ResourceExhausted
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.history import History
 from ctxd.fitting.outcome import Outcome, outcome_of
-from ctxd.fitting.plan import Note, Plan, end_of
-from ctxd.fitting.planner import after_change, holds, replan
-from ctxd.fitting.reasoning import as_foreign, has_unbound_thinking, is_foreign
-from ctxd.fitting.recalling import Offer, recall
+from ctxd.fitting.plan import Plan
+from ctxd.fitting.planner import holds, replan
 from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
-from ctxd.messages import jsonio
-from ctxd.messages.masking import MASK, masked
-from ctxd.messages.model import Kind
 from ctxd.messages.origin.conventions import Conventions
-from ctxd.models.acceptance import acceptance_of
 from ctxd.models.budget import Budget
 from ctxd.tokens.calibration import Calibration
 
@@ -78,10 +74,11 @@ def _decided(
     plan = without_edits(inherited, changed_reminders(snapshot, asked.match))
     first_new = draft.history.shared_with(snapshot.history)
     pending = PendingTurn(draft, target, plan, local, request, first_new)
-    pending, advice = _advised(_with_pins(_with_provider(pending, last_model)), advisers)
+    pending = with_pins(without_foreign_reasoning(pending, last_model))
+    pending, advice = advised(pending, advisers)
     draft = pending.snapshot
     sent = (snapshot.last and snapshot.last.view) or last
-    pending = _with_valid_thinking(pending, sent)
+    pending = without_unbound_thinking(pending, sent)
     if asked.going_on and pending.plan is not inherited:
         pending = replace(pending, plan=asked.going_on.with_notes_unsent(pending.plan, inherited))
     hide_before = max((each.hide_before for each in advice), default=0)
@@ -91,9 +88,9 @@ def _decided(
     if not asked.going_on:
         economy = economy_of(draft, target, pending.plan, sent)
         if economy and plan is pending.plan and economy.may_pay():
-            goal = _for_a_cut(pending, advisers, goal)
+            goal = goal_for_a_cut(pending, advisers, goal)
             plan = economy.cut(goal)
-        goal, after_cut, plan = _recalled(pending, advisers, goal, plan)
+        goal, after_cut, plan = recalled(pending, advisers, goal, plan)
 
     viewer, cached = draft.viewer(target), sent if last_model == target.model else None
     outcome = outcome_of(viewer, inherited, plan, cached, budget, target.model)
@@ -166,64 +163,6 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
     return snapshot.with_history(history.extended(match.kept, entries, match.swaps))
 
 
-def _with_provider(pending: PendingTurn, last_model: str) -> PendingTurn:
-    """A provider refuses the reasoning that another has signed, or that a text was erased from."""
-    snapshot = pending.snapshot
-    new = (
-        snapshot.history.entries[pending.first_new :] if snapshot.properties.erased.needles else ()
-    )
-    is_altered = any(
-        block.kind is Kind.REASONING and MASK.decode() in block.text
-        for entry in new
-        for block in entry.message.blocks
-    )
-    if not (is_altered or is_foreign(acceptance_of(last_model), pending.target.accepted)):
-        return pending
-    return replace(pending, plan=as_foreign(pending.plan, snapshot.history))
-
-
-def _with_valid_thinking(pending: PendingTurn, sent: View | None) -> PendingTurn:
-    """Bound thinking is refused once anything before it differs from what was sent."""
-    target, snapshot = pending.target, pending.snapshot
-    if not (sent and target.accepted.binds_thinking) or target.frame.continues:
-        return pending
-    if not has_unbound_thinking(snapshot.viewer(target).view(pending.plan), sent):
-        return pending
-    return replace(pending, plan=as_foreign(pending.plan, snapshot.history))
-
-
-def _with_pins(pending: PendingTurn) -> PendingTurn:
-    snapshot, earlier = pending.snapshot, pending.plan
-    every = snapshot.properties.pins
-    if not (every or earlier.notes):
-        return pending
-    present = pins.pinned_entries(snapshot.history, every)
-    texts = [pin for pin in every if pin.id not in present and pin.text]
-    plan = pins.with_pins(earlier, snapshot.history, texts)
-    if plan.notes[: len(earlier.notes)] != earlier.notes:
-        plan = after_change(snapshot.viewer(pending.target), plan)
-    return replace(pending, plan=plan)
-
-
-def _advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[PendingTurn, list[Advice]]:
-    """Each adviser sees the pins, notices and memos of those before it."""
-    given = []
-    for adviser in advisers:
-        if advice := adviser.before_turn(pending):
-            given.append(advice)
-        if advice and advice.memo:
-            pending = replace(pending, snapshot=pending.snapshot.with_memo(advice.memo))
-        if advice and advice.pins is not None:
-            snapshot = pending.snapshot.with_properties(pins=advice.pins)
-            pending = _with_pins(replace(pending, snapshot=snapshot))
-        if advice and advice.notice:
-            text = masked(jsonio.utf8(advice.notice), pending.snapshot.properties.erased.needles)
-            note = Note(end_of(pending.snapshot.history), text)
-            plan = replace(pending.plan, notes=(*pending.plan.notes, note))
-            pending = replace(pending, plan=plan)
-    return pending, given
-
-
 def _planned(
     pending: PendingTurn,
     advisers: Sequence[Adviser],
@@ -249,7 +188,7 @@ def _planned(
             if not uncut:
                 raise cannot_fit(viewer.view(plan), goal, viewer.counter.tokenizer)
             return learned, budget, goal, uncut
-        goal = _for_a_cut(pending, advisers, goal)
+        goal = goal_for_a_cut(pending, advisers, goal)
         return learned, budget, goal, replan(viewer, plan, goal)
 
     learned = learning.learned_for(snapshot, target.model, target.options.endpoint)
@@ -262,33 +201,6 @@ def _planned(
         if is_retry(snapshot) or not (learned.unexplained or learned.calibration.anchored):
             raise
     return under(replace(learned, calibration=Calibration(), unexplained=False))
-
-
-def _for_a_cut(pending: PendingTurn, advisers: Sequence[Adviser], goal: Goal) -> Goal:
-    for advice in filter(None, (adviser.before_cut(pending) for adviser in advisers)):
-        outdated = {*goal.outdated, *advice.outdated}
-        goal = replace(goal, outdated=outdated, summary=advice.summary or goal.summary)
-    return goal
-
-
-def _recalled(
-    pending: PendingTurn, advisers: Sequence[Adviser], goal: Goal, plan: Plan
-) -> tuple[Goal, Plan, Plan]:
-    """The goal, the plan after all cuts, and that plan with what the advisers bring back."""
-    snapshot = pending.snapshot
-
-    def offer_for(plan: Plan) -> Offer | None:
-        offers = (each.after_loss(replace(pending, plan=plan), goal) for each in advisers)
-        return next(filter(None, offers), None)
-
-    is_due = plan.loses_anything and not (
-        plan.newest_recall(snapshot.history) or is_retry(snapshot)
-    )
-    if not (is_due and (offer := offer_for(plan))):
-        return goal, plan, plan
-    if plan is pending.plan:
-        goal = _for_a_cut(pending, advisers, goal)
-    return goal, *recall(snapshot.viewer(pending.target), plan, goal, offer, offer_for)
 
 
 def _turn(pending: PendingTurn, outcome: Outcome, epoch: int, saved: int) -> Turn:
