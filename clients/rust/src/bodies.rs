@@ -175,6 +175,11 @@ macro_rules! fit_setters {
                 self.options(|options| options.cache = Some(cache))
             }
 
+            /// Whether to also cut when that is cheaper. Default: as the settings say.
+            pub fn economy(self, economy: bool) -> Self {
+                self.options(|options| options.economy = Some(economy))
+            }
+
             /// Sets any option of fitting.
             pub fn options(self, change: impl FnOnce(&mut FitOptions)) -> Self {
                 self.with(|call| change(call.options.get_or_insert_default()))
