@@ -28,6 +28,8 @@ SETTINGS = {
     "editor.quickSuggestions": {"other": "off"},
     "editor.suggestOnTriggerCharacters": False,
     "terminal.integrated.gpuAcceleration": "off",
+    "terminal.integrated.stickyScroll.enabled": False,
+    "terminal.integrated.initialHint": False,
     "remote.autoForwardPorts": False,
 }
 
@@ -104,7 +106,7 @@ class Window:
 
     def open_terminal(self):
         self.run("Terminal: Create New Terminal")
-        terminal = self.page.locator(".terminal-wrapper.active .xterm-rows")
+        terminal = self.page.locator(".terminal-wrapper.active .xterm-rows").first
         expect(terminal).to_contain_text("$")
         return terminal
 

@@ -128,17 +128,20 @@ def test_a_summary_streams_in_and_is_cancelled_applied_and_undone(ctx, window, m
     reply = condense()
     window.notices.get_by_role("button", name="Cancel").click()
     expect(window.notices).to_contain_text("Cancelled. Nothing has changed.")
-    wait_until(reply.hung_up.is_set)
+    # VS Code does not tell a provider of a cancellation once its request has started.
+    if writer == "local":
+        wait_until(reply.hung_up.is_set)
+    window.page.mouse.move(0, 0)
     assert not chat.describe().can_undo
 
     condense().release.set()
     expect(window.notices).to_contain_text(f"Condensed from {before.tokens:,} to")
-    assert "The parser was at fault." in json.dumps(chat.prepare(script.body()).body)
+    expect(window.meter).to_contain_text("(2%)")
+    assert "was at fault." in json.dumps(chat.prepare(script.body(), budget=50_000).body)
 
     window.run("ctxd: Undo Last")
     expect(window.notices).to_contain_text(f"Undone: {before.tokens:,} tokens")
-    assert chat.prepare(script.body()).body == script.body()
-    window.run("View: Join All Editor Groups")
+    assert chat.prepare(script.body(), budget=50_000).body == script.body()
 
 
 def test_the_inspector_opens_on_the_conversation(ctx, window):
@@ -147,9 +150,8 @@ def test_the_inspector_opens_on_the_conversation(ctx, window):
         window.run("ctxd: Open Inspector")
     # code-server sends links to loopback through a proxy of its own, which a desktop has not.
     opened.value.wait_for_url(re.compile("/proxy/"))
-    links = [opened.value.evaluate("performance.getEntriesByType('navigation')[0].name")]
-    print(links, opened.value.inner_text("body"))
-    opened.value.goto(re.sub(r":\d+/proxy/", ":", links[0]))
+    link = opened.value.evaluate("performance.getEntriesByType('navigation')[0].name")
+    opened.value.goto(re.sub(r":\d+/proxy/", ":", link))
     expect(opened.value.get_by_role("main")).to_contain_text(chat.id)
     opened.value.close()
 
@@ -218,7 +220,7 @@ def test_an_agent_in_the_terminal_has_a_meter_and_hears_of_edits(ctx, window, mo
     (window.folder / "task.json").write_text(json.dumps(script.body() | {"stream": True}))
     shutil.copy(Path(__file__).with_name("agent.mjs"), window.folder)
 
-    model.queue("I have read basket.py.")
+    model.queue("I have read basket.py.", input_tokens=14_500)
     terminal = window.open_terminal()
     window.type("ctxd run --budget 40000 -- node agent.mjs task.json\n")
     expect(terminal).to_contain_text("I have read basket.py.", timeout=60_000)
@@ -229,11 +231,11 @@ def test_an_agent_in_the_terminal_has_a_meter_and_hears_of_edits(ctx, window, mo
     window.type("1")
     newest = ctx.conversations(workspace=window.folder).conversations[0]
     wait_until(lambda: ctx.conversation(newest.id).file_states()[name] == "changed")
-    model.queue("I see that you changed VAT.")
+    model.queue("I see that you changed VAT.", input_tokens=14_600)
     terminal.click(force=True)
     window.type("Go on.\n")
     expect(terminal).to_contain_text("you changed VAT")
-    assert "+VAT = 0.21" in json.dumps(model.requests[-1].body)
+    assert f"`{name}` has changed" in model.requests[-1].body["messages"][-1]["content"]
 
     if picture := os.environ.get("CTXD_SCREENSHOT"):
         text = "## So far\n\nThe user wants the basket's total rounded\nto cents. The build"

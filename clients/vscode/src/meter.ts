@@ -20,6 +20,7 @@ export class Meter {
   readonly onDidRefresh = this.#refreshed.event;
   #timer: NodeJS.Timeout | undefined;
   #disposed = false;
+  #described: ConversationInfo | undefined;
 
   constructor(
     private readonly ctx: Client,
@@ -38,7 +39,7 @@ export class Meter {
     // A daemon of an older version ignores the workspace, and lists every conversation.
     const lists = pages.map((page) => page.conversations.filter((each) => each.workspace));
     const recent = lists.sort((a, b) => (b[0]?.updateTime ?? 0) - (a[0]?.updateTime ?? 0)).flat();
-    this.#show(recent[0]);
+    this.#show(recent[0] && (await this.#asItIsNow(recent[0])));
     this.#item[folders.length ? "show" : "hide"]();
     this.#refreshed.fire(recent);
     return recent;
@@ -63,6 +64,15 @@ export class Meter {
       delay = AFTER_FAILURE_MS;
     }
     if (!this.#disposed) this.#timer = setTimeout(() => void this.#keepRefreshing(), delay);
+  }
+
+  /** A list has the last turn's figures, which a condensation or an undo has since changed. */
+  async #asItIsNow(info: ConversationInfo): Promise<ConversationInfo> {
+    if (this.#described?.id !== info.id || this.#described.revision !== info.revision) {
+      const { report } = await this.ctx.conversation(info.id).describe();
+      this.#described = { ...info, tokens: report?.tokensAfter ?? 0, meter: report?.meter };
+    }
+    return this.#described;
   }
 
   #show(newest: ConversationInfo | undefined): void {

@@ -23,8 +23,10 @@ export class Summary {
 
   async open(): Promise<void> {
     this.text = "";
-    const place = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
-    await vscode.window.showTextDocument(URI, place);
+    const { visibleTextEditors } = vscode.window;
+    const shown = visibleTextEditors.find(({ document }) => document.uri.scheme === URI.scheme);
+    const viewColumn = shown?.viewColumn ?? vscode.ViewColumn.Beside;
+    await vscode.window.showTextDocument(URI, { viewColumn, preserveFocus: true });
   }
 
   dispose(): void {

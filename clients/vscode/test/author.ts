@@ -37,7 +37,7 @@ function everyKindOfPart() {
   const tsx = new vscode.LanguageModelPromptTsxPart({ node: { children: ["a"] } });
   return [
     Message.User([text("Qu’est-ce? 🙂"), image, pdf], "ada"),
-    Message.Assistant([new Thinking() as vscode.LanguageModelTextPart, text("Let me look.")]),
+    Message.Assistant([new Thinking(), text("Let me look.")]),
     Message.User("Go on.", "ada"),
     ...step(1, [text("one"), image, tsx, Data.json({ a: 1 })]),
     ...step(2, [text("two")]),
