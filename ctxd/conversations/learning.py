@@ -15,7 +15,7 @@ from ctxd.conversations.transition import Transition
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.reasoning import as_foreign
 from ctxd.models.budget import Budget
-from ctxd.models.overflow import ProviderError
+from ctxd.models.overflow import ErrorKind, ProviderError
 from ctxd.tokens.calibration import Calibration, Observation
 from ctxd.tokens.usage import Reported
 
@@ -113,7 +113,22 @@ def report_error(
     snapshot: Snapshot, turn_id: int, error: ProviderError
 ) -> tuple[Transition | None, Recovery]:
     turn_id = turn_id or snapshot.state.turn
-    turn, transition = stored_turn(snapshot, turn_id), None
+    turn = stored_turn(snapshot, turn_id)
+    transition, recovery = _recovered(snapshot, turn_id, turn, error)
+    learned = learned_for(snapshot, turn.model, turn.endpoint)
+    is_settled = turn_id <= max(learned.usage_turn, learned.failed_turn, learned.overflow_turn)
+    if is_settled or error.kind is ErrorKind.OUTPUT_CUT or turn_id == learned.markers_refused:
+        return transition, recovery
+    transition = transition or Transition(Event.FAILED, snapshot, snapshot)
+    failed = replace(learned_for(transition.after, turn.model, turn.endpoint), failed_turn=turn_id)
+    after, refund = _with(transition.after, turn, failed), _refund(learned, turn_id, turn)
+    return replace(transition, after=after, spent=refund), recovery
+
+
+def _recovered(
+    snapshot: Snapshot, turn_id: int, turn: Turn, error: ProviderError
+) -> tuple[Transition | None, Recovery]:
+    transition = None
     if error.refuses_reasoning:
         return _without_reasoning(snapshot, turn_id)
     learned = learned_for(snapshot, turn.model, turn.endpoint)
@@ -176,7 +191,8 @@ def forecast_of(learned: Learned, turn_id: int, turn: Turn) -> Forecast:
 
 def _counted(learned: Learned, turn_id: int, turn: Turn) -> Spending:
     """What the totals hold for a turn."""
-    if not turn.time or turn_id in (learned.overflow_turn, learned.markers_refused):
+    refused = (learned.overflow_turn, learned.markers_refused, learned.failed_turn)
+    if not turn.time or turn_id in refused:
         return Spending()
     return Spending.of(forecast_of(learned, turn_id, turn).bill)
 

@@ -31,6 +31,7 @@ class Event(StrEnum):
     REASONING_REFUSED = "reasoning_refused"
     LEARNING_RESET = "learning_reset"
     MARKERS_REFUSED = "markers_refused"
+    FAILED = "failed"
     PINS = "pins"
     UNDO = "undo"
     REDO = "redo"
@@ -135,6 +136,8 @@ class Learned(Struct, frozen=True):
     epoch: int = 0
     user_turns: int = 0
     overflow_turn: int = 0
+    # The last turn that got any error. It cost nothing, and left nothing in the cache.
+    failed_turn: int = 0
     # The turn whose cache markers the provider refused. ctxd has placed none since.
     markers_refused: int = 0
     # The provider's own figures. Zero: none was given.

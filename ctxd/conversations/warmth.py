@@ -80,7 +80,7 @@ def turn_outlook(
         for at, item in enumerate(view.items if match.echoes else ())
         if (raw := match.echoes.get((item.entry.identity, item.source)))
     }
-    return forecast.outlook(
+    outlook = forecast.outlook(
         target.markable,
         after.history,
         view,
@@ -93,6 +93,13 @@ def turn_outlook(
         scaled=_scale(learned),
         tokens=outcome.tokens,
     )
+    has_failed = learned.usage_turn < learned.failed_turn == before.state.turn
+    is_repeat = has_failed and view.id == last.view_id and not found.parting.cause
+    if is_repeat and outlook.forecast.split.read > last.forecast.split.read:
+        # It finds the cache as the request that failed would have found it.
+        markers, placed = outlook.forecast.markers, outlook.forecast.placed
+        return replace(outlook, forecast=replace(last.forecast, markers=markers, placed=placed))
+    return outlook
 
 
 def _scale(learned: Learned) -> Callable[[int], int]:

@@ -711,7 +711,7 @@ class Spending(_message.Message):
     UNPRICED_TURNS_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     turns: _builtins.int
-    """The turns, less those that the provider refused for their size or their cache markers."""
+    """The turns, less those for which an error was reported."""
     unpriced_turns: _builtins.int
     """How many of them have no known price, and are left out of `cost`."""
     @_builtins.property

@@ -218,6 +218,22 @@ def test_a_refused_request_and_a_dry_run_cost_nothing(chat):
     assert spending.turns == 1 and spending.cost.input == pytest.approx(first.cost.input)
 
 
+def test_a_retry_after_a_rate_limit_is_paid_for_once_and_finds_the_cache_as_it_was(chat):
+    script = script_for()
+    first = chat.prepare(script.body(), cache=True).report
+    failed = chat.prepare(script.steps(3).body(), cache=True).report
+    for status in (429, 529):
+        for _ in range(2):
+            assert not chat.report_error("Try again later.", status).retry
+        retried = chat.prepare(script.body(), cache=True).report
+        assert (retried.cache, retried.cost) == (failed.cache, failed.cost)
+    assert retried.spending.turns == 2
+    assert retried.spending.cost.input == pytest.approx(first.cost.input + failed.cost.input)
+    chat.record_usage(retried.tokens_after)
+    chat.report_error("The stream broke off.", 500)
+    assert chat.describe().report.spending.turns == 2
+
+
 def test_statistics_add_up_and_leave_an_unknown_price_unknown(new_daemon):
     daemon = new_daemon(settings="[fitting]\ncache = true")
     with daemon.client() as ctx:
