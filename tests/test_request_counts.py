@@ -282,6 +282,7 @@ def test_hidden_reasoning_is_estimated_from_its_signature_and_lapses():
         (CLAUDE, (8000, 8000), 39 * 39 + 3),
         (CLAUDE, (8000, 10), 56 + 3),
         ("claude-opus-4-7", (1920, 1080), 69 * 39 + 3),
+        ("claude-3-5-haiku-20241022", (640, 480), 24 * 18 + 3),
         ("gpt-4o", (1024, 1024), 765),
         ("gpt-4o", (2048, 4096), 1105),
         ("gpt-4o-mini", (100, 100), 2833 + 5667),

@@ -156,7 +156,8 @@ FRAMINGS: dict[Vendor, list[tuple[str, tuple[int, int], Framing]]] = {
         ("haiku", (3, 0), replace(_CLAUDE, tools=264, forced=88)),
         ("sonnet", (3, 0), replace(_CLAUDE, tools=159, forced=76)),
         ("opus", (3, 0), replace(_CLAUDE, tools=530, forced=-249)),
-        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91)),
+        # Its patches come in squares of four.
+        ("haiku", (3, 5), replace(_CLAUDE, tools=264, forced=91, image=Patches(56, 1568, 392, 4))),
         ("sonnet", (3, 5), _CLAUDE),
         ("", (4, 0), replace(_CLAUDE, serial=-26)),
         ("", (4, 5), _CLAUDE_4_5),
