@@ -37,6 +37,8 @@ class Output(Struct, frozen=True):
     description: str = ""
     kind: ContentKind = ContentKind.ARTIFACT
     threshold: int | None = None
+    # Whether the call can go again to the next daemon, if this one has lost its database.
+    may_retry: bool = False
 
 
 class Saved(Struct, frozen=True):
@@ -161,6 +163,8 @@ class Saving:
         try:
             yield
         except CtxdError as error:
+            if self._output.may_retry and error.reason == "DATABASE_MOVED":
+                raise
             log.warning("Output was not saved: %s", error.reason)
             self._warning = f"The output was not saved. {error.message}"
             self.clean_up()

@@ -32,7 +32,7 @@ class OffloadService:
         self._core = core
 
     def offload(self, request: pb.OffloadRequest, caller: Caller) -> pb.OffloadResponse:
-        return self._finish(self._saving(request, caller), caller)
+        return self._finish(self._saving(request, caller, self._core.on_demand), caller)
 
     async def upload(
         self, requests: AsyncIterator[pb.UploadRequest], caller: Caller
@@ -145,7 +145,9 @@ class OffloadService:
         id = checked_id(conversation, "conversation_id")
         return Library(self._core.engine.conversations, caller.tenant, id)
 
-    def _saving(self, request: pb.OffloadRequest, caller: Caller) -> Saving:
+    def _saving(
+        self, request: pb.OffloadRequest, caller: Caller, may_retry: bool = False
+    ) -> Saving:
         check_not_negative(request, "threshold")
         output = Output(
             caller.tenant,
@@ -154,6 +156,7 @@ class OffloadService:
             request.description,
             ContentKind(enum_words(pb.ContextKind, request.kind or pb.CONTEXT_KIND_ARTIFACT)),
             request.threshold if request.HasField("threshold") else None,
+            may_retry,
         )
         settings = self._core.engine.configurations.get(caller.tenant).settings.offload
         saving = Saving(lambda: self._core.engine.conversations, settings, output)
