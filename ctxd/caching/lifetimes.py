@@ -2,7 +2,7 @@
 
 from ctxd.models.prices import Prices
 
-# The lead that the longer lifetime may build up, in whole rewrites, so that it can be lost again.
+# Caps the longer lifetime's lead, counted in whole rewrites, so that the shorter can win again.
 _MOST_LEAD = 3
 
 

@@ -80,8 +80,9 @@ class Plan(Struct, frozen=True):
     spared: tuple[int, ...] = ()
     spared_steps: tuple[int, ...] = ()
     edits: Edits = {}
-    # Steps that start before these entries lose their reasoning; were written by another provider.
+    # Steps that start before this entry lose their reasoning.
     reasoning_from: int = 0
+    # Steps that start before this entry count as another provider's, and lose their signatures.
     foreign: int = 0
     notes: tuple[Note, ...] = ()
     # The history's length and the budget at the last cut.

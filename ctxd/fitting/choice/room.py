@@ -7,7 +7,7 @@ from ctxd.fitting.draft import Draft
 
 # The recent steps stay whole up to the first share, and a cut fills at most the second.
 _RECENT, _HIGH_WATER = 0.75, 0.82
-# However large the newest steps are, this share is open to what is worthiest besides.
+# This share is kept for older content, however large the newest steps are.
 _BESIDE_RECENT = 0.1
 _SMALL_WINDOW, _SMALL_ROOM = 10_000, 4000
 # In a small window a cut leaves space for so many steps of the usual size, but may fill this share.

@@ -14,13 +14,13 @@ from math import sqrt
 
 RECENT_STEPS = 5
 
-# A step's words and calls, with stubs for its outputs; and one of those outputs.
+# The weight of a step whose outputs are stubs, and that of one whole output.
 STEP = 4.0
 OUTPUT = 1.0
 # What each use of a file adds to its weight. The user may name it, or the model read or edit it.
 EDIT = MENTION = 3.0
 READ = 2.0
-# Against a file's own weight: lines that hold a name under discussion, and its outline.
+# Factors on a file's weight: for lines that hold a name under discussion, and for its outline.
 ON_TOPIC = 2.0
 OUTLINE = 15.0
 # What goes before all else: a factor for the recent steps, and the weight of a skill or a plan.

@@ -102,7 +102,7 @@ class Findings:
         if any(old.explains for old in kept if old not in others):
             new = replace(new, explains=True)
         self._findings = [*others, new]
-        # A bare statement before a change mostly announces it. The longest are likeliest not to.
+        # A short statement before a change mostly just announces it, so the shortest goes first.
         bare = [old for old in others if weight(old) <= Support.ACTED_ON]
         if len(bare) > _MOST_BARE:
             self._findings.remove(min(bare, key=lambda old: size(old.text) + old.step / 8))
@@ -128,7 +128,7 @@ class Findings:
             return worth - 2 * (leads_on(sentence) or bool(_ANNOUNCES.search(lowered))) - 0.5
 
         reply, whole = excerpt(said, _REPLY_CHARACTERS, rank), " ".join(said)
-        # What an earlier turn had explained, and this one takes up again, did not hold.
+        # If this turn returns to a problem, an earlier turn's explanation of it was wrong.
         earlier = [old for old in self._findings if old.step < turn.start]
         own = self._findings[len(earlier) :]
         # A full reply sums up the small steps that led to it.
