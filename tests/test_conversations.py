@@ -358,3 +358,12 @@ def test_the_asyncio_client_has_the_same_calls(daemon, ctx):
 
     fitted = asyncio.run(main())
     assert fitted.tokens <= BUDGET and "Pinned." in text_of(fitted.body)
+
+
+def test_a_larger_budget_that_changes_nothing_is_no_step_to_undo(chat):
+    body = Script("openai-chat").steps(12).body()
+    chat.prepare(body, budget=50_000)
+    list(chat.condense())
+    assert chat.prepare(body).body != body
+    chat.undo()
+    assert chat.prepare(body).body == body

@@ -96,7 +96,10 @@ def _decided(
     outcome = outcome_of(viewer, inherited, plan, cached, budget, target.model)
     saved = sum(change.tokens_saved for change in outcome.changes)
     cut = None
-    if after_cut is not pending.plan:
+    # A new budget may give a new plan that sends the same. There is nothing to undo then.
+    if after_cut is not pending.plan and (
+        outcome.changes or viewer.view(pending.plan).id != viewer.view(after_cut).id
+    ):
         # A cut that an adviser asked for, or that took its summary, is a condensation.
         condenses = hide_before or (goal.summary and goal.summary == plan.summary)
         summary_tokens = viewer.note(plan.record).tokens if condenses else 0
