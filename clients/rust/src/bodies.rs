@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::history::History;
 use crate::v1::fitted_request::Form as FittedForm;
 use crate::v1::model_request::Form;
 use crate::v1::{self, Dialect, FitOptions, FittedRequest, ModelRequest, Prompt, Report, Splice};
@@ -33,7 +34,7 @@ pub trait Body: Sync + 'static {
     fn form(&self) -> Form;
 
     #[doc(hidden)]
-    fn fields(&self) -> Option<&Map<String, Value>> {
+    fn history(&self) -> Option<History<'_>> {
         None
     }
 
@@ -49,8 +50,8 @@ impl Body for Value {
         Form::Body(to_json(self))
     }
 
-    fn fields(&self) -> Option<&Map<String, Value>> {
-        self.as_object()
+    fn history(&self) -> Option<History<'_>> {
+        History::of_value(self)
     }
 
     fn fitted(&self, form: FittedForm) -> Option<Value> {
@@ -68,6 +69,10 @@ impl Body for [u8] {
 
     fn form(&self) -> Form {
         Form::Body(self.to_vec())
+    }
+
+    fn history(&self) -> Option<History<'_>> {
+        History::of_json(self)
     }
 
     fn fitted(&self, form: FittedForm) -> Option<Vec<u8>> {
@@ -175,9 +180,19 @@ macro_rules! fit_setters {
                 self.options(|options| options.cache = Some(cache))
             }
 
-            /// Whether to also cut when that is cheaper. Default: as the settings say.
+            /// Whether to cut also when that is cheaper. Default: as the setting `size.mode` says.
             pub fn economy(self, economy: bool) -> Self {
                 self.options(|options| options.economy = Some(economy))
+            }
+
+            /// Whether a paste of the user's that cannot fit is sent as a preview. Default: true.
+            pub fn shorten_user_text(self, shorten: bool) -> Self {
+                self.options(|options| options.shorten_user_text = Some(shorten))
+            }
+
+            /// How the host marks who said what, besides the ways that ctxd knows.
+            pub fn conventions(self, conventions: v1::Conventions) -> Self {
+                self.options(|options| options.conventions = Some(conventions))
             }
 
             /// Sets any option of fitting.

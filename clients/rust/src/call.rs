@@ -1,5 +1,6 @@
 //! Calls that can be adjusted until they are sent.
 
+use std::iter;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -10,12 +11,14 @@ use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::Result;
 use crate::rpc::{ServerStreaming, Unary};
+use crate::runtime::block_on;
 use crate::transport::Transport;
 
 type Sender<'a, R, T> = Box<dyn FnOnce(Transport, R) -> BoxFuture<'a, Result<T>> + Send + 'a>;
 
-/// A request `R` that gives a `T` when it is awaited. Dropping the future cancels the call.
-#[must_use = "a call is sent when it is awaited"]
+/// A request `R` that gives a `T` when it is awaited, on any executor, or waited for. Dropping the
+/// future cancels the call.
+#[must_use = "a call is sent by `.await` or `.wait()`"]
 pub struct Call<'a, R, T> {
     transport: Transport,
     request: R,
@@ -43,6 +46,11 @@ impl<'a, R: 'a, T: 'a> Call<'a, R, T> {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.transport.timeout = Some(timeout);
         self
+    }
+
+    /// Sends the call, and blocks this thread until it ends.
+    pub fn wait(self) -> Result<T> {
+        block_on(self.into_future())
     }
 
     pub(crate) fn new<F: Future<Output = Result<T>> + Send + 'a>(
@@ -97,6 +105,11 @@ impl<R: ServerStreaming, T> Replies<R, T> {
     /// The next reply, or `None` after the last. It is safe to cancel.
     pub async fn message(&mut self) -> Result<Option<T>> {
         self.try_next().await
+    }
+
+    /// The replies as an iterator, which blocks this thread for each.
+    pub fn wait(mut self) -> impl Iterator<Item = Result<T>> {
+        iter::from_fn(move || block_on(self.next()))
     }
 
     pub(crate) fn new(transport: &Transport, request: R, convert: fn(R::Reply) -> T) -> Self {

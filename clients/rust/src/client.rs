@@ -1,6 +1,7 @@
 //! The client, and the calls that need no conversation.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use futures_util::Stream;
 
@@ -8,9 +9,10 @@ use crate::bodies::{fit_options, fitted, model_request};
 use crate::rpc::{ClientStreaming, ServerStreaming, Unary};
 use crate::transport::Transport;
 use crate::v1::*;
+use crate::workspace::root_text;
 use crate::{Body, Call, Conversation, Fitted, Options, Replies, Result};
 
-/// A connection to ctxd, made on first use. Clones share it. Calls need a Tokio runtime.
+/// A connection to ctxd, made on first use. Clones share it.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) transport: Transport,
@@ -30,6 +32,13 @@ impl Client {
     /// A handle on a stored conversation. The first call that writes to it creates it.
     pub fn conversation(&self, id: &str) -> Conversation {
         Conversation::new(self.clone(), id)
+    }
+
+    /// A page of the stored conversations, in the order of their ids.
+    pub fn conversations(
+        &self,
+    ) -> Call<'static, ListConversationsRequest, ListConversationsResponse> {
+        self.call(ListConversationsRequest::default())
     }
 
     /// Sends any request that has one reply. An empty `request_id` is filled in.
@@ -59,6 +68,16 @@ impl Client {
         self.call(CountTextRequest { text: text.into(), model: model.into() })
     }
 
+    /// Counts many texts in one call.
+    pub fn count_batch(
+        &self,
+        texts: impl IntoIterator<Item = impl Into<String>>,
+        model: &str,
+    ) -> Call<'static, CountBatchRequest, CountBatchResponse> {
+        let texts = texts.into_iter().map(Into::into).collect();
+        self.call(CountBatchRequest { texts, model: model.into() })
+    }
+
     /// Counts a whole request as its provider does.
     pub fn count(&self, body: &(impl Body + ?Sized)) -> Call<'static, CountRequest, CountResponse> {
         self.call(CountRequest { request: model_request(body) })
@@ -67,6 +86,17 @@ impl Client {
     /// A model's limits, however a host spells it. See `is_guess` for an unknown one.
     pub fn limits(&self, model: &str) -> Call<'static, GetLimitsRequest, GetLimitsResponse> {
         self.call(GetLimitsRequest { model: model.into() })
+    }
+
+    /// The models whose names hold all the words of `query`.
+    pub fn models(&self, query: &str) -> Call<'static, ListModelsRequest, ListModelsResponse> {
+        self.call(ListModelsRequest { query: query.into(), ..Default::default() })
+    }
+
+    /// How many input tokens a request to a model may have, under the size policy.
+    pub fn budget(&self, model: &str) -> Call<'static, GetBudgetRequest, Budget> {
+        self.call(GetBudgetRequest { model: model.into(), ..Default::default() })
+            .map(|reply| reply.budget.unwrap_or_default())
     }
 
     /// Whether a provider's error, best given as its response's body, is a context overflow.
@@ -130,5 +160,12 @@ impl Default for Client {
 impl fmt::Debug for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+impl Call<'static, ListConversationsRequest, ListConversationsResponse> {
+    /// Lists only those in a folder or below it, the one with the newest turn first.
+    pub fn workspace(self, folder: impl AsRef<Path>) -> Self {
+        self.with(|request| request.workspace = root_text(folder.as_ref()))
     }
 }

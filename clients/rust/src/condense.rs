@@ -1,8 +1,38 @@
 //! Condensation, and following a conversation.
 
+use crate::bodies::model_request;
 use crate::transport::new_request_id;
 use crate::v1::*;
-use crate::{Call, Conversation, Replies};
+use crate::{Body, Call, Client, Conversation, Replies};
+
+impl Client {
+    /// Condenses a request, and stores nothing. Dropping the stream cancels it.
+    ///
+    /// The last event has the request to send in `fitted`, and a `checkpoint` that spares the next
+    /// call from reading it all again.
+    pub fn condense(
+        &self,
+        body: &(impl Body + ?Sized),
+    ) -> Replies<CondenseStatelessRequest, CondenseEvent> {
+        let request =
+            CondenseStatelessRequest { request: model_request(body), ..Default::default() };
+        Replies::new(&self.transport, request, |reply| reply.event.unwrap_or_default())
+    }
+
+    /// As on a conversation, for an event of this client's own [`condense`](Self::condense).
+    pub fn answer_prompt(
+        &self,
+        event: &CondenseEvent,
+        text: &str,
+    ) -> Call<'static, AnswerPromptRequest, ()> {
+        self.conversation("").answer_prompt(event, text)
+    }
+
+    /// The names that a condensation's `summariser` takes, and the default.
+    pub fn summarisers(&self) -> Call<'static, ListSummarisersRequest, ListSummarisersResponse> {
+        self.call(ListSummarisersRequest {})
+    }
+}
 
 impl Conversation {
     /// Replaces old steps with a summary. It starts when the first event is asked for.
@@ -58,6 +88,18 @@ impl Conversation {
         self.client.call(request).map(drop)
     }
 
+    /// A page of the messages that a summary stands for. With an empty `reference`, the window's.
+    pub fn expand_summary(
+        &self,
+        reference: &str,
+    ) -> Call<'static, ExpandSummaryRequest, ExpandSummaryResponse> {
+        self.client.call(ExpandSummaryRequest {
+            conversation_id: self.id.clone(),
+            reference: reference.into(),
+            ..Default::default()
+        })
+    }
+
     /// Every revision after the given one, as it happens: turns, cuts and condensations.
     pub fn watch(
         &self,
@@ -71,14 +113,20 @@ impl Conversation {
     }
 }
 
-impl Replies<CondenseRequest, CondenseEvent> {
-    /// "built-in", "host", or a name from the daemon's settings. Default: the one that they choose.
-    pub fn summariser(self, name: &str) -> Self {
-        self.with(|request| request.options.get_or_insert_default().summariser = name.into())
-    }
+macro_rules! condense_setters {
+    ($($request:ty),*) => {$(
+        impl Replies<$request, CondenseEvent> {
+            /// "built-in", "host", or a name from the daemon's settings. Default: their choice.
+            pub fn summariser(self, name: &str) -> Self {
+                self.with(|call| call.options.get_or_insert_default().summariser = name.into())
+            }
 
-    /// What the summary should dwell on.
-    pub fn focus(self, focus: &str) -> Self {
-        self.with(|request| request.options.get_or_insert_default().focus = focus.into())
-    }
+            /// What the summary should dwell on.
+            pub fn focus(self, focus: &str) -> Self {
+                self.with(|call| call.options.get_or_insert_default().focus = focus.into())
+            }
+        }
+    )*};
 }
+
+condense_setters!(CondenseRequest, CondenseStatelessRequest);

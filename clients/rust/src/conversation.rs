@@ -2,20 +2,18 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
 use crate::bodies::{fit_options, fitted};
-use crate::sent::SentHistory;
-use crate::transport::{Transport, new_request_id};
-use crate::v1::model_request::Form;
+use crate::sent::Sent;
 use crate::v1::record_usage_request::Usage;
 use crate::v1::*;
 use crate::workspace::root_text;
-use crate::{Body, Call, Client, Fitted, Result};
+use crate::{Body, Call, Client, Fitted, MessageRef};
 
 /// A handle on a stored conversation, from [`Client::conversation`]. Clones share the last turn.
 #[derive(Clone, Debug)]
@@ -24,7 +22,7 @@ pub struct Conversation {
     pub(crate) id: String,
     pub(crate) workspace: String,
     last_turn: Arc<AtomicI32>,
-    sent: Arc<Mutex<Option<Arc<SentHistory>>>>,
+    sent: Arc<Sent>,
 }
 
 impl Conversation {
@@ -33,7 +31,7 @@ impl Conversation {
         Self { client, id: id.into(), workspace: String::new(), last_turn, sent }
     }
 
-    /// Sets the folder that the conversation's file paths are relative to.
+    /// Sets the folder of the conversation's files. With one, `prepare` tracks those that it uses.
     #[must_use]
     pub fn workspace(self, folder: impl AsRef<Path>) -> Self {
         Self { workspace: root_text(folder.as_ref()), ..self }
@@ -44,7 +42,7 @@ impl Conversation {
         &self.id
     }
 
-    /// The request to send for this turn. `body` holds the whole history. Of a [`Value`], only what
+    /// The request to send for this turn. `body` holds the whole history. Of JSON, only what
     /// differs from this handle's last turn goes to the daemon.
     ///
     /// It fails with [`CannotFit`](crate::ErrorKind::CannotFit) if what must stay is too large.
@@ -54,6 +52,7 @@ impl Conversation {
     ) -> Call<'a, PrepareRequest, Fitted<B::Fitted>> {
         let request = PrepareRequest {
             conversation_id: self.id.clone(),
+            workspace: self.workspace.clone(),
             request: Some(ModelRequest::default()),
             options: fit_options::<B>(),
             ..Default::default()
@@ -61,50 +60,12 @@ impl Conversation {
         let handle = self.clone();
         Call::new(&self.client.transport, request, move |transport, request| async move {
             let is_dry_run = request.validate_only;
-            let reply = transport.in_time(handle.send_turn(&transport, request, body)).await?;
+            let reply = transport.in_time(handle.sent.send_turn(&transport, request, body)).await?;
             if !is_dry_run {
                 handle.last_turn.store(reply.revision, Relaxed);
             }
             fitted(body, reply.fitted, reply.report, reply.revision)
         })
-    }
-
-    /// Sends a continuation if it can, and else the whole body.
-    async fn send_turn(
-        &self,
-        transport: &Transport,
-        mut request: PrepareRequest,
-        body: &(impl Body + ?Sized),
-    ) -> Result<PrepareResponse> {
-        if request.request_id.is_empty() {
-            request.request_id = new_request_id();
-        }
-        let send = |form| {
-            let mut request = request.clone();
-            request.request.get_or_insert_default().form.get_or_insert(form);
-            transport.unary(request)
-        };
-        // A form that the caller has set through `with` goes as it is.
-        let has_form = request.request.as_ref().is_some_and(|own| own.form.is_some());
-        let Some(fields) = body.fields().filter(|_| request.append_since == 0 && !has_form) else {
-            return send(body.form()).await;
-        };
-        let last = self.sent.lock().unwrap().clone();
-        let (reply, kept) = match last.as_ref().and_then(|last| last.continuation(fields)) {
-            Some((rest, kept)) => match send(Form::Continuation(rest)).await {
-                Err(error) if error.reason == "CANNOT_CONTINUE" => {
-                    (send(body.form()).await?, &[][..])
-                }
-                reply => (reply?, kept),
-            },
-            None => (send(body.form()).await?, &[][..]),
-        };
-        if !reply.history_key.is_empty() {
-            let sent =
-                SentHistory::new(request.request_id, reply.history_key.clone(), fields, kept);
-            *self.sent.lock().unwrap() = sent.map(Arc::new);
-        }
-        Ok(reply)
     }
 
     /// Gives the provider's usage object, or its whole response, for the last prepared request.
@@ -152,11 +113,18 @@ impl Conversation {
     pub fn pin(&self, text: &str) -> Call<'static, PinRequest, String> {
         let subject = Some(pin_request::Subject::Text(text.into()));
         self.client
-            .call(PinRequest { conversation_id: self.id.clone(), subject })
+            .call(PinRequest { conversation_id: self.id.clone(), subject, ..Default::default() })
             .map(|reply| reply.id)
     }
 
-    /// Removes a pin, by its id or its text. Gives whether there was one.
+    /// Keeps a stored message in every request. Gives the pin's id.
+    pub fn pin_message(&self, message: impl Into<MessageRef>) -> Call<'static, PinRequest, String> {
+        use pin_request::Subject::{MessageId, MessageIndex};
+        let subject = message.into().either(MessageId, MessageIndex);
+        self.pin("").with(|request| request.subject = Some(subject))
+    }
+
+    /// Removes a pin, by its id, its name or its text. Gives whether there was one.
     pub fn unpin(&self, pin: &str) -> Call<'static, UnpinRequest, bool> {
         let request = UnpinRequest { conversation_id: self.id.clone(), pin: pin.into() };
         self.client.call(request).map(|reply| reply.removed)
@@ -177,6 +145,12 @@ impl Conversation {
     /// Goes back to the plan before the last cut or condensation.
     pub fn undo(&self) -> Call<'static, UndoRequest, UndoResponse> {
         self.client.call(UndoRequest { conversation_id: self.id.clone(), ..Default::default() })
+    }
+
+    /// Forgets the limits and counts that were learned. Gives whether there were any.
+    pub fn reset_learning(&self) -> Call<'static, ResetLearningRequest, bool> {
+        let request = ResetLearningRequest { conversation_id: self.id.clone() };
+        self.client.call(request).map(|reply| reply.was_reset)
     }
 
     /// The window as it is now, and the pins.
@@ -206,5 +180,12 @@ impl<'a, T: 'a> Call<'a, PrepareRequest, T> {
     /// Shows the result, and stores nothing.
     pub fn dry_run(self) -> Self {
         self.with(|request| request.validate_only = true)
+    }
+}
+
+impl Call<'static, PinRequest, String> {
+    /// Has the text take the place of the one that was pinned under this name.
+    pub fn name(self, name: &str) -> Self {
+        self.with(|request| request.name = name.into())
     }
 }

@@ -949,6 +949,10 @@ pub struct PrepareRequest {
     /// each endpoint.
     #[prost(string, tag = "7")]
     pub endpoint: ::prost::alloc::string::String,
+    /// The absolute path of the folder that the conversation's files are in. With it, the files that
+    /// the history reads and writes are tracked. Default: the one named before, if any.
+    #[prost(string, tag = "8")]
+    pub workspace: ::prost::alloc::string::String,
 }
 /// A prepared turn.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -1055,6 +1059,10 @@ pub struct PinRequest {
     /// The conversation. It is created if need be.
     #[prost(string, tag = "1")]
     pub conversation_id: ::prost::alloc::string::String,
+    /// For a text: any name, of up to 256 printable characters. The text takes the place of the one
+    /// that was pinned under this name.
+    #[prost(string, tag = "5")]
+    pub name: ::prost::alloc::string::String,
     /// What to pin. Required.
     #[prost(oneof = "pin_request::Subject", tags = "2, 3, 4")]
     pub subject: ::core::option::Option<pin_request::Subject>,
@@ -1089,7 +1097,7 @@ pub struct UnpinRequest {
     /// The conversation.
     #[prost(string, tag = "1")]
     pub conversation_id: ::prost::alloc::string::String,
-    /// The pin's id, or its text.
+    /// The pin's id, its name or its text.
     #[prost(string, tag = "2")]
     pub pin: ::prost::alloc::string::String,
 }
@@ -1213,6 +1221,9 @@ pub struct PinInfo {
     /// The pinned text.
     #[prost(string, tag = "2")]
     pub text: ::prost::alloc::string::String,
+    /// Its name, if it has one.
+    #[prost(string, tag = "3")]
+    pub name: ::prost::alloc::string::String,
 }
 /// Asks for messages.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1308,6 +1319,10 @@ pub struct ListConversationsRequest {
     /// The `next_page_token` of the page before.
     #[prost(string, tag = "2")]
     pub page_token: ::prost::alloc::string::String,
+    /// An absolute folder. Only the conversations whose workspace is that folder, or one inside it,
+    /// are given, and the one with the newest turn comes first. Default: all, in the order of their ids.
+    #[prost(string, tag = "3")]
+    pub workspace: ::prost::alloc::string::String,
 }
 /// A page of conversations.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -1349,6 +1364,9 @@ pub struct ConversationInfo {
     /// Its last turn's tokens by source.
     #[prost(message, optional, tag = "9")]
     pub meter: ::core::option::Option<Meter>,
+    /// Its workspace, if it has one.
+    #[prost(string, tag = "10")]
+    pub workspace: ::prost::alloc::string::String,
 }
 /// A conversation to erase.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1560,7 +1578,7 @@ impl crate::rpc::Rpc for GetHistoryRequest {
     type Reply = GetHistoryResponse;
     const PATH: &'static str = "/ctxd.v1.ConversationService/GetHistory";
 }
-/// Gives a page of conversations, in the order of their ids.
+/// Gives a page of conversations: all, or a workspace's.
 impl crate::rpc::Unary for ListConversationsRequest {}
 impl crate::rpc::Rpc for ListConversationsRequest {
     type Reply = ListConversationsResponse;
@@ -2569,6 +2587,10 @@ pub struct GetEditContextRequest {
     /// Show unified diffs instead of the new code.
     #[prost(bool, tag = "10")]
     pub diffs: bool,
+    /// Whether to take in the edits of the workspace's files that were recorded for a folder above it,
+    /// as when an agent runs in a subfolder of the editor's workspace.
+    #[prost(bool, tag = "11")]
+    pub from_enclosing: bool,
 }
 /// One edit, described.
 #[derive(Clone, PartialEq, ::prost::Message)]

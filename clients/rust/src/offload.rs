@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::transport::Transport;
 use crate::v1::*;
-use crate::{Call, Client, Conversation, Error, Result};
+use crate::{Call, Client, Conversation, Error, MessageRef, Result};
 
 const TOOLS: [&str; 5] =
     ["context_list", "context_read", "context_tail", "context_grep", "context_search"];
@@ -30,9 +30,16 @@ impl Client {
         &self,
         dialect: Dialect,
     ) -> Call<'static, GetContextToolsRequest, Vec<Value>> {
-        self.call(GetContextToolsRequest { dialect: dialect.into() }).and_then(|reply| {
-            serde_json::from_str(&reply.tools_json).map_err(Error::malformed_reply)
-        })
+        self.context_tools_json(dialect)
+            .and_then(|json| serde_json::from_str(&json).map_err(Error::malformed_reply))
+    }
+
+    /// The same as the text of a JSON array, whose keys keep their order in any build.
+    pub fn context_tools_json(
+        &self,
+        dialect: Dialect,
+    ) -> Call<'static, GetContextToolsRequest, String> {
+        self.call(GetContextToolsRequest { dialect: dialect.into() }).map(|reply| reply.tools_json)
     }
 
     /// What to append to the tools of a typed [`Prompt`].
@@ -62,6 +69,30 @@ impl Conversation {
             ..Default::default()
         };
         Call::new(&self.client.transport, request, send_output)
+    }
+
+    /// Shows only a preview of a stored message from the next turn on.
+    pub fn offload_message(
+        &self,
+        message: impl Into<MessageRef>,
+    ) -> Call<'static, OffloadMessageRequest, OffloadMessageResponse> {
+        use offload_message_request::Message::{MessageId, MessageIndex};
+        let message = Some(message.into().either(MessageId, MessageIndex));
+        self.client.call(OffloadMessageRequest { conversation_id: self.id.clone(), message })
+    }
+
+    /// Lets another conversation read `ids` for good; or, with none, all there is so far.
+    pub fn grant(
+        &self,
+        to: &Conversation,
+        ids: &[&str],
+    ) -> Call<'static, GrantRequest, Vec<String>> {
+        let request = GrantRequest {
+            conversation_id: self.id.clone(),
+            to_conversation_id: to.id.clone(),
+            ids: ids.iter().map(|&id| id.into()).collect(),
+        };
+        self.client.call(request).map(|reply| reply.ids)
     }
 
     /// Saved output, and the history that has left the window.

@@ -11,11 +11,11 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
 use prost::bytes::Bytes;
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
 use tonic::Status;
 
 use crate::connection::Connection;
 use crate::rpc::{ClientStreaming, Rpc, ServerStreaming, Unary};
+use crate::runtime::{sleep, spawn, timeout};
 use crate::v1::GetStatusRequest;
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -95,7 +95,7 @@ impl Transport {
             return Ok(connection.clone());
         }
         let options = self.options.clone();
-        let dial = tokio::spawn(async move {
+        let dial = spawn(async move {
             Ok(shared.insert(Arc::new(Connection::dial(&options).await?)).clone())
         });
         dial.await.map_err(|cause| Error::from_status(Status::cancelled(cause.to_string())))?

@@ -1,4 +1,4 @@
-//! File context, edit history and rules.
+//! File context and edit history.
 
 use std::collections::BTreeMap;
 use std::path::{self, Path};
@@ -53,13 +53,17 @@ impl Conversation {
 
     /// Whether the model's copy of each file is current, changed, deleted or evicted.
     pub fn file_states(&self) -> Call<'static, GetFileStatesRequest, BTreeMap<String, FileState>> {
-        let request = GetFileStatesRequest {
+        (self.files())
+            .map(|reply| reply.files.iter().map(|file| (file.path.clone(), file.state())).collect())
+    }
+
+    /// The tracked files, with their states, dates and lines.
+    pub fn files(&self) -> Call<'static, GetFileStatesRequest, GetFileStatesResponse> {
+        self.client.call(GetFileStatesRequest {
             conversation_id: self.id.clone(),
             workspace: self.workspace.clone(),
             ..Default::default()
-        };
-        (self.client.call(request))
-            .map(|reply| reply.files.iter().map(|file| (file.path.clone(), file.state())).collect())
+        })
     }
 
     /// All the tracked files, and then those that change.
@@ -68,6 +72,26 @@ impl Conversation {
             conversation_id: self.id.clone(),
             workspace: self.workspace.clone(),
         })
+    }
+
+    /// The files that the user has changed since the last call.
+    pub fn take_recently_modified(&self) -> Call<'static, TakeFileSetRequest, Vec<String>> {
+        self.take(FileSet::RecentlyModified)
+    }
+
+    /// The files that the agent has written since the last call.
+    pub fn take_checkpoint_possible(&self) -> Call<'static, TakeFileSetRequest, Vec<String>> {
+        self.take(FileSet::CheckpointPossible)
+    }
+
+    fn take(&self, set: FileSet) -> Call<'static, TakeFileSetRequest, Vec<String>> {
+        let request = TakeFileSetRequest {
+            conversation_id: self.id.clone(),
+            workspace: self.workspace.clone(),
+            set: set.into(),
+            ..Default::default()
+        };
+        self.client.call(request).map(|reply| reply.paths)
     }
 
     /// A text for the model on what has changed since it saw it. Empty if nothing has.
@@ -110,6 +134,16 @@ impl Client {
         self.call(request).map(|reply| reply.recorded)
     }
 
+    /// Records a finished edit, without the rest of its document.
+    pub fn record_excerpt(
+        &self,
+        workspace: impl AsRef<Path>,
+        path: impl AsRef<Path>,
+        excerpt: EditExcerpt,
+    ) -> Call<'static, RecordEditRequest, bool> {
+        self.record_edit(workspace, path, []).with(|request| request.excerpt = Some(excerpt))
+    }
+
     /// Forgets a document's text, and keeps its edits.
     pub fn close_document(
         &self,
@@ -135,15 +169,14 @@ impl Client {
         })
     }
 
-    /// The enabled rules as `text`. With an empty `workspace`, only the global ones.
-    pub fn render_rules(
+    /// Forgets the edits and the text of a file; or, with an empty `path`, of all.
+    pub fn clear_edits(
         &self,
         workspace: impl AsRef<Path>,
-    ) -> Call<'static, RenderRulesRequest, RenderRulesResponse> {
-        self.call(RenderRulesRequest {
-            workspace: root_text(workspace.as_ref()),
-            ..Default::default()
-        })
+        path: impl AsRef<Path>,
+    ) -> Call<'static, ClearEditsRequest, ()> {
+        let (workspace, path) = (root_text(workspace.as_ref()), path_text(path.as_ref()));
+        self.call(ClearEditsRequest { workspace, path }).map(drop)
     }
 }
 
@@ -154,7 +187,7 @@ impl Call<'static, RecordEditRequest, bool> {
     }
 }
 
-fn path_text(path: &Path) -> String {
+pub(crate) fn path_text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 

@@ -35,3 +35,9 @@ CTXD_ADDRESS=$address CTXD_TOKEN=$token CTXD_EXECUTABLE=/no/ctxd cargo run --qui
 
 snippet rust 2 >src/main.rs
 cargo run --quiet | grep '^41 messages'
+
+# With no runtime and no preserve_order, keys keep their order.
+features=$(cargo tree --quiet --edges features --invert serde_json)
+[[ $features == *float_roundtrip* && $features != *preserve_order* ]]
+snippet rust 3 >src/main.rs
+cargo run --quiet | grep '{"role":"user","content":"Hi"}.*Be brief.*"beta":{"z":1,"a":2}}$'

@@ -42,6 +42,8 @@ export interface FitOptions
     > {
   /** The tokens to hold back for the reply. Default: the request's own maximum. */
   maxOutput?: number;
+  /** How the host marks who said what, besides the ways that ctxd knows. */
+  conventions?: Partial<Omit<reports.Conventions, `$${string}`>>;
 }
 
 export interface Fitted<B> {

@@ -66,20 +66,29 @@ export class Channel {
     return reply.message;
   }
 
-  /** As `unary`. If the daemon cannot continue, the whole request is sent in the time that is left. */
+  /**
+   * Sends a series of requests that continue each other, and gives the last reply. If the daemon
+   * cannot continue, the next series is sent in the time that is left.
+   */
   async continuing<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
-    request: MessageInitShape<I>,
-    whole: () => MessageInitShape<I>,
+    series: Iterable<MessageInitShape<I>>[],
     { signal, timeoutMs = this.#timeoutMs }: CallOptions = {},
   ): Promise<MessageShape<O>> {
     const left = countdown(timeoutMs);
-    try {
-      return await this.unary(method, request, { signal, timeoutMs });
-    } catch (error) {
-      if (!(error instanceof CtxdError && error.reason === "CANNOT_CONTINUE")) throw error;
-      return this.unary(method, whole(), { signal, timeoutMs: left() ?? 0 });
+    let reply, failure;
+    for (const requests of series) {
+      try {
+        for (const request of requests) {
+          reply = await this.unary(method, request, { signal, timeoutMs: left() ?? 0 });
+        }
+        return reply!;
+      } catch (error) {
+        if (!(error instanceof CtxdError && error.reason === "CANNOT_CONTINUE")) throw error;
+        failure = error;
+      }
     }
+    throw failure!;
   }
 
   /** As `unary`, once every earlier `inOrder` call has ended. The wait is part of its time. */

@@ -12,7 +12,8 @@ import {
   type ListConversationsRequest,
 } from "./gen/ctxd/v1/conversation_pb.js";
 import { DaemonService } from "./gen/ctxd/v1/daemon_pb.js";
-import { ModelService } from "./gen/ctxd/v1/model_pb.js";
+import { HousekeepingService } from "./gen/ctxd/v1/housekeeping_pb.js";
+import { type ListModelsRequest, ModelService } from "./gen/ctxd/v1/model_pb.js";
 import { OffloadService } from "./gen/ctxd/v1/offload_pb.js";
 import { type ListBaseUrlsRequest, ProxyService } from "./gen/ctxd/v1/proxy_pb.js";
 import { TextService, type TruncateTextRequest } from "./gen/ctxd/v1/text_pb.js";
@@ -80,6 +81,17 @@ export class CoreClient extends WorkspaceCalls {
     return this.channel.unary(ModelService.method.getLimits, { model }, options);
   }
 
+  /** The models whose names hold all the words of `query`. */
+  models(query = "", options?: Options<ListModelsRequest, "limit">) {
+    return this.channel.unary(ModelService.method.listModels, { ...options, query }, options);
+  }
+
+  /** How many input tokens a request to a model may have, under the size policy. */
+  async budget(model = "", options?: CallOptions & { window?: number; maxOutput?: number }) {
+    const request = { model, window: options?.window, maxOutputTokens: options?.maxOutput };
+    return (await this.channel.unary(ModelService.method.getBudget, request, options)).budget!;
+  }
+
   /** Whether a provider's error is an overflow. Takes what its SDK threw, a body or a text. */
   classifyError(error: unknown, options?: CallOptions & { status?: number }) {
     const request = textAndStatus(error, options?.status);
@@ -142,6 +154,11 @@ export class CoreClient extends WorkspaceCalls {
     return this.conversation("").answerPrompt(event, text, options);
   }
 
+  /** The names that a condensation's `summariser` takes, and the default. */
+  summarisers(options?: CallOptions) {
+    return this.channel.unary(CondenseService.method.listSummarisers, {}, options);
+  }
+
   /** What to append to a request's `tools`. */
   async contextTools<D extends bodies.Dialect>(dialect: D, options?: CallOptions) {
     const request = { dialect: bodies.dialectNumber(dialect) };
@@ -160,6 +177,17 @@ export class CoreClient extends WorkspaceCalls {
   ) {
     const request = { ...options, workspace: this.root(options.workspace) };
     return this.channel.unary(ConversationService.method.listConversations, request, options);
+  }
+
+  /**
+   * Erase a text wherever it stands, or from the conversation `onlyIn`. There is no undo.
+   *
+   * The conversations that held it mask it in later requests.
+   */
+  eraseText(text: string, options: CallOptions & { onlyIn?: string } = {}) {
+    const message = { case: "text", value: text } as const;
+    const request = { message, conversationId: options.onlyIn, onlyHere: !!options.onlyIn };
+    return this.channel.unary(HousekeepingService.method.redact, request, options);
   }
 
   /** What to give an SDK in the place of `upstream`, the base URL that it would have had. */

@@ -3,6 +3,8 @@ import { type AnswerOptions, type CondenseOptions, condenseOptions, events } fro
 import { FileTracking } from "./files.js";
 import * as pb from "./gen/ctxd/v1/condense_pb.js";
 import { ConversationService } from "./gen/ctxd/v1/conversation_pb.js";
+import { HousekeepingService, type RedactRequest } from "./gen/ctxd/v1/housekeeping_pb.js";
+import { messageNamed } from "./turns.js";
 
 const rpc = pb.CondenseService.method;
 
@@ -20,6 +22,16 @@ export class Conversation extends FileTracking {
     const fork = this.passOn(new Conversation(this.channel, newId, this.workspace));
     await this.channel.unary(ConversationService.method.fork, request, options);
     return fork;
+  }
+
+  /**
+   * Erase a message, by id or index, and all that was derived from it. There is no undo.
+   *
+   * It also goes from the forks and grantees that share it, unless `onlyHere`.
+   */
+  redact(message: string | number, options?: Options<RedactRequest, "onlyHere">) {
+    const request = { ...options, conversationId: this.id, message: messageNamed(message) };
+    return this.channel.unary(HousekeepingService.method.redact, request, options);
   }
 
   /**

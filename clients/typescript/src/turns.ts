@@ -14,6 +14,7 @@ import { type CallOptions, type Channel, newRequestId, type Options } from "./ch
 import { textAndStatus } from "./failures.js";
 import * as pb from "./gen/ctxd/v1/conversation_pb.js";
 import { toJson } from "./json.js";
+import { MAX_BODY_BYTES, piecesOf } from "./pieces.js";
 import { compared, type SentHistory } from "./sent.js";
 
 const rpc = pb.ConversationService.method;
@@ -53,20 +54,25 @@ export class Turns {
     const { appendSince, dryRun, endpoint } = options;
     const sending = hasFields(body) && !appendSince ? compared(body, this.#sent) : undefined;
     const requestId = sending || appendSince ? newRequestId() : "";
-    const request = (form: Body) => ({
+    const request = (form: Body, id = requestId) => ({
       conversationId: this.id,
       workspace: this.workspace,
       request: modelRequest(form, options),
       options: fitOptions(body, options),
       appendSince,
       validateOnly: dryRun,
-      requestId,
+      requestId: id,
       endpoint,
     });
-    const whole = () => request(sending?.frozen ?? body);
-    const reply = await (sending?.continuation
-      ? this.channel.continuing(rpc.prepare, request(sending.continuation), whole, options)
-      : this.channel.unary(rpc.prepare, whole(), options));
+    function* whole() {
+      if (!sending) yield request(body);
+      else for (const [form, id] of piecesOf(sending.frozen, requestId)) yield request(form, id);
+    }
+    // Pieces wait in the daemon's memory, so a restart between two of them means starting again.
+    const series: Iterable<ReturnType<typeof request>>[] = [whole(), whole(), whole()];
+    const rest = sending?.continuation;
+    if (rest && rest.body.length <= MAX_BODY_BYTES) series.unshift([request(rest)]);
+    const reply = await this.channel.continuing(rpc.prepare, series, options);
     const key = reply.historyKey;
     if (sending && key) this.#sent = { requestId, key, entries: sending.frozen[key] as unknown[] };
     if (!dryRun) this.#turn = reply.revision;
@@ -102,16 +108,24 @@ export class Turns {
     return this.channel.unary(rpc.reportError, request, options);
   }
 
-  /** Keep a text, or a message by id or index, in every request. Returns the pin's id. */
-  async pin(what: string | { message: string | number }, options?: CallOptions): Promise<string> {
+  /**
+   * Keep a text, or a message by id or index, in every request. Returns the pin's id.
+   *
+   * A text with a `name` takes the place of the one that was pinned under that name.
+   */
+  async pin(
+    what: string | { message: string | number },
+    options?: Options<pb.PinRequest, "name">,
+  ): Promise<string> {
     const subject =
       typeof what === "string"
         ? ({ case: "text", value: what } as const)
         : messageNamed(what.message);
-    return (await this.channel.unary(rpc.pin, { conversationId: this.id, subject }, options)).id;
+    const request = { conversationId: this.id, subject, name: options?.name };
+    return (await this.channel.unary(rpc.pin, request, options)).id;
   }
 
-  /** Remove a pin, by its id or its text. Returns whether there was one. */
+  /** Remove a pin, by its id, its name or its text. Returns whether there was one. */
   async unpin(pin: string, options?: CallOptions): Promise<boolean> {
     return (await this.channel.unary(rpc.unpin, { conversationId: this.id, pin }, options)).removed;
   }
@@ -126,6 +140,12 @@ export class Turns {
   redo(options?: Options<pb.RedoRequest, "cut">) {
     const request = { ...options, conversationId: this.id, requestId: newRequestId() };
     return this.channel.unary(rpc.redo, request, options);
+  }
+
+  /** Forget the limits and counts that were learned. Returns whether there were any. */
+  async resetLearning(options?: CallOptions): Promise<boolean> {
+    const request = { conversationId: this.id };
+    return (await this.channel.unary(rpc.resetLearning, request, options)).wasReset;
   }
 
   /** The window as it is now, and the pins. */

@@ -52,6 +52,21 @@ export class WorkspaceCalls {
     return (await this.channel.inOrder(editRpc.recordEdit, request, edit)).recorded;
   }
 
+  /** Record a finished edit at a `line` (from 0), without the rest of its document. */
+  async recordExcerpt(
+    path: string,
+    excerpt: { oldText: string; newText: string; line?: number },
+    options?: Options<edits.RecordEditRequest, "workspace" | "time">,
+  ): Promise<boolean> {
+    const request = {
+      ...this.#placed(options),
+      path,
+      excerpt: { ...excerpt },
+      requestId: newRequestId(),
+    };
+    return (await this.channel.inOrder(editRpc.recordEdit, request, options)).recorded;
+  }
+
   /** Forget a document's text, and keep its edits. */
   async closeDocument(path: string, options?: InWorkspace): Promise<void> {
     const request = { ...this.#placed(options), path };
@@ -63,9 +78,30 @@ export class WorkspaceCalls {
     return this.channel.inOrder(editRpc.getEditContext, this.#placed(options), options);
   }
 
+  /** Forget the edits and the text of one file, or of all. */
+  async clearEdits(
+    options?: Options<edits.ClearEditsRequest, "workspace" | "path">,
+  ): Promise<void> {
+    await this.channel.inOrder(editRpc.clearEdits, this.#placed(options), options);
+  }
+
   /** Synchronise with the folders, and list the rules and workflows. */
   listRules(options?: InWorkspace) {
     return this.channel.unary(rulesRpc.listRules, this.#placed(options), options);
+  }
+
+  /** Give a daemon on another machine all the rules and `workflows`, as a text for each path. */
+  sendRules(
+    texts: Record<string, string>,
+    options?: InWorkspace & { workflows?: Record<string, string> },
+  ) {
+    const ofKind = (kind: rules.RuleKind, files: Record<string, string> = {}) =>
+      Object.entries(files).map(([path, text]) => ({ path, kind, text }));
+    const files = [
+      ...ofKind(rules.RuleKind.RULE, texts),
+      ...ofKind(rules.RuleKind.WORKFLOW, options?.workflows),
+    ];
+    return this.channel.unary(rulesRpc.sendRules, { ...this.#placed(options), files }, options);
   }
 
   /** Switch a rule or a workflow on or off, by its path or its file's name. */
@@ -77,6 +113,13 @@ export class WorkspaceCalls {
   /** All the rules, and then each change to them or their toggles. */
   watchRules(options?: InWorkspace) {
     return this.channel.stream(rulesRpc.watchRules, this.#placed(options), options);
+  }
+
+  /** Turn a single file, where the rules folder belongs, into that folder. */
+  convertRulesFile(options: InWorkspace & { path?: string; workflows?: boolean }) {
+    const kind = options.workflows ? rules.RuleKind.WORKFLOW : rules.RuleKind.RULE;
+    const request = { ...this.#placed(options), kind };
+    return this.channel.unary(rulesRpc.convertRulesFile, request, options);
   }
 
   /** The enabled rules, or one workflow, as `text`. `omitted` lists what did not fit. */

@@ -141,3 +141,22 @@ test("the whole body has only the time that the continuation left", async (t) =>
   assert.equal(limits.length, 3);
   assert(limits[2]! <= 59_960);
 });
+
+test("a history that is too large for one request goes in pieces", async () => {
+  const [chat, body] = [ctx.conversation("large"), history(1)];
+  await chat.prepare(body);
+  for (const turn of [0, 1, 2]) {
+    const url = `https://example.com/${turn}/${"a".repeat(23_000_000)}`;
+    const content = [{ type: "image_url", image_url: { url } }];
+    (body.messages as object[]).push(
+      { role: "assistant", content: "Next." },
+      { role: "user", content },
+    );
+  }
+  assert.equal((await chat.prepare(body)).report.messagesAfter, 9);
+  process.kill((await ctx.status()).pid, "SIGKILL");
+  body.messages.push(...history(1).messages.slice(1));
+  assert.equal((await chat.prepare(body)).report.messagesAfter, 11);
+  assert.equal((await chat.history({ limit: 1 })).total, 11);
+  await chat.delete();
+});

@@ -1,8 +1,14 @@
 //! A turn that sends only what is new gives what the whole body would have given.
 
-use ctxd::Conversation;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ctxd::{Client, Conversation, Options};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
+use tokio::net::{UnixListener, UnixStream};
 
 use crate::daemon::{Daemon, kill, long_body};
 
@@ -14,27 +20,64 @@ async fn stored(chat: &Conversation) -> Vec<Vec<u8>> {
     chat.history().await.unwrap().messages.into_iter().map(|each| each.entry).collect()
 }
 
-/// Which shows that the client leaves out what it has sent.
 #[tokio::test]
 async fn a_history_may_outgrow_one_request() {
     let daemon = Daemon::new(&[]);
-    let (chat, mut body) = (daemon.client().conversation("large"), long_body(0));
+    let (client, mut body) = (daemon.client(), long_body(1));
+    let chat = client.conversation("large");
+    chat.prepare(&body).await.unwrap();
     for turn in 0..3 {
         let url = format!("https://example.com/{turn}/{}", "a".repeat(23_000_000));
         let image = json!({"type": "image_url", "image_url": {"url": url}});
         messages(&mut body).push(json!({"role": "assistant", "content": "Next."}));
         messages(&mut body).push(json!({"role": "user", "content": [image]}));
-        chat.prepare(&long_body(1)).dry_run().await.unwrap();
-        assert_eq!(chat.clone().prepare(&body).await.unwrap().report.messages_before, 3 + 2 * turn);
     }
+    assert!(chat.prepare(&body).await.unwrap().body == body);
+
+    kill(&client).await;
+
+    let bytes = serde_json::to_vec(&body).unwrap();
+    assert!(chat.prepare(&*bytes).await.unwrap().body == bytes);
+    assert_eq!(chat.history().with(|call| call.limit = 1).await.unwrap().total, 9);
     assert!(!format!("{chat:?}").contains("Fix the parser"));
+}
+
+#[tokio::test]
+async fn later_turns_leave_out_what_the_daemon_has() {
+    let daemon = Daemon::new(&[]);
+    let endpoint: Value = serde_json::from_str(&daemon.run(&["ensure"])).unwrap();
+    let path = daemon.home.path().join("relay.sock");
+    let (relay, sent) = (UnixListener::bind(&path).unwrap(), Arc::new(AtomicUsize::new(0)));
+    let counted = sent.clone();
+    tokio::spawn(async move {
+        let socket = endpoint["address"].as_str().unwrap().trim_start_matches("unix:");
+        let (mut requests, mut to_client) = relay.accept().await.unwrap().0.into_split();
+        let (mut replies, mut to_daemon) = UnixStream::connect(socket).await.unwrap().into_split();
+        tokio::spawn(async move { copy(&mut replies, &mut to_client).await });
+        let mut buffer = vec![0; 65536];
+        while let Ok(size @ 1..) = requests.read(&mut buffer).await {
+            counted.fetch_add(size, Relaxed);
+            to_daemon.write_all(&buffer[..size]).await.unwrap();
+        }
+    });
+    let address = Some(format!("unix:{}", path.display()));
+    let client = Client::with_options(Options { address, ..Options::default() });
+    let [values, bytes] = ["values", "bytes"].map(|id| client.conversation(id));
+
+    for steps in [40, 41] {
+        let body = long_body(steps);
+        values.prepare(&body).await.unwrap();
+        bytes.prepare(&*serde_json::to_vec_pretty(&body).unwrap()).await.unwrap();
+        let size = sent.swap(0, Relaxed);
+        assert!(if steps == 40 { size > 80_000 } else { size < 4000 }, "{size}");
+    }
 }
 
 #[tokio::test]
 async fn whatever_a_host_does_to_its_history_it_gets_what_the_bytes_get() {
     let daemon = Daemon::new(&[]);
     let (client, mut body) = (daemon.client(), long_body(12));
-    let mut chats = ["ours", "twin"].map(|id| client.conversation(id));
+    let mut chats = ["ours", "bytes", "twin"].map(|id| client.conversation(id));
     let changes = "step step edit deep deeper rewind model rival append fork restart delete step";
     for change in changes.split(' ') {
         match change {
@@ -61,15 +104,19 @@ async fn whatever_a_host_does_to_its_history_it_gets_what_the_bytes_get() {
             }
         }
         messages(&mut body).extend(messages(&mut long_body(1)).drain(1..));
-        let ([chat, twin], bytes) = (&chats, body.to_string().into_bytes());
+        let ([chat, raw, twin], bytes) = (&chats, body.to_string().into_bytes());
         for dry in [true, false] {
             let ours = chat.prepare(&body).budget(3000).with(|call| call.validate_only = dry);
-            let theirs = twin.prepare(&*bytes).budget(3000).with(|call| call.validate_only = dry);
+            let whole = client.conversation(twin.id()).prepare(&*bytes);
+            let theirs = whole.budget(3000).with(|call| call.validate_only = dry);
             let (ours, theirs) = (ours.await.unwrap(), theirs.await.unwrap());
+            let short = raw.prepare(&*bytes).budget(3000).with(|call| call.validate_only = dry);
+            assert!(short.await.unwrap().body == theirs.body, "{change}");
             assert_eq!(ours.body.to_string(), String::from_utf8(theirs.body).unwrap(), "{change}");
             assert_eq!(ours.report, theirs.report, "{change}");
         }
         assert!(stored(chat).await == stored(twin).await, "{change}");
+        assert!(stored(raw).await == stored(twin).await, "{change}");
     }
 }
 

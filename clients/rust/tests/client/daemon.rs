@@ -38,7 +38,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        // `ctxd stop` would wait for connections, which cannot close while this blocks their runtime.
+        // `ctxd stop` would wait for the calls that are still open.
         if let Ok(status) = serde_json::from_str::<Value>(&self.run(&["status", "--json"])) {
             kill_process(status["pid"].as_i64().unwrap());
         }

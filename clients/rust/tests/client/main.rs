@@ -5,6 +5,7 @@ mod bodies;
 mod connections;
 mod continuations;
 mod daemon;
+mod executors;
 mod proxy;
 mod runner;
 mod scenarios;
