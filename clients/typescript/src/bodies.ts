@@ -38,7 +38,10 @@ export interface FitOptions
       | "cache"
       | "economy"
       | "shortenUserText"
-      | `${"exempt" | "read" | "write" | "edit"}Tools`
+      | "exemptTools"
+      | "readTools"
+      | "writeTools"
+      | "editTools"
     > {
   /** The tokens to hold back for the reply. Default: the request's own maximum. */
   maxOutput?: number;
