@@ -71,7 +71,9 @@ def test_the_manual_lists_only_methods_that_python_has():
 
 def test_each_client_has_every_option_of_fitting():
     rust = source("rust/src/bodies.rs").split("macro_rules! fit_setters")[1]
-    assert set(re.findall(r"pub fn (\w+)", rust)) == OPTIONS | {"options"}
+    # Rust's `options` sets the lists of tools.
+    setters = {name for name in OPTIONS if not name.endswith("_tools")} | {"options"}
+    assert set(re.findall(r"pub fn (\w+)", rust)) == setters
 
     typescript = source("typescript/src/bodies.ts").split("interface FitOptions")[1].split("\n}")[0]
     names = re.findall(r'"(\w+)"|(\w+)\?:', typescript)

@@ -4800,6 +4800,15 @@ pub struct Rule {
     /// Its toggle.
     #[prost(bool, tag = "4")]
     pub enabled: bool,
+    /// When a rule is given to the model.
+    #[prost(enumeration = "RuleActivation", tag = "5")]
+    pub activation: i32,
+    /// For a rule that applies to some files: their patterns, relative to the workspace.
+    #[prost(string, repeated, tag = "6")]
+    pub globs: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// What its front matter says that it is for.
+    #[prost(string, tag = "7")]
+    pub description: ::prost::alloc::string::String,
 }
 /// A file or a folder that was passed over. The toggles in it are kept.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -4930,9 +4939,12 @@ pub struct RenderRulesRequest {
     /// The budget in tokens. Default: that of the settings, 8,000.
     #[prost(int32, tag = "3")]
     pub max_tokens: i32,
-    /// A workflow to give instead of the rules, named as in ToggleRuleRequest.
+    /// A workflow, or one rule, to give instead of the rules, named as in ToggleRuleRequest.
     #[prost(string, tag = "4")]
     pub workflow: ::prost::alloc::string::String,
+    /// The files at hand. A rule for some files is included only if one of them is here.
+    #[prost(string, repeated, tag = "5")]
+    pub paths: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// The text.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -4951,6 +4963,36 @@ pub struct RenderRulesResponse {
     pub omitted: ::prost::alloc::vec::Vec<Rule>,
     /// What could not be read.
     #[prost(message, repeated, tag = "5")]
+    pub problems: ::prost::alloc::vec::Vec<RuleProblem>,
+}
+/// Asks that a conversation follow its workspace's rules.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FollowRulesRequest {
+    /// The conversation. It is created if need be.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// The workspace's folder, absolute. Default: the conversation's.
+    #[prost(string, tag = "2")]
+    pub workspace: ::prost::alloc::string::String,
+    /// False takes the rules out of later requests.
+    #[prost(bool, tag = "3")]
+    pub enabled: bool,
+    /// The budget in tokens. Default: that of the settings, 8,000. The rules never take more than a
+    /// quarter of a turn's budget.
+    #[prost(int32, tag = "4")]
+    pub max_tokens: i32,
+}
+/// The rules as they stand now, for the files that the conversation has touched.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FollowRulesResponse {
+    /// Those that fit `max_tokens`.
+    #[prost(message, repeated, tag = "1")]
+    pub included: ::prost::alloc::vec::Vec<Rule>,
+    /// Those that do not.
+    #[prost(message, repeated, tag = "2")]
+    pub omitted: ::prost::alloc::vec::Vec<Rule>,
+    /// What could not be read.
+    #[prost(message, repeated, tag = "3")]
     pub problems: ::prost::alloc::vec::Vec<RuleProblem>,
 }
 /// Where a rule applies.
@@ -5019,6 +5061,47 @@ impl RuleKind {
         }
     }
 }
+/// When a rule is given to the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum RuleActivation {
+    /// For a workflow.
+    Unspecified = 0,
+    /// In every request.
+    Always = 1,
+    /// Once a file matches its globs.
+    Files = 2,
+    /// Its path and description are given, and the model reads it if they fit the task.
+    Described = 3,
+    /// Only when it is asked for by name.
+    Manual = 4,
+}
+impl RuleActivation {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "RULE_ACTIVATION_UNSPECIFIED",
+            Self::Always => "RULE_ACTIVATION_ALWAYS",
+            Self::Files => "RULE_ACTIVATION_FILES",
+            Self::Described => "RULE_ACTIVATION_DESCRIBED",
+            Self::Manual => "RULE_ACTIVATION_MANUAL",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "RULE_ACTIVATION_UNSPECIFIED" => Some(Self::Unspecified),
+            "RULE_ACTIVATION_ALWAYS" => Some(Self::Always),
+            "RULE_ACTIVATION_FILES" => Some(Self::Files),
+            "RULE_ACTIVATION_DESCRIBED" => Some(Self::Described),
+            "RULE_ACTIVATION_MANUAL" => Some(Self::Manual),
+            _ => None,
+        }
+    }
+}
 /// Lists the rules and workflows.
 impl crate::rpc::Unary for ListRulesRequest {}
 impl crate::rpc::Rpc for ListRulesRequest {
@@ -5069,6 +5152,16 @@ impl crate::rpc::Unary for RenderRulesRequest {}
 impl crate::rpc::Rpc for RenderRulesRequest {
     type Reply = RenderRulesResponse;
     const PATH: &'static str = "/ctxd.v1.RulesService/RenderRules";
+}
+/// Has every later Prepare of a conversation carry its workspace's rules as they stand then: those
+/// that always apply, and those for the files that the conversation has touched. Idempotent.
+///
+/// FAILED_PRECONDITION (NO_WORKSPACE): name one. INVALID_ARGUMENT (INVALID_ID).
+/// PERMISSION_DENIED (LOCAL_ONLY): the conversation's workspace is on the daemon's disk.
+impl crate::rpc::Unary for FollowRulesRequest {}
+impl crate::rpc::Rpc for FollowRulesRequest {
+    type Reply = FollowRulesResponse;
+    const PATH: &'static str = "/ctxd.v1.RulesService/FollowRules";
 }
 /// One setting.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -5558,9 +5651,9 @@ macro_rules! with_every_rpc {
         GetContextToolsRequest Unary CallToolRequest Unary CreateBaseUrlRequest Unary
         ListBaseUrlsRequest Unary RevokeBaseUrlRequest Unary ListRulesRequest Unary
         SendRulesRequest Unary ToggleRuleRequest ServerStreaming WatchRulesRequest Unary
-        ConvertRulesFileRequest Unary RenderRulesRequest Unary GetSettingsRequest Unary
-        UpdateSettingsRequest Unary ResetSettingsRequest Unary GetSizePolicyRequest Unary
-        UpdateSizePolicyRequest Unary GetStatisticsRequest Unary ResetStatisticsRequest
-        Unary TruncateTextRequest Unary TruncateRequest }
+        ConvertRulesFileRequest Unary RenderRulesRequest Unary FollowRulesRequest Unary
+        GetSettingsRequest Unary UpdateSettingsRequest Unary ResetSettingsRequest Unary
+        GetSizePolicyRequest Unary UpdateSizePolicyRequest Unary GetStatisticsRequest
+        Unary ResetStatisticsRequest Unary TruncateTextRequest Unary TruncateRequest }
     };
 }

@@ -4,7 +4,22 @@ use std::path::Path;
 
 use crate::v1::*;
 use crate::workspace::{path_text, root_text};
-use crate::{Call, Client, Replies};
+use crate::{Call, Client, Conversation, Replies};
+
+impl Conversation {
+    /// Has every request carry the workspace's rules as they stand then.
+    pub fn follow_rules(
+        &self,
+        enabled: bool,
+    ) -> Call<'static, FollowRulesRequest, FollowRulesResponse> {
+        self.client.call(FollowRulesRequest {
+            conversation_id: self.id.clone(),
+            workspace: self.workspace.clone(),
+            enabled,
+            ..Default::default()
+        })
+    }
+}
 
 impl Client {
     /// Synchronises with the folders, and lists the rules and workflows.
@@ -54,7 +69,7 @@ impl Client {
         self.call(ConvertRulesFileRequest { workspace, ..Default::default() })
     }
 
-    /// The enabled rules as `text`. With an empty `workspace`, only the global ones.
+    /// The enabled rules as `text`.
     pub fn render_rules(
         &self,
         workspace: impl AsRef<Path>,

@@ -4,6 +4,7 @@ import { FileTracking } from "./files.js";
 import * as pb from "./gen/ctxd/v1/condense_pb.js";
 import { ConversationService } from "./gen/ctxd/v1/conversation_pb.js";
 import { HousekeepingService, type RedactRequest } from "./gen/ctxd/v1/housekeeping_pb.js";
+import { type FollowRulesRequest, RulesService } from "./gen/ctxd/v1/rules_pb.js";
 import { messageNamed } from "./turns.js";
 
 const rpc = pb.CondenseService.method;
@@ -22,6 +23,12 @@ export class Conversation extends FileTracking {
     const fork = this.passOn(new Conversation(this.channel, newId, this.workspace));
     await this.channel.unary(ConversationService.method.fork, request, options);
     return fork;
+  }
+
+  /** Have every request carry the workspace's rules as they stand then. */
+  followRules(enabled = true, options?: Options<FollowRulesRequest, "maxTokens">) {
+    const request = { ...options, conversationId: this.id, workspace: this.workspace, enabled };
+    return this.channel.unary(RulesService.method.followRules, request, options);
   }
 
   /**

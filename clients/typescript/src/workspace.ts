@@ -124,7 +124,10 @@ export class WorkspaceCalls {
 
   /** The enabled rules, or one workflow, as `text`. `omitted` lists what did not fit. */
   renderRules(
-    options?: Options<rules.RenderRulesRequest, "workspace" | "model" | "maxTokens" | "workflow">,
+    options?: Options<
+      rules.RenderRulesRequest,
+      "workspace" | "model" | "maxTokens" | "workflow" | "paths"
+    >,
   ) {
     return this.channel.unary(rulesRpc.renderRules, this.#placed(options), options);
   }

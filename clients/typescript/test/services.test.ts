@@ -1,6 +1,8 @@
 /** The methods and options that the shared scenarios leave out. */
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { history, newDaemon, newFolder } from "./daemons.js";
 
@@ -35,6 +37,14 @@ test("a named pin replaces its earlier text", async () => {
   const chat = ctx.conversation("pins");
   for (const text of ["Use tabs.", "Use spaces."]) await chat.pin(text, { name: "style" });
   assert.equal((await chat.describe()).pins.length, 1);
+});
+
+test("a conversation follows its workspace's rules", async () => {
+  const workspace = newFolder();
+  writeFileSync(join(workspace, "AGENTS.md"), "Use tabs.");
+  const chat = ctx.conversation("ruled", { workspace });
+  await chat.followRules();
+  assert.match(JSON.stringify((await chat.prepare(history(1))).body), /Use tabs/);
 });
 
 test("excerpts, rules, models and summarisers are served", async () => {

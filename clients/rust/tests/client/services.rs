@@ -75,6 +75,9 @@ async fn rules_are_listed_switched_and_watched() {
     let client = daemon.client();
     fs::write(workspace.path().join("AGENTS.md"), "Use tabs.").unwrap();
     assert_eq!(client.list_rules(&workspace).await.unwrap().rules[0].path, "AGENTS.md");
+    let chat = client.conversation("ruled").workspace(&workspace);
+    chat.follow_rules(true).await.unwrap();
+    assert!(chat.prepare(&long_body(1)).await.unwrap().body.to_string().contains("Use tabs."));
     let mut changes = client.watch_rules(&workspace);
     assert!(changes.message().await.unwrap().unwrap().changed[0].enabled);
 
