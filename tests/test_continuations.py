@@ -138,3 +138,16 @@ def test_a_history_too_large_for_one_request_goes_on_after_a_restart(new_daemon)
         assert chat.prepare(script.body()).body == sent
         assert ctx.conversation("large").prepare(script.body()).body == sent
         assert chat.history(limit=1).total == len(script.body()["messages"])
+
+
+@pytest.mark.faults
+def test_what_is_new_in_a_turn_may_be_too_large_for_one_request(chat):
+    body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Look."}]}
+    chat.prepare(body)
+    for turn in range(3):
+        image = {"url": f"https://example.com/{turn}/{'a' * 23_000_000}"}
+        body["messages"] += [
+            {"role": "assistant", "content": "Next."},
+            {"role": "user", "content": [{"type": "image_url", "image_url": image}]},
+        ]
+    assert chat.prepare(body).report.messages_before == 7

@@ -5,11 +5,14 @@ from operator import ne
 from typing import Any, NamedTuple
 
 from ctxd.client.sdk_values import as_json
+from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages import jsonio
 from ctxd.v1.message_pb2 import Continuation
 
 # The fields that hold a tool's own JSON. The model sees the order of the keys in these alone.
 _TOOL_JSON = frozenset({"input", "args", "arguments", "response", "json", "output"})
+# It leaves room for the options. Past it, the whole history goes in pieces.
+_MAX_CONTINUATION_BYTES = MAX_REQUEST_BYTES - 2**20
 
 
 class SentHistory(NamedTuple):
@@ -48,9 +51,10 @@ def frozen(body: dict[str, Any], last: SentHistory | None) -> Frozen:
     if not kept:
         return Frozen(rest, None, [])
     data = as_json(jsonio.dumps, rest)
+    is_small = len(data) <= _MAX_CONTINUATION_BYTES
     return Frozen(
         rest | {last.key: last.entries[:kept] + rest[last.key]},
-        Continuation(request_id=last.request_id, kept=kept, body=data),
+        Continuation(request_id=last.request_id, kept=kept, body=data) if is_small else None,
         last.strict[:kept],
     )
 

@@ -32,12 +32,13 @@ async fn a_history_may_outgrow_one_request() {
         messages(&mut body).push(json!({"role": "assistant", "content": "Next."}));
         messages(&mut body).push(json!({"role": "user", "content": [image]}));
     }
-    assert!(chat.prepare(&body).await.unwrap().body == body);
+    let fitted = chat.prepare(&body).await.unwrap();
+    assert_eq!((fitted.report.messages_before, fitted.report.messages_after), (9, 9));
 
     kill(&client).await;
 
     let bytes = serde_json::to_vec(&body).unwrap();
-    assert!(chat.prepare(&*bytes).await.unwrap().body == bytes);
+    assert!(chat.prepare(&*bytes).await.unwrap().body == fitted.body.to_string().into_bytes());
     assert_eq!(chat.history().with(|call| call.limit = 1).await.unwrap().total, 9);
     assert!(!format!("{chat:?}").contains("Fix the parser"));
 }
