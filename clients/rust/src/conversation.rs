@@ -147,6 +147,11 @@ impl Conversation {
         self.client.call(UndoRequest { conversation_id: self.id.clone(), ..Default::default() })
     }
 
+    /// Takes back the last undo.
+    pub fn redo(&self) -> Call<'static, RedoRequest, RedoResponse> {
+        self.client.call(RedoRequest { conversation_id: self.id.clone(), ..Default::default() })
+    }
+
     /// Forgets the limits and counts that were learned. Gives whether there were any.
     pub fn reset_learning(&self) -> Call<'static, ResetLearningRequest, bool> {
         let request = ResetLearningRequest { conversation_id: self.id.clone() };

@@ -882,6 +882,8 @@ pub enum RepairKind {
     Alternation = 9,
     /// A cache marker was removed, since the request had more than the provider takes.
     SurplusMarker = 10,
+    /// A field was added, since the provider refuses this history without it.
+    MissingField = 11,
 }
 impl RepairKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -901,6 +903,7 @@ impl RepairKind {
             Self::BrokenCharacter => "REPAIR_KIND_BROKEN_CHARACTER",
             Self::Alternation => "REPAIR_KIND_ALTERNATION",
             Self::SurplusMarker => "REPAIR_KIND_SURPLUS_MARKER",
+            Self::MissingField => "REPAIR_KIND_MISSING_FIELD",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -917,6 +920,7 @@ impl RepairKind {
             "REPAIR_KIND_BROKEN_CHARACTER" => Some(Self::BrokenCharacter),
             "REPAIR_KIND_ALTERNATION" => Some(Self::Alternation),
             "REPAIR_KIND_SURPLUS_MARKER" => Some(Self::SurplusMarker),
+            "REPAIR_KIND_MISSING_FIELD" => Some(Self::MissingField),
             _ => None,
         }
     }
@@ -1133,6 +1137,32 @@ pub struct UndoRequest {
     /// Any unique text. With it, a call that is sent twice undoes once.
     #[prost(string, tag = "2")]
     pub request_id: ::prost::alloc::string::String,
+    /// The revision of the cut to undo, as TraceService.GetMarks gives it. Default: the last.
+    #[prost(int32, tag = "3")]
+    pub cut: i32,
+}
+/// Asks to take back the last undo.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RedoRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// Any unique text. With it, a call that is sent twice redoes once.
+    #[prost(string, tag = "2")]
+    pub request_id: ::prost::alloc::string::String,
+    /// The revision of the cut to redo, as TraceService.GetMarks gives it. Default: the last undone.
+    #[prost(int32, tag = "3")]
+    pub cut: i32,
+}
+/// The window after a redo.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RedoResponse {
+    /// Its tokens.
+    #[prost(int32, tag = "1")]
+    pub tokens: i32,
+    /// The conversation's new revision.
+    #[prost(int32, tag = "2")]
+    pub revision: i32,
 }
 /// The window after an undo.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1243,6 +1273,9 @@ pub struct GetHistoryRequest {
     /// If not zero, each block's text is cut to this many characters, and `entry` is left out.
     #[prost(int32, tag = "5")]
     pub max_characters: i32,
+    /// The revision of a past turn, for the messages as they stood then. Default: now.
+    #[prost(int32, tag = "6")]
+    pub turn: i32,
 }
 /// A page of messages.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -1287,9 +1320,15 @@ pub struct HistoryMessage {
     /// The typed message, in a conversation of those.
     #[prost(message, optional, tag = "9")]
     pub message: ::core::option::Option<Message>,
+    /// What TraceService.GetMessage takes. Messages that ctxd wrote have one too.
+    #[prost(string, tag = "10")]
+    pub key: ::prost::alloc::string::String,
+    /// For a hidden or summarised message: whether the record quotes the user's words in it in full.
+    #[prost(bool, tag = "11")]
+    pub quoted: bool,
 }
 /// A block, as text.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct HistoryBlock {
     /// Its kind.
     #[prost(enumeration = "BlockKind", tag = "1")]
@@ -1306,9 +1345,25 @@ pub struct HistoryBlock {
     /// Who wrote it. Unspecified for the model's blocks.
     #[prost(enumeration = "Origin", tag = "5")]
     pub origin: i32,
-    /// Why a stub stands for it in the window, if one does.
+    /// Why it is not sent as written, if a cut is the cause.
     #[prost(enumeration = "ChangeKind", tag = "6")]
     pub change: i32,
+    /// The characters of its whole text.
+    #[prost(int32, tag = "7")]
+    pub length: i32,
+    /// Its images that the request holds inline. Only TraceService.GetMessage gives them.
+    #[prost(message, repeated, tag = "8")]
+    pub images: ::prost::alloc::vec::Vec<InlineImage>,
+}
+/// An image in a block.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct InlineImage {
+    /// Such as "image/png".
+    #[prost(string, tag = "1")]
+    pub media_type: ::prost::alloc::string::String,
+    /// Its bytes, in base64.
+    #[prost(string, tag = "2")]
+    pub base64: ::prost::alloc::string::String,
 }
 /// Asks for conversations.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1364,6 +1419,9 @@ pub struct ConversationInfo {
     /// Its last turn's tokens by source.
     #[prost(message, optional, tag = "9")]
     pub meter: ::core::option::Option<Meter>,
+    /// Whether a condensation, an undo or an erasure has changed the window since that turn.
+    #[prost(bool, tag = "11")]
+    pub window_changed: bool,
     /// Its workspace, if it has one.
     #[prost(string, tag = "10")]
     pub workspace: ::prost::alloc::string::String,
@@ -1388,9 +1446,9 @@ pub struct DeleteConversationResponse {
 pub enum Standing {
     /// Never sent.
     Unspecified = 0,
-    /// It is in the window.
+    /// All that it says is sent, word for word.
     Kept = 1,
-    /// It is pinned.
+    /// It is pinned, and sent word for word.
     Pinned = 2,
     /// It is in the window, with stubs in the place of some blocks.
     Stubbed = 3,
@@ -1404,6 +1462,14 @@ pub enum Standing {
     Added = 7,
     /// It is the record or summary of the hidden steps.
     Record = 8,
+    /// It is sent, but not all of it as written: its reasoning was removed, its step is hidden, or a
+    /// repair changed it.
+    Altered = 9,
+    /// It is not sent, and nothing stands for it: it held only reasoning, a repair dropped it, or the
+    /// host left it out.
+    Dropped = 10,
+    /// It is sent, but the provider reads its own summary in the place of it.
+    Compacted = 11,
 }
 impl Standing {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1421,6 +1487,9 @@ impl Standing {
             Self::Redacted => "STANDING_REDACTED",
             Self::Added => "STANDING_ADDED",
             Self::Record => "STANDING_RECORD",
+            Self::Altered => "STANDING_ALTERED",
+            Self::Dropped => "STANDING_DROPPED",
+            Self::Compacted => "STANDING_COMPACTED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1435,6 +1504,9 @@ impl Standing {
             "STANDING_REDACTED" => Some(Self::Redacted),
             "STANDING_ADDED" => Some(Self::Added),
             "STANDING_RECORD" => Some(Self::Record),
+            "STANDING_ALTERED" => Some(Self::Altered),
+            "STANDING_DROPPED" => Some(Self::Dropped),
+            "STANDING_COMPACTED" => Some(Self::Compacted),
             _ => None,
         }
     }
@@ -1551,11 +1623,22 @@ impl crate::rpc::Rpc for ForkRequest {
 /// Goes back to the plan before the last cut or condensation. If the history is still over the
 /// budget, the next turn cuts again.
 ///
-/// FAILED_PRECONDITION (NOTHING_TO_UNDO).
+/// FAILED_PRECONDITION (NOTHING_TO_UNDO). ABORTED (OTHER_CUT): look again at what it would undo.
 impl crate::rpc::Unary for UndoRequest {}
 impl crate::rpc::Rpc for UndoRequest {
     type Reply = UndoResponse;
     const PATH: &'static str = "/ctxd.v1.ConversationService/Undo";
+    fn request_id(&mut self) -> Option<&mut String> {
+        Some(&mut self.request_id)
+    }
+}
+/// Takes back the last undo, if the plan has not changed since.
+///
+/// FAILED_PRECONDITION (NOTHING_TO_REDO). ABORTED (OTHER_CUT): look again at what it would redo.
+impl crate::rpc::Unary for RedoRequest {}
+impl crate::rpc::Rpc for RedoRequest {
+    type Reply = RedoResponse;
+    const PATH: &'static str = "/ctxd.v1.ConversationService/Redo";
     fn request_id(&mut self) -> Option<&mut String> {
         Some(&mut self.request_id)
     }
@@ -1573,6 +1656,8 @@ impl crate::rpc::Rpc for GetConversationRequest {
     const PATH: &'static str = "/ctxd.v1.ConversationService/GetConversation";
 }
 /// Gives a page of the history, or of the window, with what became of each message.
+///
+/// For a past turn: NOT_FOUND (TURN_NOT_FOUND), FAILED_PRECONDITION (TURN_NOT_KEPT).
 impl crate::rpc::Unary for GetHistoryRequest {}
 impl crate::rpc::Rpc for GetHistoryRequest {
     type Reply = GetHistoryResponse;
@@ -2168,6 +2253,8 @@ pub enum RevisionKind {
     CondensationEnded = 10,
     /// An output in the window was replaced by its preview, on request.
     Offload = 11,
+    /// An undo was taken back.
+    Redo = 12,
 }
 impl RevisionKind {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2188,6 +2275,7 @@ impl RevisionKind {
             Self::CondensationStarted => "REVISION_KIND_CONDENSATION_STARTED",
             Self::CondensationEnded => "REVISION_KIND_CONDENSATION_ENDED",
             Self::Offload => "REVISION_KIND_OFFLOAD",
+            Self::Redo => "REVISION_KIND_REDO",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2205,6 +2293,7 @@ impl RevisionKind {
             "REVISION_KIND_CONDENSATION_STARTED" => Some(Self::CondensationStarted),
             "REVISION_KIND_CONDENSATION_ENDED" => Some(Self::CondensationEnded),
             "REVISION_KIND_OFFLOAD" => Some(Self::Offload),
+            "REVISION_KIND_REDO" => Some(Self::Redo),
             _ => None,
         }
     }
@@ -5569,6 +5658,399 @@ impl crate::rpc::Rpc for TruncateTextRequest {
     type Reply = TruncateTextResponse;
     const PATH: &'static str = "/ctxd.v1.TextService/TruncateText";
 }
+/// A point in a conversation's past.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Moment {
+    /// The revision.
+    #[prost(int32, tag = "1")]
+    pub revision: i32,
+    /// What made it.
+    #[prost(enumeration = "RevisionKind", tag = "2")]
+    pub kind: i32,
+    /// The number of the turn that it is, or that it follows. The first turn is 1.
+    #[prost(int32, tag = "3")]
+    pub turn_number: i32,
+}
+/// A phrase to find.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TracePhraseRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// Plain text. Letter case does not matter, and any white space matches any other.
+    #[prost(string, tag = "2")]
+    pub phrase: ::prost::alloc::string::String,
+    /// How many hits to pass over.
+    #[prost(int32, tag = "3")]
+    pub offset: i32,
+    /// The most hits to give, up to 500. Default: 100.
+    #[prost(int32, tag = "4")]
+    pub limit: i32,
+}
+/// Where a phrase is.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct TracePhraseResponse {
+    /// The hits: in the system prompt, in the history from its start, and in what ctxd wrote.
+    #[prost(message, repeated, tag = "1")]
+    pub hits: ::prost::alloc::vec::Vec<Hit>,
+    /// How many there are on all pages. Counting stops at 100,000.
+    #[prost(int32, tag = "2")]
+    pub total: i32,
+    /// Whether the model sees the phrase anywhere now.
+    #[prost(bool, tag = "3")]
+    pub seen: bool,
+    /// The revision that the hits are of.
+    #[prost(int32, tag = "4")]
+    pub revision: i32,
+    /// On the first page: up to 200 lines with the phrase in output that the host saved with Offload.
+    /// The model has only a preview of that, which is among the hits if it holds the phrase.
+    #[prost(message, repeated, tag = "5")]
+    pub saved: ::prost::alloc::vec::Vec<ContextMatch>,
+    /// How many such lines there are.
+    #[prost(int32, tag = "6")]
+    pub saved_total: i32,
+}
+/// One place where a phrase stands.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Hit {
+    /// Its message, with the blocks' texts cut to one character. The system prompt's has the index -1.
+    #[prost(message, optional, tag = "1")]
+    pub message: ::core::option::Option<HistoryMessage>,
+    /// The block's position in the message.
+    #[prost(int32, tag = "2")]
+    pub block: i32,
+    /// Where the phrase starts in the block's text, in characters.
+    #[prost(int32, tag = "3")]
+    pub start: i32,
+    /// Where it ends.
+    #[prost(int32, tag = "4")]
+    pub end: i32,
+    /// Up to 80 characters of its line before it.
+    #[prost(string, tag = "5")]
+    pub before: ::prost::alloc::string::String,
+    /// The phrase as it is written there.
+    #[prost(string, tag = "6")]
+    pub text: ::prost::alloc::string::String,
+    /// Up to 80 characters of its line after it.
+    #[prost(string, tag = "7")]
+    pub after: ::prost::alloc::string::String,
+    /// Whether the model sees it now.
+    #[prost(enumeration = "Sight", tag = "8")]
+    pub sight: i32,
+    /// When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
+    #[prost(message, optional, tag = "9")]
+    pub left: ::core::option::Option<Moment>,
+    /// What was done to the block then.
+    #[prost(enumeration = "ChangeKind", tag = "10")]
+    pub change: i32,
+}
+/// Asks for a turn.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetTurnRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// Whether the reply has the request.
+    #[prost(bool, tag = "4")]
+    pub with_request: bool,
+    /// The turn. Default: the last.
+    #[prost(oneof = "get_turn_request::Turn", tags = "2, 3")]
+    pub turn: ::core::option::Option<get_turn_request::Turn>,
+}
+/// Nested message and enum types in `GetTurnRequest`.
+pub mod get_turn_request {
+    /// The turn. Default: the last.
+    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Turn {
+        /// By the revision that Prepare gave.
+        #[prost(int32, tag = "2")]
+        Revision(i32),
+        /// By its number. The first is 1, and negative counts from the end.
+        #[prost(int32, tag = "3")]
+        Number(i32),
+    }
+}
+/// A past turn.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GetTurnResponse {
+    /// Its revision.
+    #[prost(int32, tag = "1")]
+    pub revision: i32,
+    /// Its number, from 1.
+    #[prost(int32, tag = "2")]
+    pub number: i32,
+    /// When it was prepared, in seconds since 1970.
+    #[prost(double, tag = "3")]
+    pub time: f64,
+    /// How closely it can be shown.
+    #[prost(enumeration = "Fidelity", tag = "4")]
+    pub fidelity: i32,
+    /// A sentence on that, unless it is exact.
+    #[prost(string, tag = "5")]
+    pub caveat: ::prost::alloc::string::String,
+    /// Its tokens and cost, and what left the window since the turn before. Recorded usage has
+    /// corrected the cost and the use of the cache.
+    #[prost(message, optional, tag = "6")]
+    pub report: ::core::option::Option<Report>,
+    /// The provider's count, if it was recorded.
+    #[prost(int32, optional, tag = "7")]
+    pub input_tokens: ::core::option::Option<i32>,
+    /// How many messages the host added since the turn before.
+    #[prost(int32, tag = "8")]
+    pub messages_added: i32,
+    /// How many of that turn's messages the host took back.
+    #[prost(int32, tag = "9")]
+    pub messages_removed: i32,
+    /// How many messages that were hidden or stubbed then are whole again.
+    #[prost(int32, tag = "10")]
+    pub messages_restored: i32,
+    /// The parts of the frame that differ from that turn's: "system prompt", "tools", or a field's name.
+    #[prost(string, repeated, tag = "11")]
+    pub frame_changes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Its system prompt.
+    #[prost(string, tag = "12")]
+    pub system: ::prost::alloc::string::String,
+    /// The names of its tools.
+    #[prost(string, repeated, tag = "13")]
+    pub tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// If asked for: its body, or the JSON of its typed messages. Empty where the frame is not known.
+    #[prost(bytes = "vec", tag = "14")]
+    pub request: ::prost::alloc::vec::Vec<u8>,
+}
+/// Asks for the marks.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetMarksRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+}
+/// What the list of turns does not show.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GetMarksResponse {
+    /// The turns that could not fit, oldest first. Of several in a row, only the last.
+    #[prost(message, repeated, tag = "1")]
+    pub refusals: ::prost::alloc::vec::Vec<Refusal>,
+    /// The revisions of the cuts and condensations that are undone.
+    #[prost(int32, repeated, tag = "2")]
+    pub undone: ::prost::alloc::vec::Vec<i32>,
+    /// The cut that Undo would undo. Absent if there is none.
+    #[prost(message, optional, tag = "3")]
+    pub undo: ::core::option::Option<Moment>,
+    /// The cut that Redo would make again. Absent if there is none.
+    #[prost(message, optional, tag = "4")]
+    pub redo: ::core::option::Option<Moment>,
+}
+/// A turn that was refused. It made no revision.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Refusal {
+    /// The revision that the conversation had.
+    #[prost(int32, tag = "1")]
+    pub after_revision: i32,
+    /// When, in seconds since 1970.
+    #[prost(double, tag = "2")]
+    pub time: f64,
+    /// The error's reason, such as CANNOT_FIT.
+    #[prost(string, tag = "3")]
+    pub reason: ::prost::alloc::string::String,
+    /// The error's message.
+    #[prost(string, tag = "4")]
+    pub message: ::prost::alloc::string::String,
+}
+/// Asks for a message.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetMessageRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// The message's `key`.
+    #[prost(string, tag = "2")]
+    pub key: ::prost::alloc::string::String,
+    /// The revision of a past turn. Default: now.
+    #[prost(int32, tag = "3")]
+    pub turn: i32,
+    /// The most characters to give of each block as it was written. Default: 20,000.
+    #[prost(int32, tag = "4")]
+    pub max_characters: i32,
+}
+/// A message, twice.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GetMessageResponse {
+    /// As it was written.
+    #[prost(message, optional, tag = "1")]
+    pub original: ::core::option::Option<HistoryMessage>,
+    /// As it is sent, whole, if that differs.
+    #[prost(message, repeated, tag = "2")]
+    pub sent: ::prost::alloc::vec::Vec<HistoryMessage>,
+}
+/// Asks for part of a block.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadBlockRequest {
+    /// The conversation.
+    #[prost(string, tag = "1")]
+    pub conversation_id: ::prost::alloc::string::String,
+    /// The message's `key`.
+    #[prost(string, tag = "2")]
+    pub key: ::prost::alloc::string::String,
+    /// The revision of a past turn. Default: now.
+    #[prost(int32, tag = "3")]
+    pub turn: i32,
+    /// The block's position in the message.
+    #[prost(int32, tag = "4")]
+    pub block: i32,
+    /// The first character to give.
+    #[prost(int32, tag = "5")]
+    pub start: i32,
+    /// The most characters to give, up to 1,000,000. Default: 20,000.
+    #[prost(int32, tag = "6")]
+    pub limit: i32,
+}
+/// Part of a block.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadBlockResponse {
+    /// The text.
+    #[prost(string, tag = "1")]
+    pub text: ::prost::alloc::string::String,
+    /// The characters of the whole block.
+    #[prost(int32, tag = "2")]
+    pub length: i32,
+}
+/// Whether the model sees a text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Sight {
+    /// Never sent.
+    Unspecified = 0,
+    /// Where it was said.
+    InPlace = 1,
+    /// In the stub or preview that stands for its block.
+    Preview = 2,
+    /// Quoted in the record of hidden steps.
+    Quoted = 3,
+    /// In a passage that ctxd recalled.
+    Recalled = 4,
+    /// In another note of ctxd's: a pin, or the copy of a file.
+    Noted = 5,
+    /// Not at all.
+    Gone = 6,
+}
+impl Sight {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "SIGHT_UNSPECIFIED",
+            Self::InPlace => "SIGHT_IN_PLACE",
+            Self::Preview => "SIGHT_PREVIEW",
+            Self::Quoted => "SIGHT_QUOTED",
+            Self::Recalled => "SIGHT_RECALLED",
+            Self::Noted => "SIGHT_NOTED",
+            Self::Gone => "SIGHT_GONE",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "SIGHT_UNSPECIFIED" => Some(Self::Unspecified),
+            "SIGHT_IN_PLACE" => Some(Self::InPlace),
+            "SIGHT_PREVIEW" => Some(Self::Preview),
+            "SIGHT_QUOTED" => Some(Self::Quoted),
+            "SIGHT_RECALLED" => Some(Self::Recalled),
+            "SIGHT_NOTED" => Some(Self::Noted),
+            "SIGHT_GONE" => Some(Self::Gone),
+            _ => None,
+        }
+    }
+}
+/// How closely a past request can be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Fidelity {
+    /// Never sent.
+    Unspecified = 0,
+    /// As it was sent.
+    Exact = 1,
+    /// With the same messages. What is not stored may differ: reminders for one turn, the spelling of
+    /// the JSON, and where in a message the host put a cache marker.
+    Respelled = 2,
+    /// With a placeholder for a pin that has since been removed.
+    Unpinned = 3,
+    /// Only its messages: an older version stored the turn, without its system prompt and tools.
+    NoFrame = 4,
+    /// Only its figures: something has since been erased from the conversation.
+    Erased = 5,
+    /// Only its figures: what is stored no longer gives the request that was sent.
+    Lost = 6,
+}
+impl Fidelity {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "FIDELITY_UNSPECIFIED",
+            Self::Exact => "FIDELITY_EXACT",
+            Self::Respelled => "FIDELITY_RESPELLED",
+            Self::Unpinned => "FIDELITY_UNPINNED",
+            Self::NoFrame => "FIDELITY_NO_FRAME",
+            Self::Erased => "FIDELITY_ERASED",
+            Self::Lost => "FIDELITY_LOST",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "FIDELITY_UNSPECIFIED" => Some(Self::Unspecified),
+            "FIDELITY_EXACT" => Some(Self::Exact),
+            "FIDELITY_RESPELLED" => Some(Self::Respelled),
+            "FIDELITY_UNPINNED" => Some(Self::Unpinned),
+            "FIDELITY_NO_FRAME" => Some(Self::NoFrame),
+            "FIDELITY_ERASED" => Some(Self::Erased),
+            "FIDELITY_LOST" => Some(Self::Lost),
+            _ => None,
+        }
+    }
+}
+/// Finds a phrase in the whole conversation, and says of each hit whether the model sees it now.
+///
+/// INVALID_ARGUMENT (INVALID_PHRASE): give 1 to 300 characters.
+impl crate::rpc::Unary for TracePhraseRequest {}
+impl crate::rpc::Rpc for TracePhraseRequest {
+    type Reply = TracePhraseResponse;
+    const PATH: &'static str = "/ctxd.v1.TraceService/TracePhrase";
+}
+/// Gives a past turn: its request as it was sent, what changed since the turn before, and its cost.
+///
+/// NOT_FOUND (TURN_NOT_FOUND).
+impl crate::rpc::Unary for GetTurnRequest {}
+impl crate::rpc::Rpc for GetTurnRequest {
+    type Reply = GetTurnResponse;
+    const PATH: &'static str = "/ctxd.v1.TraceService/GetTurn";
+}
+/// Gives the refused turns, the undone cuts, and what Undo and Redo would do.
+impl crate::rpc::Unary for GetMarksRequest {}
+impl crate::rpc::Rpc for GetMarksRequest {
+    type Reply = GetMarksResponse;
+    const PATH: &'static str = "/ctxd.v1.TraceService/GetMarks";
+}
+/// Gives one message, as it was written and as it is sent.
+///
+/// NOT_FOUND (MESSAGE_NOT_FOUND, TURN_NOT_FOUND). FAILED_PRECONDITION (TURN_NOT_KEPT).
+impl crate::rpc::Unary for GetMessageRequest {}
+impl crate::rpc::Rpc for GetMessageRequest {
+    type Reply = GetMessageResponse;
+    const PATH: &'static str = "/ctxd.v1.TraceService/GetMessage";
+}
+/// Gives any stretch of the text of a message's block, as it was written.
+///
+/// NOT_FOUND (MESSAGE_NOT_FOUND, TURN_NOT_FOUND). FAILED_PRECONDITION (TURN_NOT_KEPT).
+impl crate::rpc::Unary for ReadBlockRequest {}
+impl crate::rpc::Rpc for ReadBlockRequest {
+    type Reply = ReadBlockResponse;
+    const PATH: &'static str = "/ctxd.v1.TraceService/ReadBlock";
+}
 /// A request to fit.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TruncateRequest {
@@ -5625,10 +6107,10 @@ macro_rules! with_every_rpc {
     ($then:ident) => {
         $then ! { Unary PrepareRequest Unary RecordUsageRequest Unary ReportErrorRequest
         Unary PinRequest Unary UnpinRequest Unary ForkRequest Unary UndoRequest Unary
-        ResetLearningRequest Unary GetConversationRequest Unary GetHistoryRequest Unary
-        ListConversationsRequest Unary DeleteConversationRequest ServerStreaming
-        CondenseRequest ServerStreaming CondenseStatelessRequest ServerStreaming
-        WatchCondensationRequest Unary WaitForCondensationRequest Unary
+        RedoRequest Unary ResetLearningRequest Unary GetConversationRequest Unary
+        GetHistoryRequest Unary ListConversationsRequest Unary DeleteConversationRequest
+        ServerStreaming CondenseRequest ServerStreaming CondenseStatelessRequest
+        ServerStreaming WatchCondensationRequest Unary WaitForCondensationRequest Unary
         CancelCondensationRequest Unary AnswerPromptRequest Unary ExpandSummaryRequest
         Unary ListSummarisersRequest ServerStreaming WatchConversationRequest Unary
         GetStatusRequest Unary StopRequest Unary CheckDatabaseRequest Unary BackUpRequest
@@ -5654,6 +6136,8 @@ macro_rules! with_every_rpc {
         ConvertRulesFileRequest Unary RenderRulesRequest Unary FollowRulesRequest Unary
         GetSettingsRequest Unary UpdateSettingsRequest Unary ResetSettingsRequest Unary
         GetSizePolicyRequest Unary UpdateSizePolicyRequest Unary GetStatisticsRequest
-        Unary ResetStatisticsRequest Unary TruncateTextRequest Unary TruncateRequest }
+        Unary ResetStatisticsRequest Unary TruncateTextRequest Unary TracePhraseRequest
+        Unary GetTurnRequest Unary GetMarksRequest Unary GetMessageRequest Unary
+        ReadBlockRequest Unary TruncateRequest }
     };
 }

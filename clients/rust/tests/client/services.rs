@@ -22,6 +22,7 @@ async fn conversations_fork_undo_and_go() {
 
     let fork = chat.fork("second").await.unwrap();
     assert!(chat.undo().await.unwrap().tokens > cut.tokens);
+    assert_eq!(chat.redo().await.unwrap().tokens, cut.tokens);
     assert!(chat.unpin(&pin).await.unwrap());
     assert!(chat.delete().await.unwrap());
 
