@@ -76,19 +76,20 @@ export class Channel {
     { signal, timeoutMs = this.#timeoutMs }: CallOptions = {},
   ): Promise<MessageShape<O>> {
     const left = countdown(timeoutMs);
-    let reply, failure;
+    let reply!: MessageShape<O>;
+    let failure: unknown;
     for (const requests of series) {
       try {
         for (const request of requests) {
           reply = await this.unary(method, request, { signal, timeoutMs: left() ?? 0 });
         }
-        return reply!;
+        return reply;
       } catch (error) {
         if (!(error instanceof CtxdError && error.reason === "CANNOT_CONTINUE")) throw error;
         failure = error;
       }
     }
-    throw failure!;
+    throw failure;
   }
 
   /** As `unary`, once every earlier `inOrder` call has ended. The wait is part of its time. */

@@ -18,7 +18,10 @@ export function* piecesOf(
 ): Generator<[form: Uint8Array | Continuation, id: string], void> {
   const key = HISTORY_KEYS.find((key) => Array.isArray(body[key]));
   const whole = toJson(body);
-  if (!key || whole.length <= MAX_BODY_BYTES) return yield [whole, lastId];
+  if (!key || whole.length <= MAX_BODY_BYTES) {
+    yield [whole, lastId];
+    return;
+  }
   const entries = body[key] as unknown[];
   const sizes = entries.map((entry) => toJson(entry).length);
   let [start, requestId] = [0, ""];
