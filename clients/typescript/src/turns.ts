@@ -155,7 +155,10 @@ export class Turns {
 
   /** A page of the full history, or with `window` of what the model sees. */
   history(
-    options?: Options<pb.GetHistoryRequest, "window" | "offset" | "limit" | "maxCharacters" | "turn">,
+    options?: Options<
+      pb.GetHistoryRequest,
+      "window" | "offset" | "limit" | "maxCharacters" | "turn"
+    >,
   ) {
     return this.channel.unary(rpc.getHistory, { ...options, conversationId: this.id }, options);
   }
