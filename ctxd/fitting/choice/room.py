@@ -9,7 +9,7 @@ from ctxd.fitting.draft import Draft
 _RECENT, _HIGH_WATER = 0.75, 0.82
 # This share is kept for older content, however large the newest steps are.
 _BESIDE_RECENT = 0.1
-_SMALL_WINDOW, _SMALL_ROOM = 10_000, 4000
+_SMALL_WINDOW, _SMALL_ROOM = 10_000, 8000
 # In a small window a cut leaves space for so many steps of the usual size, but may fill this share.
 _STEPS_TO_NEXT_CUT, _LOW_WATER = 8, 0.5
 # Under economy, the price of a token rises as it would in a room of this many.
