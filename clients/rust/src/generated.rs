@@ -620,7 +620,7 @@ pub struct Cost {
 /// The cost of many turns.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct Spending {
-    /// The turns, less those that the provider refused for their size or their cache markers.
+    /// The turns, less those for which an error was reported.
     #[prost(int64, tag = "1")]
     pub turns: i64,
     /// How many of them have no known price, and are left out of `cost`.

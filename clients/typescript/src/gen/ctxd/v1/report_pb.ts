@@ -589,7 +589,7 @@ export const CostSchema: GenMessage<Cost> = /*@__PURE__*/
  */
 export type Spending = Message<"ctxd.v1.Spending"> & {
   /**
-   * The turns, less those that the provider refused for their size or their cache markers.
+   * The turns, less those for which an error was reported.
    *
    * @generated from field: int64 turns = 1;
    */
