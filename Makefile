@@ -31,7 +31,7 @@ test-postgres: $(READY)
 	scripts/with-postgres $(PYTEST) --numprocesses 2
 	scripts/with-postgres $(PYTEST) -m faults
 
-test-llm: $(READY)
+test-llm: $(READY) browser
 	scripts/with-local-llm $(PYTEST) -m 'llm or hub'
 
 test-agents: $(READY)

@@ -135,6 +135,16 @@ def test_a_phrase_is_traced_to_the_turn_at_which_it_left(chat):
         chat.trace(" \n")
 
 
+def test_a_recalled_line_is_seen_and_the_same_phrase_elsewhere_is_not(chat):
+    script = Script("anthropic").step(f"{prose(100)}\nThe zebra gateway has port 4711.\n")
+    script.steps(1).step(f"{prose(100, 1)}\nNo dashboard has port 4711, as it happens.\n")
+    play(chat, script, 30)
+    chat.pin("Leave port 4711 open.")
+    chat.prepare(script.say("Done.").user("What about the zebra gateway?").body(), budget=3000)
+    sights = [hit.sight for hit in chat.trace("port 4711").hits if hit.message.index >= 0]
+    assert sights == [pb.SIGHT_RECALLED, pb.SIGHT_GONE]
+
+
 def test_saved_output_is_searched_too(chat):
     saved = chat.offload("filler\n" * 5000 + "a (needle)\n" + "filler\n" * 5000)
     (line,) = chat.trace("A (needle)").saved

@@ -12,6 +12,7 @@ $(INSPECTOR)/node_modules/.ready: $(INSPECTOR)/package-lock.json
 
 bundle-web: $(WEB_READY)
 	$(IN_INSPECTOR) rm -rf build && cp -R static build && \
+		$(PYTHON) ../../examples/sample.py > build/sample.json && \
 		esbuild inspector=src/main.tsx inspector=src/styles/main.css --outdir=build \
 		--bundle --minify --format=esm --target=es2022 --line-limit=1000 --log-level=warning
 

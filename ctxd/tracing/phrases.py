@@ -24,9 +24,9 @@ MAX_PHRASE = 300
 MOST_COUNTED = 100_000
 _SPECIAL = re.compile(r"[][\\.+*?(){}|^$]")
 _SHOWN = 80
-# A copy counts as this hit, and not as the same phrase said elsewhere, if it has this much of
-# the line on one side.
-_TELLING = 16
+# A copy counts as this hit, and not as the same phrase said elsewhere, if it has the line around
+# it. A preview or a quote may be cut off, so there this much on one side will do.
+_TELLING = 24
 
 
 class Sight(StrEnum):
@@ -144,9 +144,14 @@ def _hit(
 
 
 def _sight_of_copy(before: str, text: str, after: str, sent: list[tuple[Sight, str]]) -> Sight:
-    sides = {plain(before[-_TELLING:] + text), plain(text + after[:_TELLING])}
-    probes = sides - {plain(text)} or sides
-    return next((sight for sight, copy in sent if any(p in copy for p in probes)), Sight.GONE)
+    line = plain(before + text + after)
+    sides = [plain(before[-_TELLING:] + text)] * (len(before.strip()) >= _TELLING)
+    sides += [plain(text + after[:_TELLING])] * (len(after.strip()) >= _TELLING)
+    for sight, copy in sent:
+        may_be_cut = sight in (Sight.PREVIEW, Sight.QUOTED)
+        if line in copy or (may_be_cut and any(side in copy for side in sides)):
+            return sight
+    return Sight.GONE
 
 
 def _departures(

@@ -1,9 +1,12 @@
+from contextlib import closing
 from importlib.util import find_spec
 
 import pytest
 
+from tests.model_server import ModelServer
+
 # `make test-web` installs it. With no test collected, that target would fail.
-collect_ignore = [] if find_spec("playwright") else ["test_page.py", "test_page_access.py"]
+collect_ignore_glob = [] if find_spec("playwright") else ["test_page*.py"]
 
 
 @pytest.fixture
@@ -27,3 +30,11 @@ def show(page):
             page.get_by_role("navigation", name="Conversations").get_by_title(id).click()
 
     return show
+
+
+@pytest.fixture
+def summariser(new_daemon):
+    with closing(ModelServer()) as server:
+        lines = '[condense]\nsummariser = "openai"\nbackground = false\n'
+        server.daemon = new_daemon(settings=lines + server.settings())
+        yield server

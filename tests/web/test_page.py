@@ -1,7 +1,6 @@
 """The inspector in Chromium, against a real daemon."""
 
 import json
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -10,46 +9,9 @@ from examples import sample
 from tests.agent_logs import coding_session
 from tests.condensing import prepared
 from tests.histories import Script
-from tests.model_server import ModelServer
+from tests.web.pages import HISTORY, WINDOW, drop, expect_tokens, press, region, rows
 
 pytestmark = pytest.mark.web
-
-HISTORY, WINDOW = "Full history", "What the model sees"
-
-
-def rows(page, name):
-    return page.get_by_role("listbox", name=name).get_by_role("option")
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def expect_tokens(page, tokens):
-    expect(region(page, "The window")).to_contain_text(f"{tokens:,} of")
-
-
-def drop(page, name, text):
-    make = """([name, text]) => {
-        const data = new DataTransfer();
-        data.items.add(new File([text], name));
-        return data;
-    }"""
-    expect(page.get_by_text("drop a request file")).to_be_visible()
-    data = page.evaluate_handle(make, [name, text])
-    page.dispatch_event("main", "drop", {"dataTransfer": data})
-
-
-@pytest.fixture
-def summariser(new_daemon):
-    with closing(ModelServer()) as server:
-        lines = '[condense]\nsummariser = "openai"\nbackground = false\n'
-        server.daemon = new_daemon(settings=lines + server.settings())
-        yield server
 
 
 def test_conversations_the_meter_and_the_chart_are_live(daemon, chat, page, show):
@@ -68,6 +30,7 @@ def test_conversations_the_meter_and_the_chart_are_live(daemon, chat, page, show
     page.get_by_role("slider").press("ArrowLeft")
     expect(page.get_by_role("figure")).to_contain_text(f"Turn 1: {first.tokens:,} tokens")
     chat.pin(message=1)
+    page.get_by_role("listbox", name=HISTORY).press("Home")
     expect(rows(page, HISTORY).nth(1)).to_contain_text("pinned")
     chat.delete()
     expect(page.get_by_role("alert")).to_contain_text("There is no conversation")
@@ -107,8 +70,9 @@ def test_a_summary_streams_survives_a_reload_expands_and_is_undone(summariser, p
     page.keyboard.press("Escape")
     expect(page.get_by_role("dialog")).to_have_count(1)
     press(page, "Close")
-    press(page, "Undo")
+    press(page, "Undo the condensation after turn 1")
     expect_tokens(page, fitted.tokens)
+    expect(region(page, "Condensation")).to_have_count(0)
 
 
 def test_cancel_hangs_up_on_the_summariser_and_changes_nothing(summariser, page, show):
@@ -116,8 +80,9 @@ def test_cancel_hangs_up_on_the_summariser_and_changes_nothing(summariser, page,
     with summariser.daemon.client() as ctx:
         _, fitted = prepared(ctx.conversation("task"))
     show(summariser.daemon, "task")
-    press(page, "Condense now")
+    page.get_by_role("button", name="Condense now").dblclick()
     expect(region(page, "Condensation")).to_contain_text("First half,")
+    assert not reply.hung_up.is_set()
     press(page, "Cancel")
     expect(region(page, "Condensation")).to_contain_text("Cancelled")
     assert reply.hung_up.wait(20)
@@ -145,7 +110,8 @@ def test_offloaded_output_is_listed_searched_and_read(daemon, chat, page, show):
     found.get_by_role("searchbox").fill("line 1999[89]")
     expect(found).to_contain_text("2 matching lines")
     found.get_by_role("button").first.click()
-    expect(content.locator("pre")).to_have_text("line 19998 line 19999")
+    expect(content.locator("mark")).to_have_text("line 19998")
+    expect(content.locator("pre")).to_contain_text("line 19997 line 19998 line 19999")
 
 
 def test_output_that_is_saved_between_turns_is_listed(daemon, chat, page, show):
@@ -244,7 +210,7 @@ def test_a_dropped_file_is_replayed_and_can_be_deleted(new_daemon, page, show):
     show(daemon)
     drop(page, "broken.json", '{"messages": [')
     expect(page.get_by_role("alert")).to_contain_text("broken.json is not valid JSON")
-    page.get_by_label("Window, in tokens").fill("32000")
+    page.get_by_label("Window, in tokens").fill("32k")
     drop(page, "run.json", "\ufeff" + json.dumps(sample.conversation()))
     expect(page.get_by_role("figure")).to_contain_text("Turn 76")
     expect(page.get_by_text("until you delete it")).to_be_visible()
@@ -252,11 +218,11 @@ def test_a_dropped_file_is_replayed_and_can_be_deleted(new_daemon, page, show):
         (stored,) = ctx.conversations().conversations
         assert stored.messages == len(sample.conversation()["messages"])
         expect_tokens(page, stored.tokens)
-        page.once("dialog", lambda question: question.accept())
         press(page, "Delete")
+        press(page, "Erase")
         expect(page.get_by_text("No conversations yet.")).to_be_visible()
 
-        too_long = Script("anthropic").say("Yes?").user("word " * 40_000)
+        too_long = Script("anthropic", system="word " * 40_000)
         drop(page, "long.json", json.dumps(too_long.body()))
         expect(page.get_by_role("alert")).to_contain_text("tokens")
         assert not ctx.conversations().conversations

@@ -1,36 +1,57 @@
-import { CondensationState, type WatchConversationResponse } from "ctxd-client/v1/condense";
+import { CondensationState, RevisionKind } from "ctxd-client/v1/condense";
 import type { Report } from "ctxd-client/v1/report";
 import { useMemo, useState } from "preact/hooks";
+import type { Story } from "./story.js";
 import { number, plural } from "./words.js";
 
 interface Point {
-  label: string;
+  reading: string;
   tokens: number;
   budget: number;
-  mark?: "cut" | "condensed";
-  saved?: number;
+  mark?: "cut" | "condensed" | "undone" | "refused";
+  /** The revision, if it is a turn. */
+  turn?: number;
 }
 
 const HEADROOM = 1.06;
 const KEY_STEPS: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -1e9, End: 1e9 };
 
-function pointsOf(revisions: WatchConversationResponse[], report: Report): Point[] {
+function pointsOf({ revisions, marks }: Story, report: Report): Point[] {
   const points: Point[] = [];
-  let [turns, budget] = [0, 0];
-  for (const { turn, condensation } of revisions) {
+  const refusals = new Map(marks.refusals.map((each) => [each.afterRevision, each.message]));
+  let [turns, budget, tokens] = [0, 0, 0];
+  const refuse = (why: string) =>
+    points.push({ reading: `Refused: ${why}`, tokens, budget, mark: "refused" });
+  for (const { revision, kind, turn, condensation } of revisions) {
+    const undone = marks.undone.includes(revision) ? "undone" : undefined;
+    const freeing = (saved: number) => `freeing ${number(saved)}${undone ? ", since undone" : ""}`;
     if (turn) {
-      budget = turn.budget;
-      const [label, mark] = [`Turn ${number(++turns)}`, turn.cut ? "cut" : undefined] as const;
-      points.push({ label, tokens: turn.tokens, budget, mark, saved: turn.tokensSaved });
+      ({ budget, tokens } = turn);
+      const cut = turn.cut ? `, after a cut ${freeing(turn.tokensSaved)}` : "";
+      const reading = `Turn ${number(++turns)}: ${plural(tokens, "token")}${cut}`;
+      points.push({
+        reading,
+        tokens,
+        budget,
+        mark: cut ? (undone ?? "cut") : undefined,
+        turn: revision,
+      });
     } else if (condensation?.state === CondensationState.APPLIED) {
-      const { tokensBefore, tokensAfter: tokens } = condensation;
-      const saved = tokensBefore - tokens;
-      points.push({ label: "Condensed", tokens, budget, mark: "condensed", saved });
+      tokens = condensation.tokensAfter;
+      const reading = `Condensed: ${plural(tokens, "token")}, ${freeing(condensation.tokensBefore - tokens)}`;
+      points.push({ reading, tokens, budget, mark: undone ?? "condensed" });
+    } else if (kind === RevisionKind.OVERFLOW) {
+      refuse("the provider found the request too long.");
     }
+    if (refusals.has(revision)) refuse(refusals.get(revision)!);
   }
   // An undo, a pin or new settings change the window between turns.
-  const now = { label: "Now", tokens: report.tokensAfter, budget: report.budget?.tokens ?? 0 };
-  return points.at(-1)?.tokens === now.tokens ? points : [...points, now];
+  const now = report.tokensAfter;
+  if (!points.length || tokens !== now) {
+    const reading = `Now: ${plural(now, "token")}`;
+    points.push({ reading, tokens: now, budget: report.budget?.tokens ?? 0 });
+  }
+  return points;
 }
 
 /** Each point is one unit wide, and the top is at 0 and the bottom at 100. */
@@ -46,29 +67,42 @@ function shapesOf(points: Point[]) {
     budget: steps("budget"),
     cut: marks("cut"),
     condensed: marks("condensed"),
+    undone: marks("undone"),
+    refused: marks("refused"),
   };
 }
 
-function reading({ label, tokens, mark, saved = 0 }: Point): string {
-  const freed = mark ? `, ${mark === "cut" ? "after a cut " : ""}freeing ${number(saved)}` : "";
-  return `${label}: ${plural(tokens, "token")}${freed}`;
+interface Props {
+  story: Story;
+  report: Report;
+  /** The revision of the turn that is shown, or zero. */
+  turn: number;
+  onTurn: (revision: number) => void;
 }
 
-export function Chart(props: { revisions: WatchConversationResponse[]; report: Report }) {
-  const points = useMemo(() => pointsOf(props.revisions, props.report), [props.revisions]);
+export function Chart({ story, report, turn, onTurn }: Props) {
+  const points = useMemo(() => pointsOf(story, report), [story, report]);
   const shapes = useMemo(() => shapesOf(points), [points]);
   const [chosen, setChosen] = useState<number>();
   const last = points.length - 1;
-  const at = Math.min(chosen ?? last, last);
-  const choose = (x: number) => setChosen(Math.max(0, Math.min(last, Math.floor(x))));
+  const shown = points.findIndex((point) => point.turn === turn);
+  const at = Math.min(chosen ?? (shown < 0 ? last : shown), last);
+  const show = (x: number) => onTurn(points[x]?.turn ?? 0);
+  function under({ clientX, currentTarget }: MouseEvent) {
+    const { left, width } = (currentTarget as Element).getBoundingClientRect();
+    return Math.max(0, Math.min(last, Math.floor(((clientX - left) / width) * points.length)));
+  }
+  const choose = (x: number) => setChosen(Math.max(0, Math.min(last, x)));
   const count = (mark: Point["mark"]) => points.filter((point) => point.mark === mark).length;
   return (
     <figure class="card chart">
       <figcaption>
-        <span>{reading(points[at]!)}</span>
+        <span>{points[at]!.reading}</span>
         <span class="key budget">budget {number(points[at]!.budget)}</span>
         <span class="key cut">{plural(count("cut"), "cut")}</span>
         <span class="key condensed">{plural(count("condensed"), "condensation")}</span>
+        {count("undone") > 0 && <span class="key undone">{count("undone")} undone</span>}
+        {count("refused") > 0 && <span class="key refused">{count("refused")} refused</span>}
       </figcaption>
       <div
         tabIndex={0}
@@ -77,14 +111,14 @@ export function Chart(props: { revisions: WatchConversationResponse[]; report: R
         aria-valuemin={0}
         aria-valuemax={last}
         aria-valuenow={at}
-        aria-valuetext={reading(points[at]!)}
-        onPointerMove={({ clientX, currentTarget }) => {
-          const { left, width } = currentTarget.getBoundingClientRect();
-          choose(((clientX - left) / width) * points.length);
-        }}
+        aria-valuetext={points[at]!.reading}
+        title="Choose a turn to see its request"
+        onPointerMove={(event) => choose(under(event))}
+        onClick={(event) => show(under(event))}
         onPointerLeave={() => setChosen(undefined)}
         onBlur={() => setChosen(undefined)}
         onKeyDown={(event) => {
+          if (event.key === "Enter") return show(at);
           const step = KEY_STEPS[event.key];
           if (!step) return;
           event.preventDefault();
@@ -96,6 +130,7 @@ export function Chart(props: { revisions: WatchConversationResponse[]; report: R
           {Object.entries(shapes).map(([name, path]) => (
             <path key={name} class={`line ${name}`} d={path} />
           ))}
+          {shown >= 0 && <path class="chosen" d={`M${shown},0V100h1V0Z`} />}
           {chosen !== undefined && <path class="line cursor" d={`M${at + 0.5},0V100`} />}
         </svg>
       </div>

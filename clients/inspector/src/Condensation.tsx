@@ -4,11 +4,13 @@ import {
   CondensationState,
   type CondenseProgress,
   CondenseStage,
+  RevisionKind,
   type WatchConversationResponse,
 } from "ctxd-client/v1/condense";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useVisible } from "./loading.js";
 import { Problem } from "./Problem.js";
+import { once } from "./slips.js";
 import { named, number, plural } from "./words.js";
 
 interface Seen {
@@ -18,17 +20,30 @@ interface Seen {
   error?: Error;
 }
 
-/** Follows a condensation that runs while the page is open, whoever started it. */
+const REPLACING = [RevisionKind.UNDO, RevisionKind.REDO, RevisionKind.REDACTION];
+
+/** Follows a condensation that runs, whoever started it. A failure shows until it is dismissed. */
 export function useCondensation(chat: Conversation, revisions: WatchConversationResponse[] = []) {
   const [name, setName] = useState("");
   const [seen, setSeen] = useState<Seen>({ text: "" });
   const visible = useVisible();
-  const newest = revisions.findLast((each) => each.condensation)?.condensation;
-  const runningName = newest?.state === CondensationState.RUNNING ? newest.name : "";
+  const at = revisions.findLastIndex((each) => each.condensation);
+  const newest = revisions[at]?.condensation;
+  const hasFailed = newest?.state === CondensationState.FAILED || newest?.fellBack;
+  const isRunning = newest?.state === CondensationState.RUNNING;
+  const isDue = isRunning || (hasFailed && localStorage.getItem("dismissed") !== newest?.name);
+  const dueName = isDue ? newest.name : "";
+  // Its figures and its text no longer describe the window.
+  const isOutdated =
+    newest?.name === name &&
+    !isRunning &&
+    revisions
+      .slice(at + 1)
+      .some((each) => REPLACING.includes(each.kind) || (each.turn?.cut && !hasFailed));
 
   useEffect(() => {
-    if (runningName) setName(runningName);
-  }, [runningName]);
+    if (dueName) setName(dueName);
+  }, [dueName]);
 
   useEffect(() => {
     if (!name || !visible) return;
@@ -47,18 +62,24 @@ export function useCondensation(chat: Conversation, revisions: WatchConversation
 
   return {
     ...seen,
-    name,
+    name: isOutdated ? "" : name,
     running: Boolean(name) && !seen.result && !seen.error,
     // It goes on when this stream is left, and is then followed as it would be after a reload.
     start: async () => {
       for await (const event of chat.condense()) return setName(event.name);
     },
     cancel: () => chat.cancelCondensation({ name }),
-    dismiss: () => setName(""),
+    dismiss: () => {
+      localStorage.setItem("dismissed", name);
+      setName("");
+    },
   };
 }
 
-export function CondensationPanel(props: { condensation: ReturnType<typeof useCondensation> }) {
+export function CondensationPanel(props: {
+  condensation: ReturnType<typeof useCondensation>;
+  onCancel: () => void;
+}) {
   const { name, running, progress, result, error, dismiss } = props.condensation;
   const text = result?.summary || props.condensation.text;
   const pane = useRef<HTMLPreElement>(null);
@@ -70,7 +91,9 @@ export function CondensationPanel(props: { condensation: ReturnType<typeof useCo
     <section class="card condensation" aria-label="Condensation">
       <header>
         <p role="status">{result ? outcome(result) : stage(progress)}</p>
-        {!running && <button onClick={dismiss}>Dismiss</button>}
+        <button onClick={once(running ? props.onCancel : dismiss)}>
+          {running ? "Cancel" : "Dismiss"}
+        </button>
       </header>
       <Problem error={error} />
       {text && (

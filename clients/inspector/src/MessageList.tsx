@@ -25,7 +25,7 @@ interface Props {
   read: ReadPage;
   /** The rows are read again when it changes. */
   revision: number;
-  onOpen: (message: HistoryMessage, position: number) => void;
+  onOpen: (message: HistoryMessage) => void;
 }
 
 export function MessageList({ label, read, revision, onOpen }: Props) {
@@ -52,6 +52,14 @@ export function MessageList({ label, read, revision, onOpen }: Props) {
   }, []);
 
   const total = held?.total ?? 0;
+  const drawnTotal = useRef(0);
+  useLayoutEffect(() => {
+    const { scrollTop, clientHeight } = box.current!;
+    const before = drawnTotal.current;
+    drawnTotal.current = total;
+    const wasAtEnd = before > 0 && scrollTop + clientHeight >= (before - 0.5) * ROW_PIXELS;
+    if (wasAtEnd) box.current!.scrollTop = total * ROW_PIXELS;
+  }, [total]);
   const active = Math.min(chosen, total - 1);
   const messageAt = (position: number) => held?.messages[position - held.offset];
   const first = Math.max(0, top - SPARE_ROWS);
@@ -60,7 +68,7 @@ export function MessageList({ label, read, revision, onOpen }: Props) {
   function open(position: number) {
     const message = messageAt(position);
     setChosen(position);
-    if (message) onOpen(message, position);
+    if (message) onOpen(message);
   }
 
   function onKeyDown(event: KeyboardEvent) {

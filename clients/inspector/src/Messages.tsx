@@ -9,50 +9,55 @@ import { plural } from "./words.js";
 interface Props {
   chat: Conversation;
   revision: number;
+  /** The revision of the past turn to show, or zero. */
+  turn: number;
   report?: Report;
-  /** How many the history has, without the leading system messages that a report counts. */
-  messages: number;
 }
 
-export function Messages({ chat, revision, report, messages }: Props) {
-  const [opened, setOpened] = useState<{ message: HistoryMessage; inWindow?: number }>();
+export function Messages({ chat, revision, turn, report }: Props) {
+  const [opened, setOpened] = useState<HistoryMessage>();
   if (!report) return <p class="quiet">This conversation has had no turn yet.</p>;
+  const shared = { chat, revision, turn };
+  const window = turn ? "What the model saw" : "What the model sees";
   return (
     <div class="panes">
-      <section class="card">
-        <Heading title="Full history" tokens={report.tokensBefore} count={messages} />
-        <MessageList
-          label="Full history"
-          revision={revision}
-          read={(page) => chat.history(page)}
-          onOpen={(message) => setOpened({ message })}
-        />
-      </section>
-      <section class="card">
-        <Heading
-          title="What the model sees"
-          tokens={report.tokensAfter}
-          count={messages - (report.messagesBefore - report.messagesAfter)}
-        />
-        <MessageList
-          label="What the model sees"
-          revision={revision}
-          read={(page) => chat.history({ ...page, window: true })}
-          onOpen={(message, inWindow) => setOpened({ message, inWindow })}
-        />
-      </section>
-      {opened && <MessageDialog chat={chat} {...opened} onClose={() => setOpened(undefined)} />}
+      <Pane {...shared} title="Full history" tokens={report.tokensBefore} onOpen={setOpened} />
+      <Pane {...shared} window title={window} tokens={report.tokensAfter} onOpen={setOpened} />
+      {opened && (
+        <MessageDialog {...shared} message={opened} onClose={() => setOpened(undefined)} />
+      )}
     </div>
   );
 }
 
-function Heading({ title, count, tokens }: { title: string; count: number; tokens: number }) {
+interface PaneProps extends Props {
+  title: string;
+  tokens: number;
+  window?: boolean;
+  onOpen: (message: HistoryMessage) => void;
+}
+
+function Pane({ chat, revision, turn, title, tokens, window, onOpen }: PaneProps) {
+  const [total, setTotal] = useState<number>();
   return (
-    <header>
-      <h2>{title}</h2>
-      <span class="quiet">
-        {plural(count, "message")} · {plural(tokens, "token")}
-      </span>
-    </header>
+    <section class="card">
+      <header>
+        <h2>{title}</h2>
+        <span class="quiet">
+          {total !== undefined && `${plural(total, "message")} · `}
+          {plural(tokens, "token")}
+        </span>
+      </header>
+      <MessageList
+        label={title}
+        revision={revision}
+        read={async (page) => {
+          const reply = await chat.history({ ...page, window, turn });
+          setTotal(reply.total);
+          return reply;
+        }}
+        onOpen={onOpen}
+      />
+    </section>
   );
 }

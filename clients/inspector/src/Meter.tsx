@@ -24,7 +24,8 @@ export function Meter(props: { meter?: Sources; tokens: number; budget: number }
   );
 }
 
-export function Legend({ meter }: { meter?: Sources }) {
+export function Legend({ meter, tokens: total }: { meter?: Sources; tokens: number }) {
+  const correction = SOURCES.reduce((rest, [key]) => rest - (meter?.[key] ?? 0), total);
   const tools = meter?.byTool.map(({ name, tokens }) => `${name} ${number(tokens)}`).join("\n");
   return (
     <ul class="legend" aria-label="Tokens by source">
@@ -34,6 +35,12 @@ export function Legend({ meter }: { meter?: Sources }) {
           {label} <b>{number(meter?.[key] ?? 0)}</b>
         </li>
       ))}
+      {correction !== 0 && (
+        <li title="What the provider's counts add to ctxd's own">
+          <i />
+          Correction <b>{number(correction)}</b>
+        </li>
+      )}
     </ul>
   );
 }

@@ -15,13 +15,27 @@ export function Money({ report }: { report: Report }) {
           {unpricedTurns > 0 && ` · ${plural(Number(unpricedTurns), "turn")} with no known price`}
         </>
       )}
-      {cache?.cold && ` · ${miss(cache.cold)}`}
+      {cache?.cold && ` · last turn, ${miss(cache.cold)}`}
     </p>
   );
 }
 
-function miss({ cause, tokens, cost, messageIndex, place }: ColdCache) {
-  const where = messageIndex === undefined ? place : `message ${messageIndex}`;
-  const why = [named(ColdCause, cause), where].filter(Boolean).join(": ");
-  return `${number(tokens)} tokens last missed the cache (${why}), which cost ${dollars(cost)}`;
+const CAUSES: Partial<Record<ColdCause, string>> = {
+  [ColdCause.CUT]: "ctxd changed the request",
+  [ColdCause.PAUSE]: "it expired in the pause",
+  [ColdCause.MODEL]: "the model or the endpoint changed",
+  [ColdCause.TOOLS]: "the tools changed",
+  [ColdCause.SYSTEM]: "the system prompt changed",
+  [ColdCause.SETTINGS]: "a setting changed",
+  [ColdCause.MESSAGE]: "an earlier message changed",
+  [ColdCause.REASONING]: "the provider dropped the last turn's reasoning",
+  [ColdCause.UNMARKED]: "no cache marker covers them",
+  [ColdCause.PROVIDER]: "the provider read less than it could have",
+};
+
+export function miss({ cause, tokens, cost, messageIndex, place, pauseSeconds }: ColdCache) {
+  const at = messageIndex === undefined ? place : `message ${messageIndex}`;
+  const where = pauseSeconds ? plural(pauseSeconds, "second") : at;
+  const why = (CAUSES[cause] ?? named(ColdCause, cause)) + (where && ` (${where})`);
+  return `${number(tokens)} tokens missed the cache, costing ${dollars(cost)}: ${why}`;
 }

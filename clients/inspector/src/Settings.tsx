@@ -1,9 +1,10 @@
 import { SettingsService, SizeMode, type SizePolicy } from "ctxd-client/v1/settings";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { ctx } from "./daemon.js";
 import { useAction, useLoad } from "./loading.js";
 import { Problem } from "./Problem.js";
 
+const POLL_MS = 2000;
 const service = ctx.service(SettingsService);
 
 type Edits = Partial<Omit<SizePolicy, `$${string}`>>;
@@ -33,14 +34,20 @@ export function Settings() {
 
 function PolicyForm({ text }: { text: boolean }) {
   const scope = { text };
-  const loaded = useLoad((signal) => service.getSizePolicy({ scope }, { signal }), []);
-  const [saved, setSaved] = useState<{ policy?: SizePolicy; notice: string }>();
+  const [saved, setSaved] = useState<{ notice: string }>();
+  const [stored, setStored] = useState<SizePolicy>();
+  // The file may change under the form. A save drops the poll that is on its way.
+  const loaded = useLoad(
+    (signal) => service.getSizePolicy({ scope }, { signal }),
+    [saved],
+    POLL_MS,
+  );
+  useEffect(() => setStored(loaded.value?.policy), [loaded.value]);
   // Only what the user changes is written, so that the rest keeps following the defaults.
   const [edits, setEdits] = useState<Edits>({});
   // A number stays as it is typed: "12.0" may be on its way to "12.05".
   const [typed, setTyped] = useState<Record<string, string>>({});
   const action = useAction();
-  const stored = saved?.policy ?? loaded.value?.policy;
   if (!stored) return <Problem error={loaded.error} />;
   const policy = { ...stored, ...edits };
   const isFixed = policy.mode === SizeMode.FIXED;
@@ -49,7 +56,8 @@ function PolicyForm({ text }: { text: boolean }) {
   const save = (values: Edits, resetFirst: boolean) =>
     action.run(async () => {
       const { policy } = await service.updateSizePolicy({ scope, policy: values, resetFirst });
-      setSaved({ policy, notice: resetFirst ? "The defaults are back." : "Saved." });
+      setStored(policy);
+      setSaved({ notice: resetFirst ? "The defaults are back." : "Saved." });
       setEdits({});
       setTyped({});
     });
@@ -140,7 +148,7 @@ function PolicyForm({ text }: { text: boolean }) {
         </div>
         <p class="quiet">A maximum of 0 is no bound.</p>
       </fieldset>
-      <Problem error={action.error} />
+      <Problem error={action.error ?? loaded.error} />
       <footer>
         <button type="button" onClick={() => save({}, true)}>
           Reset to defaults

@@ -1,6 +1,7 @@
 /** The page's one client, and the token from the link that `ctxd ui` prints. */
 
 import { Client } from "ctxd-client/browser";
+import { TraceService } from "ctxd-client/v1/trace";
 
 const linkedToken = () => new URLSearchParams(location.hash.slice(1)).get("token");
 
@@ -17,6 +18,7 @@ function takeToken(): string {
 }
 
 export const ctx = new Client({ token: takeToken() });
+export const tracer = ctx.service(TraceService);
 
 // A new link that is pasted into this tab differs only in its fragment, so it loads nothing.
 addEventListener("hashchange", () => {

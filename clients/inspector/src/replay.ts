@@ -6,6 +6,8 @@ import { LogService, type ReadLogResponse } from "ctxd-client/v1/log";
 import { ctx } from "./daemon.js";
 
 export const FILE_PREFIX = "file:";
+// A replay has this name until it is whole, so that an interrupted one cannot pass for its file.
+export const UNFINISHED_PREFIX = "unfinished:";
 
 const MAX_BYTES = 64 * 2 ** 20;
 const MOST_TURNS = 150;
@@ -19,6 +21,10 @@ const DIALECTS = [
   "bedrock-converse",
 ] as const;
 
+let running = "";
+
+export const isBeingReplayed = (id: string) => id === running;
+
 type Body = Record<string, unknown>;
 
 /** Gives the new conversation's id, and what the reader left out. Nothing stays if it fails. */
@@ -26,8 +32,9 @@ export async function replay(file: File, options: FitOptions, onProgress: (done:
   const log = await read(file, options.model);
   const dialect = DIALECTS[log.dialect];
   const suffix = crypto.randomUUID().slice(0, 6);
-  const id = `${FILE_PREFIX}${file.name.slice(0, 100).replace(/[\p{C}\s]/gu, "_")}:${suffix}`;
-  const chat = ctx.conversation(id);
+  const name = `${file.name.slice(0, 100).replace(/[\p{C}\s]/gu, "_")}:${suffix}`;
+  const id = FILE_PREFIX + name;
+  const chat = ctx.conversation((running = UNFINISHED_PREFIX + name));
   // A model that summarises in the background would be asked, and paid, at every cut.
   const { defaultName } = await ctx.service(CondenseService).listSummarisers({});
   const turns = turnsOf(log, defaultName === "built-in" ? MOST_TURNS : 1);
@@ -37,9 +44,9 @@ export async function replay(file: File, options: FitOptions, onProgress: (done:
       onProgress(done / turns.length);
       appendSince = (await chat.prepare(turn, { ...options, dialect, appendSince })).revision;
     }
-  } catch (error) {
+    await chat.fork(id);
+  } finally {
     await chat.delete();
-    throw error;
   }
   return { id, notes: log.notes };
 }

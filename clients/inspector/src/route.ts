@@ -5,6 +5,7 @@ import { useEffect, useState } from "preact/hooks";
 export interface Route {
   conversation?: string;
   tab?: string;
+  turn?: string;
   page?: string;
 }
 

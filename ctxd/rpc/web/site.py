@@ -25,10 +25,11 @@ _FILES = {
     "/inspector.js": ("inspector.js", "text/javascript"),
     "/inspector.css": ("inspector.css", "text/css"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
+    "/sample.json": ("sample.json", "application/json"),
 }
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
-    " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:;"
+    " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
     " require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = [

@@ -1,0 +1,35 @@
+"""Condense now, with the model that scripts/with-local-llm serves."""
+
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.condense.test_real_model import story
+from tests.web.pages import WINDOW, expect_tokens, press, region, rows
+
+pytestmark = [pytest.mark.llm, pytest.mark.timeout(900)]
+
+
+def test_a_real_model_condenses_from_the_page(new_daemon, page, show):
+    url, model = (os.environ.get(f"CTXD_TEST_LLM_{name}") for name in ("URL", "MODEL"))
+    assert url and model, "Run this under scripts/with-local-llm, as `make test-llm` does."
+    daemon = new_daemon(
+        settings='[condense]\nsummariser = "local"\nbackground = false\nkeep_last = 3\n'
+        # The smallest models cannot keep to six headings, nor stop.
+        'prompt = "Say in one short sentence what the assistant did."\n'
+        f'[condense.summarisers.local]\nprotocol = "openai"\nmodel = "{model}"\n'
+        f'url = "{url.rstrip("/")}/v1"\n'
+        "window = 4096\nmax_output_tokens = 400\ntemperature = 0\ntimeout = 300\n"
+    )
+    with daemon.client() as ctx:
+        before = ctx.conversation("real").prepare(story().body())
+    show(daemon, "real")
+    press(page, "Condense now")
+    status = region(page, "Condensation").get_by_role("status")
+    expect(status).to_contain_text("Condensed", timeout=600_000)
+    expect(status).not_to_contain_text("stood in")
+    expect(rows(page, "Full history").nth(2)).to_contain_text("summarised")
+    expect(rows(page, WINDOW).filter(has_text="summary")).to_have_count(1)
+    press(page, "Undo the condensation after turn 1")
+    expect_tokens(page, before.tokens)
