@@ -84,7 +84,16 @@ def test_each_format_of_edit_is_applied(chat, tool, arguments):
     assert copy_in(after_cuts(chat, script)) == [SOURCE.replace(OLD, NEW)]
 
 
-@pytest.mark.parametrize("answer", ["Error: permission denied", "The user denied this operation."])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Error: permission denied",
+        "The user denied this operation.",
+        "Found 2 matches of the string to replace.",
+        "File has been modified since read. Read it again.",
+        "错误：未找到要替换的字符串",
+    ],
+)
 def test_a_write_that_failed_or_was_denied_outdates_no_read(chat, answer):
     script = edit(read(Script("anthropic")), answer=answer)
     script.step(answer, tool="Write", arguments={"file_path": PATH, "content": "x = 1\ny = 2"})
@@ -221,3 +230,103 @@ def test_a_recent_step_with_a_huge_call_goes_alone(chat):
     sent = text_of(chat.prepare(script.steps(1).body(), budget=12_000).body)
     assert all(prose(300, seed) in sent for seed in (0, 1, 2, 4))
     assert "Full arguments" not in sent
+
+
+SCRIPT = f"python - <<'END'\np = Path('{PATH}')\np.write_text(p.read_text().upper())\nEND"
+
+
+@pytest.mark.parametrize(
+    ("command", "is_doubted"),
+    [
+        ("git reset --hard HEAD~1", True),
+        ("cd /repo && git checkout .", True),
+        ("git -C /repo restore src/", True),
+        ("git stash", True),
+        ("git switch main && git pull", True),
+        ("rm -rf src", True),
+        ("sed -i s/load/pull/ src/*.py", True),
+        ("grep -rl load . | xargs sed -i s/load/pull/", True),
+        ('for f in *.py; do sed -i s/load/pull/ "$f"; done', True),
+        ("ruff format .", True),
+        (SCRIPT, True),
+        ("git stash && pytest; git stash pop", False),
+        ("git checkout -b fix && git reset HEAD && git stash list", False),
+        ("git checkout -- docs other.py", False),
+        ("cd /other && git reset --hard", False),
+        ("rm -rf build; sed -i s/a/b/ *.md; ruff format --check .", False),
+        (f"python -c \"print(open('{PATH}').read())\"", False),
+    ],
+)
+def test_a_command_that_may_change_a_file_among_others_is_named(chat, command, is_doubted):
+    script = edit(read(Script("anthropic"))).step("", arguments={"command": command})
+    sent = after_cuts(chat, script, rounds=1 + is_doubted)
+    assert copy_in(sent) and ("out of date: `" in sent) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("command", "is_recalled"), [("git reset --hard", False), ("git log", True)]
+)
+def test_edits_that_git_has_undone_are_not_recalled(chat, command, is_recalled):
+    script = edit(read(Script("anthropic"))).step("", arguments={"command": command})
+    for number in range(60):
+        edit(script, f"a{number}", prose(60, number), file_path=f"/repo/m{number}.py")
+    assert NEW not in after_cuts(chat, script.steps(60, words=5), budget=3000)
+    script.say("Done.").user("What is in bins.py now?")
+    recalled = text_of(chat.prepare(script.body(), budget=3000).body).partition("[Recalled]")[2]
+    assert (NEW in recalled) == is_recalled
+
+
+def test_a_patch_of_a_file_with_a_shorter_name_is_not_applied(chat):
+    other = "*** Update File: ins.py\n@@\n-a = 1\n+a = 2\n"
+    patch = PATCH.replace("*** Update", other + "*** Update")
+    script = read(Script("openai-chat")).step(
+        "Done.", tool="apply_patch", arguments={"input": patch}
+    )
+    assert SOURCE.replace(OLD, NEW) in copy_in(after_cuts(chat, script))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"echo 'x = 1' > {PATH} && python - <<'END'\n{SOURCE}\nEND",
+        f"cat <<'END' | tr a b > {PATH}\n{SOURCE}\nEND",
+    ],
+)
+def test_a_here_document_is_only_the_text_of_the_file_that_gets_it(chat, command):
+    script = edit(Script("anthropic").step("", arguments={"command": command}))
+    assert LINES[0] not in "".join(copy_in(after_cuts(chat, script)))
+
+
+def test_a_dry_run_of_an_edit_is_not_applied(chat):
+    script = edit(edit(read(Script("anthropic"))), NEW, "other()", dryRun=True)
+    assert copy_in(after_cuts(chat, script)) == [SOURCE.replace(OLD, NEW)]
+
+
+def test_an_edit_that_runs_past_a_partial_read_leaves_no_stale_line(chat):
+    old = f"load(740)\n{LINES[20]}"
+    script = edit(read(Script("anthropic"), "\n".join(LINES[:20]), limit=20), old, "other()")
+    passages = copy_in(after_cuts(chat, script))
+    assert passages and all(each in SOURCE.replace(old, "other()") for each in passages)
+
+
+def test_a_write_that_appends_is_not_the_whole_file(chat):
+    arguments = {"path": PATH, "content": "a = 1\nb = 2", "mode": "append"}
+    sent = after_cuts(
+        chat, read(Script("anthropic")).step("Ok.", tool="write_file", arguments=arguments)
+    )
+    assert copy_in(sent) == [SOURCE] and "out of date" in sent
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "... [4120 characters truncated] ...",
+        "…212 tokens truncated…",
+        "[... omitted 9 of 60 lines ...]",
+    ],
+)
+def test_what_a_host_left_out_of_a_read_is_not_quoted_as_the_file(chat, remark):
+    output = "\n".join([*LINES[:25], remark, *LINES[40:]])
+    script = Script("anthropic").step(output, arguments={"command": f"cat {PATH}"})
+    passages = copy_in(after_cuts(chat, edit(script)))
+    assert passages and all(each in SOURCE.replace(OLD, NEW) for each in passages)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ctxd.fitting.file_use import Access, FileTools, FileUse
 from ctxd.fitting.history import History
+from ctxd.fitting.sweeps import covers
 from ctxd.messages.model import Block, Json, Kind, Origin
 from ctxd.messages.origin import manner
 from ctxd.messages.origin.hosts import Host
@@ -45,12 +46,17 @@ class Exchange(Struct, frozen=True):
     only_files: bool = False
     # What it asked, if it asked the user.
     question: str = ""
+    # Folders, globs and files in which its command may have changed more than `files`.
+    sweeps: tuple[str, ...] = ()
 
     @property
     def read(self) -> FileUse | None:
         """The file that the output shows, if that is all it does."""
         is_read = self.only_files and len(self.files) == 1 and self.files[0].access is Access.READ
         return self.files[0] if is_read else None
+
+    def may_sweep(self, path: str) -> bool:
+        return any(covers(sweep, path) for sweep in self.sweeps)
 
 
 def places(history: History, step: int) -> Iterator[Place]:
@@ -107,6 +113,7 @@ class _Reader:
             denied=verdict is Verdict.DENIED,
             only_files=touched.only and bool(touched.files),
             question=question_in(arguments) if asks else "",
+            sweeps=touched.sweeps,
         )
 
     def in_text(self, calls: list[TextCall], replies: list[Place]) -> Iterator[Exchange]:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from ctxd.fitting.shell import Simple, pipelines
+from ctxd.fitting.sweeps import git_sweeps, script_sweeps
 from ctxd.messages.model import Json
 
 
@@ -57,6 +58,10 @@ _REWRITES = re.compile(
     r"^git (?:checkout|restore) | --(?:write|fix)\b|\b(?:go(?:fmt|imports)|prettier|shfmt) .*-w\b"
     r"|(?:^|-m |run )(?:black|isort|rustfmt|ruff format|clang-format -i) "
 )
+_IN_PLACE = re.compile(
+    r"(?:^|^do |^xargs .*|^find .*-exec )(?:sed|perl) (?:-\w+ )*-[a-zA-Z0]{0,3}i"
+)
+_VARIABLE = re.compile(r"\$\{?\w+\}?")
 _ONLY_CHECKS = re.compile(r" (?:--check|--diff|--dry-run|--staged|-b)\b")
 # Tells a file from a branch, a folder or a subcommand.
 _HAS_EXTENSION = re.compile(r"\w\.[A-Za-z]\w{0,9}\Z")
@@ -68,6 +73,8 @@ class Touched(Struct, frozen=True):
     files: list[FileUse]
     # Whether the call does nothing else, as opposed to `sed -i … && make`.
     only: bool = True
+    # Folders, globs and files in which a command may have changed more.
+    sweeps: tuple[str, ...] = ()
 
 
 class FileTools:
@@ -83,9 +90,15 @@ class FileTools:
     def touched(self, tool: str, arguments: Json, command: str = "") -> Touched:
         declared, name = self.declared.get(tool), _plain_name(tool)
         access = declared or _ACCESS.get(_plain_name(arguments.get("command"))) or _ACCESS.get(name)
+        if access and True in (arguments.get("dryRun"), arguments.get("dry_run")):
+            return Touched([])
         if name in _REMOVING:
             named = _named(Access.EDIT, arguments)
             return Touched([FileUse(Access.EDIT, use.path, removed=True) for use in named])
+        if access is Access.WRITE and (
+            arguments.get("append") or arguments.get("mode") == "append"
+        ):
+            access = Access.EDIT
         if access and (uses := list(dict.fromkeys(_named(access, arguments)))):
             return Touched(uses)
         texts = [value for value in (command, *arguments.values()) if isinstance(value, str)]
@@ -172,10 +185,14 @@ class _Script:
         self._command = self._unread = command
         self._folder = folder
         self._uses: list[FileUse] = []
+        self._sweeps: list[str] = []
 
     def touched(self) -> Touched:
         only = [self._add(pipeline) for pipeline in pipelines(self._command)]
-        return Touched(list(dict.fromkeys(self._uses))[:_MOST_FILES], all(only))
+        named = {use.path for use in self._uses if _HAS_EXTENSION.search(use.path)}
+        sweeps = [path for path in dict.fromkeys(self._sweeps) if path not in named]
+        uses = list(dict.fromkeys(self._uses))
+        return Touched(uses[:_MOST_FILES], all(only), tuple(sweeps[:_MOST_FILES]))
 
     def _add(self, pipeline: list[Simple]) -> bool:
         """Whether it does nothing but touch files."""
@@ -187,11 +204,28 @@ class _Script:
         before = len(self._uses)
         is_redirected = [self._add_targets(each, is_literal) for each in pipeline][-1]
         changes = [self._add_changes(each.words) for each in pipeline]
+        for each in pipeline:
+            self._sweeps += [_within(self._folder, path) for path in self._swept(each.words)]
         if is_literal:
             return len(self._uses) > before
         if not is_redirected and self._add_reads(pipeline):
             return True
         return program in _IDLE or all(changes)
+
+    def _swept(self, words: list[str]) -> list[str]:
+        program, *arguments = words or [""]
+        operands = [word for word in arguments if word and not word.startswith("-")]
+        line = " ".join(words)
+        if program == "git":
+            return git_sweeps(arguments, self._command)
+        if program in ("rm", "mv"):
+            return operands[:-1] if program == "mv" else operands
+        if _IN_PLACE.search(line):
+            is_fed = program in ("xargs", "find")
+            return ["."] if is_fed else [_VARIABLE.sub("*", word) for word in operands[1:]]
+        if _REWRITES.search(line) and not _ONLY_CHECKS.search(line):
+            return operands[-1:]
+        return script_sweeps(program, self._command)
 
     def _add_targets(self, simple: Simple, is_literal: bool) -> bool:
         """Whether its standard output goes to a file."""

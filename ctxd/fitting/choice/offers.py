@@ -101,15 +101,18 @@ class Offers:
     def _landmarks(self, copies: list[Copy]) -> list[int]:
         """With any step come all the later ones that touch its files, or a copy could be stale."""
         files_at: dict[int, set[FileInPlay]] = {}
+        changed_at: dict[int, set[FileInPlay]] = {}
         for file in self._in_play:
             for touch in file.touches:
                 files_at.setdefault(touch.step, set()).add(file)
+            for event in file.events:
+                changed_at.setdefault(event.step, set()).add(file)
         notable = sorted({*files_at, *self._steps.guides})
         copied = (each.step for copy in copies for e in copy.excerpts for each in e.sightings)
         wanted = {*notable[-_LANDMARKS:], *copied}
         kept, followed = [], set[FileInPlay]()
-        for step in notable:
-            if step in wanted or not followed.isdisjoint(files_at.get(step, ())):
+        for step in sorted({*notable, *changed_at}):
+            if step in wanted or not followed.isdisjoint(changed_at.get(step, ())):
                 kept.append(step)
                 followed.update(files_at.get(step, ()))
         return kept[-_MOST_LANDMARKS:]

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Set
+from itertools import chain
 from typing import NamedTuple
 
 from ctxd.fitting.exchanges import Exchange
@@ -30,13 +31,15 @@ class FileInPlay:
         self.path = path
         self.name = posixpath.basename(path)
         self.touches: list[Touch] = []
+        # The same, and the commands that may have changed it among other files.
+        self.events: list[Touch] = []
         self.known = KnownText()
         # The outputs whose text `known` has taken in, by entry and block.
         self.reads: dict[tuple[int, int], Touch] = {}
 
     def follow(self, before: int, outdated: Set[str]) -> None:
         """Work out the text as it stood before a step, less what later steps show again."""
-        for touch in self.touches:
+        for touch in self.events:
             exchange = touch.exchange
             if exchange.denied or (exchange.call and not exchange.output):
                 continue
@@ -102,6 +105,10 @@ def files_in_play(reader: StepReader, steps: Iterable[int]) -> list[FileInPlay]:
     for step in steps:
         for exchange in reader.exchanges(step):
             origin = origin_of(exchange)
+            if exchange.sweeps:
+                for _, swept in chain.from_iterable(by_name.values()):
+                    if exchange.may_sweep(swept.path):
+                        swept.events.append(Touch(step, exchange, FileUse(Access.EDIT, swept.path)))
             for use in exchange.files:
                 namesakes = by_name.setdefault(posixpath.basename(use.path), [])
                 file = _file_at(use.path, [file for where, file in namesakes if where == origin])
@@ -109,6 +116,7 @@ def files_in_play(reader: StepReader, steps: Iterable[int]) -> list[FileInPlay]:
                     namesakes.append((origin, file := FileInPlay(use.path)))
                 file.path = max(file.path, use.path, key=len)
                 file.touches.append(Touch(step, exchange, use))
+                file.events.append(file.touches[-1])
     return [file for namesakes in by_name.values() for _, file in namesakes]
 
 

@@ -65,7 +65,7 @@ class KnownText:
         start, stop = listing.first, listing.first + listing.text.count("\n") + 1
         left = []
         for each in self.passages:
-            if each.first and each.first < stop and start < each.stop:
+            if start and each.first and each.first < stop and start < each.stop:
                 left += each.without(range(start - each.first, stop - each.first))
             elif each.text not in listing.text:
                 left.append(each)
@@ -75,7 +75,7 @@ class KnownText:
         if found := self._only_place_of(listing.text):
             passage, line = found
             self._mark(passage, line, listing.text, sighting)
-            passage.first = max(0, listing.first - line)
+            passage.first = max(0, listing.first - line) if listing.first else passage.first
         else:
             self.forget_lines(listing)
             self._add(listing.first, listing.text, sighting)
@@ -129,8 +129,9 @@ class KnownText:
             if passage is found_in or not any(line in suspect for line in replaced):
                 left.append(passage)
             else:
-                lines = enumerate(text.split("\n"))
-                left += passage.without({at for at, line in lines if line.strip() in replaced})
+                lines = text.split("\n")
+                gone = {at for at, line in enumerate(lines) if line.strip() in replaced}
+                left += passage.without(gone | _broken_into(lines, old.split("\n")))
         self.passages = left
 
     def _add(self, first: int, text: str, sighting: Sighting) -> None:
@@ -141,3 +142,10 @@ class KnownText:
     def _mark(passage: Passage, line: int, text: str, sighting: Sighting) -> None:
         count = text.count("\n") + 1
         passage.sightings[line : line + count] = [sighting] * count
+
+
+def _broken_into(lines: list[str], old: list[str]) -> set[int]:
+    """The lines in whose middle a text may start or stop, if it runs over their passage's end."""
+    first, last, reach = old[0].strip(), old[-1].strip(), min(len(old) - 1, len(lines))
+    starts = (at for at in range(len(lines) - reach, len(lines)) if first and first in lines[at])
+    return {*starts, *(at for at in range(reach) if last and last in lines[at])}

@@ -12,6 +12,10 @@ _OPENING = re.compile(r"(?:(?:[A-Z][\w ]+[:\d].*|<\w+>.*</\w+>)\n){1,6}(?:Output
 _CLOSING = re.compile(
     r"\n(?:</output>|<[^\n]*exit code[^\n]*>|\n\[[^\n]*\blines\b[^\n]*\])\s*\Z", re.IGNORECASE
 )
+_GAP = re.compile(
+    r"(?:\.\.\.|…) ?[\[(]?(?:\d[\d,]* \w+ (?:truncated|omitted)|(?:truncated|omitted) \d[\w ,]*)"
+    r"[\])]? ?(?:\.\.\.|…)\]?"
+)
 # A tool puts at most so many lines of its own around numbered ones.
 _MOST_REMARKS = 12
 
@@ -19,13 +23,29 @@ _MOST_REMARKS = 12
 class Listing(NamedTuple):
     """Consecutive lines of a file."""
 
+    # Zero if the place is unknown.
     first: int
     text: str
 
 
 def listings(exchange: Exchange) -> list[Listing]:
     """What the output shows of the one file that the call reads."""
-    return listings_in(exchange, exchange.output.block.text) if exchange.output else []
+    shown = listings_in(exchange, exchange.output.block.text) if exchange.output else []
+    return [part for listing in shown for part in _around_gaps(listing)]
+
+
+def _around_gaps(listing: Listing) -> list[Listing]:
+    """A host that leaves out the middle of an output may break the lines on both sides."""
+    if "truncated" not in listing.text and "omitted" not in listing.text:
+        return [listing]
+    head, *rest = _GAP.split(listing.text)
+    if not rest:
+        return [listing]
+    parts = [Listing(listing.first, head.rstrip("\n").rpartition("\n")[0])]
+    for number, text in enumerate(rest, 1):
+        text = text.lstrip("\n").partition("\n")[2]
+        parts.append(Listing(0, text if number == len(rest) else text.rpartition("\n")[0]))
+    return [part for part in parts if part.text.strip()]
 
 
 def listings_in(exchange: Exchange, output: str) -> list[Listing]:

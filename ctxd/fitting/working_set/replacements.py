@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxd.fitting.exchanges import Exchange
+from ctxd.fitting.shell import pipelines
 from ctxd.messages.model import Json
 
 _PAIRS = (("oldstring", "newstring"), ("oldtext", "newtext"), ("oldstr", "newstr"), ("old", "new"))
@@ -35,10 +36,22 @@ def written(exchange: Exchange, path: str) -> str | None:
         quote, _, text = heredocs[0]
         # The shell expands variables in the text unless the delimiter is quoted.
         is_literal = quote or not re.search(r"[$`\\]", text)
-        return str(text) if len(heredocs) == 1 and is_literal else None
+        is_only = len(heredocs) == 1 and _gets_heredoc(exchange.command, path)
+        return str(text) if is_only and is_literal else None
     values = _by_plain_key(exchange.arguments)
     content = next((values[key] for key in _CONTENTS if isinstance(values.get(key), str)), None)
     return None if content is None else _unix(content).removesuffix("\n")
+
+
+def _gets_heredoc(command: str, path: str) -> bool:
+    """Whether the here-document goes to the file as it is."""
+    for pipeline in pipelines(command):
+        if any(operator == "<<" for operator, _ in pipeline[0].redirects):
+            words = [word for each in pipeline for word in each.words]
+            words += [target for each in pipeline for _, target in each.redirects]
+            is_plain = all(each.words[:1] in (["cat"], ["tee"]) for each in pipeline)
+            return is_plain and posixpath.basename(path) in map(posixpath.basename, words)
+    return False
 
 
 def replacements(exchange: Exchange, path: str) -> list[Replacement]:
@@ -70,9 +83,9 @@ def _patch_section(exchange: Exchange, path: str) -> str | None:
     for value in (*exchange.arguments.values(), exchange.command):
         if isinstance(value, str) and "*** Begin Patch" in value:
             _, *parts = _PATCH_HEADER.split(_unix(value).partition("*** End Patch")[0])
-            for named, section in zip(parts[::2], parts[1::2], strict=True):
-                if path.endswith(posixpath.normpath(named)):
-                    return _MOVE.sub("", section).lstrip("\n")
+            sections = dict(zip(map(posixpath.normpath, parts[::2]), parts[1::2], strict=True))
+            if named := [each for each in sections if f"/{path}".endswith(f"/{each.lstrip('/')}")]:
+                return _MOVE.sub("", sections[max(named, key=len)]).lstrip("\n")
     return None
 
 

@@ -49,7 +49,9 @@ _TROUBLE = re.compile(
     r"(?<![\w/.-])(?:fail(?:ed|ure)|error|denied|rejected|refused|blocked|aborted|invalid|read-only"
     r"|not (?:been )?(?:found|unique|applied|read|saved|written|created|allowed|permitted|exist"
     r"|match|appear|find)|no (?:changes?|match(?:es)?|replacements?|such)|cannot|unable"
-    r"|multiple (?:matches|occurrences)|must (?:read|be))(?![\w/-]|\.\w)",
+    r"|multiple (?:matches|occurrences)|found \d+ (?:matches|occurrences)"
+    r"|(?:modified|changed) since|must (?:read|be))(?![\w/-]|\.\w)"
+    r"|^\W{0,4}(?:错误|錯誤|エラー|오류|未找到|找不到)|失[败敗][:：。]",
     re.IGNORECASE,
 )
 _SUCCESS = re.compile(

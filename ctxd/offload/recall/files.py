@@ -8,6 +8,7 @@ from ctxd.fitting.history import History
 from ctxd.fitting.plan import Plan, Source
 from ctxd.fitting.recalling import Quote
 from ctxd.fitting.step_reader import StepReader
+from ctxd.fitting.sweeps import covers
 from ctxd.fitting.working_set.copies import Excerpt, excerpts
 from ctxd.fitting.working_set.files import FileInPlay, files_in_play
 from ctxd.fitting.working_set.known_text import Sighting
@@ -28,6 +29,8 @@ def file_quotes(reader: StepReader, plan: Plan, name: str) -> list[Quote]:
     steps = _steps_naming(history, name)
     if all(_is_whole(history, plan, step) for step in steps):
         return []
+    # Git changes files without naming them.
+    steps = sorted({*steps, *_steps_naming(history, "git ", steps[0])})
     namesakes = [file for file in files_in_play(reader, steps) if file.name == name]
     if not namesakes:
         return []
@@ -61,21 +64,26 @@ class Changes:
 
     def __init__(self) -> None:
         self._last: dict[str, int] = {}
+        # The same for the folders and globs that commands have swept.
+        self._swept: dict[str, int] = {}
         # The first step that is not taken in for good, and the node at which it starts.
         self._step, self._node = 0, b""
 
-    def since(self, reader: StepReader, step: int, name: str) -> bool:
+    def since(self, reader: StepReader, step: int, path: str) -> bool:
         history = reader.history
         is_known = self._step <= history.newest_step
         if not (is_known and history.has(history.starts[self._step], self._node)):
-            self._last, self._step = {}, 0
+            self._last, self._swept, self._step = {}, {}, 0
         for each in range(self._step, history.newest_step + 1):
             for exchange in reader.exchanges(each):
                 paths = (use.path for use in exchange.files if use.access is not Access.READ)
                 self._last.update(dict.fromkeys(map(posixpath.basename, paths), each))
+                self._swept.update(dict.fromkeys(exchange.sweeps, each))
         self._step = max(0, history.newest_step - _UNSETTLED_STEPS)
         self._node = history.ids[history.starts[self._step]]
-        return self._last.get(name, -1) > step
+        return self._last.get(posixpath.basename(path), -1) > step or any(
+            last > step and covers(sweep, path) for sweep, last in self._swept.items()
+        )
 
 
 def _steps_naming(history: History, name: str, first: int = 0) -> list[int]:

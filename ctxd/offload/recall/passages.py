@@ -1,6 +1,5 @@
 """Quotes passages of the history, each under a title that says who wrote it."""
 
-import posixpath
 from collections.abc import Iterable, Iterator
 
 from ctxd.fitting.exchanges import Exchange
@@ -30,8 +29,7 @@ def passage_quotes(
                 continue
             exchange, step = _exchange_of(reader, passage), history.step_of(passage.index)
             if exchange and any(
-                use.access is not Access.READ
-                or changes.since(reader, step, posixpath.basename(use.path))
+                use.access is not Access.READ or changes.since(reader, step, use.path)
                 for use in exchange.files
             ):
                 continue
