@@ -58,8 +58,9 @@ class Recaller:
     def __init__(self) -> None:
         self.index = HistoryIndex()
         self._changes = Changes()
-        # Files of which the window lacks nothing, until the next cut or rewind.
+        # Files of which the window lacks nothing, or has something, until the next cut or rewind.
         self._complete: set[str] = set()
+        self._in_view: set[str] = set()
         self._complete_since: tuple[object, int, bytes] = (None, 0, b"")
 
     def offer(self, viewer: Viewer, plan: Plan, goal: Goal) -> Offer | None:
@@ -78,8 +79,7 @@ class Recaller:
             if tokens < _FEWEST_TOKENS:
                 return None
         passages = self._passages(viewer, plan, reader, concern)
-        gone = [name for name in concern.mentioned if not is_in_view(reader, plan, name)]
-        files = self._files(reader, plan, concern.files + gone)
+        files = self._files(reader, plan, concern)
         if not files:
             tokens = min(tokens, _MOST_PASSAGE_TOKENS)
         quotes = [*passages[:_FEW_PASSAGES], *files, *passages[_FEW_PASSAGES:]]
@@ -133,15 +133,18 @@ class Recaller:
         newest = history.starts[history.newest_answered]
         return [each for each in found if each.passage.index < newest][:_FEW_PASSAGES]
 
-    def _files(self, reader: StepReader, plan: Plan, names: list[str]) -> list[Quote]:
+    def _files(self, reader: StepReader, plan: Plan, concern: Concern) -> list[Quote]:
         history, (edits, length, head) = reader.history, self._complete_since
         if edits != (plan.length, plan.hidden, len(plan.edits)) or not history.has(length, head):
-            self._complete = set()
+            self._complete, self._in_view = set(), set()
         self._complete_since = (
             (plan.length, plan.hidden, len(plan.edits)),
             len(history) - 1,
             history.head,
         )
+        new = set(concern.mentioned) - self._in_view - self._complete
+        self._in_view.update(name for name in new if is_in_view(reader, plan, name))
+        names = concern.files + [name for name in concern.mentioned if name not in self._in_view]
         found = {n: file_quotes(reader, plan, n) for n in names if n not in self._complete}
         self._complete.update(name for name, quotes in found.items() if not quotes)
         return list(chain.from_iterable(found.values()))
