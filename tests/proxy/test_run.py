@@ -196,6 +196,15 @@ def test_what_leaves_the_upstream_in_doubt_stops_the_run(set_up):
         set_up("gemini", files={"work/.env": f"GOOGLE_GEMINI_BASE_URL={OWN}"})
 
 
+@pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])
+def test_a_project_chooses_claudes_upstream_only_if_it_is_trusted(set_up, tmp_path, name):
+    with refused("AMBIGUOUS_UPSTREAM"):
+        set_up("claude", files={f"work/.claude/{name}": IN_CLAUDE})
+    assert set_up("claude -p hi")[0] == set_up("claude", {"ANTHROPIC_BASE_URL": OWN})[0] == [OWN]
+    trusted = {"projects": {str(tmp_path): {"hasTrustDialogAccepted": True}}}
+    assert set_up("claude", files={".claude.json": json.dumps(trusted)})[0] == [OWN]
+
+
 def test_what_gemini_saves_during_a_run_reaches_its_real_home(set_up, tmp_path):
     _, launch = set_up("gemini", files={".gemini/settings.json": "{}", ".gemini/GEMINI.md": "Hi"})
     view = Path(launch.environment["GEMINI_CLI_HOME"], ".gemini")
