@@ -23,7 +23,7 @@ class Site:
         self._daemon, self._marks, self._tls = daemon, Marks(), tls_context()
         self.base_urls = BaseUrls(daemon.engine, TokenFile(daemon.home.tokens))
         application = web.Application()
-        application.router.add_route("*", "/{path:.*}", self._answer)
+        application.router.add_route("*", "/{path:(?s:.*)}", self._answer)
         self._runner = web.AppRunner(
             application,
             access_log=None,

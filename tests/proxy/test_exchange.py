@@ -127,12 +127,13 @@ def test_a_body_that_cannot_be_read_goes_on_and_the_reply_says_so(daemon, provid
 def test_other_paths_statuses_and_headers_pass_through(provider, url):
     headers = [("Retry-After", "7"), ("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")]
     provider.faults.extend([answer(429, text="slow down", headers=headers)] * 2)
-    for reply in (Host(url).work().send(429), HTTP.put(f"{url}/a%2Fb/?q=%20+&q", content=b"\0")):
+    odd = "/a%2F%0Ab/?q=%20+&q"
+    for reply in (Host(url).work().send(429), HTTP.put(url + odd, content=b"\0")):
         assert (reply.text, reply.headers["retry-after"]) == ("slow down", "7")
         assert reply.headers.get_list("set-cookie") == ["a=1", "b=2"]
         HTTP.cookies.clear()
     _, other = provider.seen
-    assert (other.method, other.target, other.raw) == ("PUT", "/a%2Fb/?q=%20+&q", b"\0")
+    assert (other.method, other.target, other.raw) == ("PUT", odd, b"\0")
     assert "Cookie" not in other.headers
     assert HTTP.head(url).status_code == 200
 
