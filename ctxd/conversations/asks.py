@@ -34,6 +34,8 @@ class TurnRequest(Struct, frozen=True):
     # The folder that the conversation's files are in, and whether to begin with notices of changes.
     workspace: str = ""
     file_notices: bool = False
+    # Whether keys in the body are stored. A later turn that only appends needs them.
+    stores_credentials: bool = True
 
 
 class Resolved(Struct, frozen=True):

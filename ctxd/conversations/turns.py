@@ -29,6 +29,7 @@ from ctxd.fitting.planner import holds, replan
 from ctxd.fitting.refusal import cannot_fit
 from ctxd.fitting.view import View
 from ctxd.limits import MAX_MESSAGES
+from ctxd.messages.credentials import without_credentials
 from ctxd.messages.origin.conventions import Conventions
 from ctxd.models.budget import Budget
 from ctxd.tokens.calibration import Calibration
@@ -124,7 +125,7 @@ def _decided(
         Event.TURN,
         snapshot,
         after.with_properties(
-            setup=_setup(asked, target.conventions),
+            setup=_setup(request, asked, target.conventions),
             chain=asked.chained.chain if asked.chained else Chain(),
         ),
         detail=turn,
@@ -245,7 +246,8 @@ def _as_last(
     return replace(snapshot.last or LastTurn(turn), turn=turn, plan=plan, view=outcome.view)
 
 
-def _setup(asked: Resolved, conventions: Conventions) -> Setup:
+def _setup(given: TurnRequest, asked: Resolved, conventions: Conventions) -> Setup:
     request = asked.request
     leading = tuple(entry.raw for entry in request.frame.leading)
-    return Setup(request.dialect.name, request.fields, leading, asked.options, conventions)
+    fields = request.fields if given.stores_credentials else without_credentials(request.fields)
+    return Setup(request.dialect.name, fields, leading, asked.options, conventions)

@@ -158,6 +158,7 @@ class ProxiedTurn:
             dry_run=not store,
             workspace=self._binding.workspace,
             file_notices=True,
+            stores_credentials=False,
         )
         fitted = self._engine.prepare(self._caller, self._conversation, asked)
         if not store and fitted.outcome.changes:

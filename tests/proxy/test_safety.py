@@ -2,9 +2,11 @@
 
 import http.client
 import json
+import sqlite3
 import ssl
 import subprocess
 import sys
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import psutil
@@ -12,6 +14,7 @@ import pytest
 
 from ctxd import Client
 from ctxd.access import TokenFile
+from ctxd.store.packing import unpack
 from tests.daemons import refused, wait_until
 from tests.proxy.hosts import HTTP, PATHS, Host
 from tests.proxy.provider import Provider, answer, forever, streaming
@@ -70,6 +73,32 @@ def test_a_url_keeps_an_on_demand_daemon_up_while_its_owner_lives(new_daemon, pr
         Host(url).send()
         owner.stdin.write("\n")
     wait_until(lambda: not daemon.home.running())
+
+
+SCHEMA = {"type": "object", "properties": {"headers": {"description": "An argument."}}}
+REMOTE = {"type": "mcp", "server_label": "m", "authorization": KEY, "headers": {"X-Key": KEY}}
+TRANSPORT = {"streamableHttpTransport": {"headers": {"X-Key": KEY}}}
+
+
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        ("anthropic", {"mcp_servers": [{"type": "url", "name": "m", "authorization_token": KEY}]}),
+        ("responses", {"tools": [REMOTE, {"type": "function", "name": "a", "parameters": SCHEMA}]}),
+        ("gemini", {"tools": [{"mcpServers": [{"name": "m"} | TRANSPORT]}]}),
+        ("chat", {"api_key": KEY, "extra_headers": {"X-Key": KEY}}),
+    ],
+)
+def test_keys_in_a_body_go_on_and_are_not_stored(daemon, provider, url, api, fields):
+    body = Host(url, api).work(12).body() | fields
+    id = HTTP.post(url + PATHS[api], json=body).headers["x-ctxd-conversation"]
+    assert fields.items() <= provider.seen[0].body.items()
+    # What is stored is compressed, so a search of the file would find nothing.
+    query = "select data from properties join conversations on conversation = key where id = ?"
+    with closing(sqlite3.connect(daemon.home.database)) as database:
+        stored = b"".join(unpack(data) for (data,) in database.execute(query, [id]))
+    assert KEY.encode() not in stored
+    assert (b"An argument." in stored) == (api == "responses")
 
 
 def test_a_request_reaches_nothing_but_its_urls_upstream(ctx, provider):
