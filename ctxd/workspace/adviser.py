@@ -113,13 +113,14 @@ def _notice(tracker: Tracker, pending: PendingTurn) -> str:
     now, after = tracker.visibility.now(), end_of(pending.snapshot.history)
     for status in notice.named:
         told = replace(status.file, told=status.file.present, told_at=now, told_after=after)
-        tracker.draft.put(status.path, told)
+        tracker.draft.put(status.path, replace(told, told_unsaved=tracker.is_unsaved(told)))
     return notice.text
 
 
 def _is_news(tracker: Tracker, plan: Plan, status: Status) -> bool:
     file = status.file
-    if file.told == file.present and tracker.visibility.has(file.told_at) and _was_sent(plan, file):
+    is_as_told = (file.told, file.told_unsaved) == (file.present, tracker.is_unsaved(file))
+    if is_as_told and tracker.visibility.has(file.told_at) and _was_sent(plan, file):
         return False
     # If it is not stale, the change that the model was told of has been undone.
     return is_stale(status) or bool(file.told and status.shown)

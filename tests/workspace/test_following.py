@@ -138,6 +138,33 @@ def test_a_users_change_beside_the_models_edit_is_told(agent, app):
     assert notices(agent) == [notice]
 
 
+def test_an_unsaved_change_comes_with_its_diff_and_its_saving_is_told(agent, app):
+    app.write_text("a = 1\n")
+    agent.call("read_file", {"path": APP}, "a = 1\n"), agent.turn()
+    agent.chat.report_file_change(app, "b = 2\n"), agent.work(1)
+    [notice] = notices(agent)
+    assert "unsaved" in notice and "-a = 1\n+b = 2" in notice and "Read it again" not in notice
+    app.write_text("b = 2\n"), agent.work(1)
+    _, notice = notices(agent)
+    assert "unsaved" not in notice and "Read it again" in notice
+
+
+def test_a_long_unsaved_change_is_cut_to_fit(agent, app):
+    agent.read(), agent.turn()
+    agent.chat.report_file_change(app, "".join(f"new_{n} = 0\n" for n in range(2000)) + TEXT)
+    notice = agent.chat.file_notice("gpt-4o", max_tokens=200)
+    assert "+new_0 = 0" in notice and notice.endswith("cut short here.\n```") and len(notice) < 800
+
+
+def test_an_unsaved_change_is_told_against_the_disk_if_no_read_is_shown(agent, app):
+    app.write_text(TEXT * 40)
+    agent.call("read_file", {"path": APP}, agent.chat.offload(TEXT * 40, tool="read_file").text)
+    agent.turn()
+    agent.chat.report_file_change(app, OTHER + TEXT * 39)
+    notice = agent.chat.file_notice()
+    assert "Against the file on disk" in notice and "-value_50 = 50\n+value_50 = -1" in notice
+
+
 def test_a_history_that_arrives_at_once(agent, app):
     agent.read(), agent.call("edit_file", EDIT, "Done."), app.write_text(EDITED)
     agent.call("edit_file", EDIT | {"old_string": "value_9 = 9\n"}, "Error: no match was found.")

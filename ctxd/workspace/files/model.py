@@ -129,6 +129,8 @@ class TrackedFile(Struct, frozen=True, omit_defaults=True):
     told_at: Moment = Moment()
     # The entry that the notice follows.
     told_after: int | None = None
+    # Whether it said that the change is unsaved.
+    told_unsaved: bool = False
     request_id: str = ""
     # The revision in which a host last recorded a read or a write.
     recorded_in: int = 0

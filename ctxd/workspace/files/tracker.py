@@ -171,6 +171,10 @@ class Tracker:
             return self.disk.read(path)
         return Content(file.present, self.draft.text(path, "reported") if file.reported else None)
 
+    def is_unsaved(self, file: TrackedFile) -> bool:
+        """Without the disk, what a host reports may just as well be the saved file."""
+        return file.reported and self.draft.tracking.on_disk
+
     def may_show(self, path: str) -> bool:
         is_linked = path in self.draft.tracking.secret
         return not (is_linked or self.workspace.is_secret(path, self._secret_files))
