@@ -97,6 +97,22 @@ def test_imports_stay_inside_the_boundary(ctx, tmp_path):
     assert left_out == ["../private.md", ".env", "gone.md"]
 
 
+def test_a_file_that_several_rules_import_is_for_the_files_of_each(ctx, tmp_path):
+    write(tmp_path, "docs/style.md", "See @tabs.md."), write(tmp_path, "docs/tabs.md", "Use tabs.")
+    for folder in ("api", "web"):
+        write(tmp_path, f"{folder}/CLAUDE.md", "@../docs/style.md")
+    agent = Agent(ctx.conversation(uuid.uuid4().hex, workspace=tmp_path))
+    agent.chat.follow_rules()
+    agent.read(path=write(tmp_path, "api/a.py", TEXT).as_posix())
+    agent.read(path=write(tmp_path, "web/b.py", TEXT).as_posix())
+    sent = json.dumps(agent.turn())
+    assert "`docs/tabs.md`, for `api/**`, `web/**`" in sent and sent.count("Use tabs.") == 1
+    write(tmp_path, ".claude/rules/a.md", "---\npaths: api/*.py\n---\n@../../docs/style.md")
+    write(tmp_path, ".claude/rules/b.md", "@../../docs/style.md")
+    agent.work(1)
+    assert "`docs/tabs.md`\\n\\nUse tabs." in json.dumps(agent.turn())
+
+
 def test_no_text_comes_twice(ctx, tmp_path):
     write(tmp_path, "AGENTS.md", f"# Agents\n\n{LONG}"), write(tmp_path, "CLAUDE.md", "@AGENTS.md")
     write(tmp_path, "GEMINI.md", f"# Gemini\n\n{LONG}\n\nBe brief.")

@@ -150,26 +150,27 @@ class RuleLibrary:
         """Each file that a rule imports comes after it, once, unless it is switched off."""
         found: dict[Rule, Document] = {}
         off = {rule.path for rule in self.rules if not rule.enabled}
-        followed: set[Rule] = set()
+        followed: set[tuple[Rule, tuple[str, ...]]] = set()
 
         def add(rule: Rule, document: Document, folder: Folder | None, hops: int) -> None:
-            found.setdefault(rule, document)
+            text = document.text
+            found[rule] = document = found.get(rule, document).also_for(document)
             if (
                 not (folder and hops)
-                or rule in followed
+                or (rule, document.patterns) in followed
                 or document.activation is Activation.DESCRIBED
             ):
                 return
-            followed.add(rule)
-            paths = imports_in(document.text)[:_MOST_IMPORTS]
+            followed.add((rule, document.patterns))
+            paths = imports_in(text)[:_MOST_IMPORTS]
             imported = [each for path in paths if (each := self._imported(folder, rule, path))]
-            if len(imported) == len(paths) and only_imports(document.text):
+            if len(imported) == len(paths) and only_imports(text):
                 found[rule] = replace(document, text="")
-            for place, text in imported:
+            for place, body in imported:
                 other = Rule(rule.scope, rule.kind, place.path)
                 if place.path not in off and len(found) < MAX_RULES:
-                    own = replace(document, text=with_newlines(text).strip(), is_import=True)
-                    add(other, documents.get(other, own), place, hops - 1)
+                    own = replace(document, text=with_newlines(body).strip(), is_import=True)
+                    add(other, documents.get(other, own).also_for(own), place, hops - 1)
 
         for rule, document in documents.items():
             hops = format_of(rule.path).hops if rule.kind is Kind.RULE else 0

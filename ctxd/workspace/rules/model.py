@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 MAX_RULE_BYTES = 256 * 2**10
 MAX_RULES = 1000
@@ -55,6 +56,13 @@ class Document(Struct, frozen=True):
             f"!{self.folder}/{glob[1:]}" if glob.startswith("!") else f"{self.folder}/{glob}"
             for glob in self.globs or ("**",)
         )
+
+    def also_for(self, other: "Document") -> "Document":
+        """The same text, for the other's files too."""
+        if not self.patterns or (other.patterns and set(other.patterns) <= set(self.patterns)):
+            return self
+        globs = other.patterns and tuple(dict.fromkeys(self.patterns + other.patterns))
+        return replace(self, folder="", globs=globs)
 
 
 class Problem(Struct, frozen=True):
