@@ -55,6 +55,8 @@ LAYOUTS = {
         f"<file><path>{APP}</path>\n<content>\n{numbered('{} | {}')(text)}\n</content>\n</file>"
     ),
     "colons": lambda text: f"<content>\n{numbered('{}: {}')(text)}\n\n(End of file)\n</content>",
+    "labels": numbered("L{}: {}"),
+    "tight labels": numbered("L{}:{}"),
     "exit code": lambda text: f"Exit code: 0\nWall time: 0.1 seconds\nOutput:\n{text}",
     "fenced": lambda text: f"Contents of {APP}:\n```python\n{text}```",
     "json": lambda text: json.dumps({"output": text, "metadata": {"exit_code": 0}}),

@@ -25,6 +25,7 @@ _REMARK = re.compile(
 )
 _NO_CONTENT = r"(?i)\b(?:unchanged|already|empty|not found|no such|not exist)\b"
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
+_LABELLED = re.compile(r"^L(\d{1,7}):(.*)", re.MULTILINE)
 _WRAPPERS = ("content", "contents", "output", "text", "result", "stdout")
 _MOST_REMARKS = 8
 # Tools that stop at a round number of lines, and at a long line's start, may not say so.
@@ -96,7 +97,16 @@ def _unwrapped(output: str, text: str) -> str:
             output = next((each for each in inner if isinstance(each, str)), output)
     if "<system-reminder>" not in text and output.count("<system-reminder>") <= _MOST_REMARKS:
         output = _REMINDER.sub("", output)
-    return output.removeprefix("\ufeff").replace("\r\n", "\n")
+    return _without_labels(output.removeprefix("\ufeff").replace("\r\n", "\n"), text)
+
+
+def _without_labels(output: str, text: str) -> str:
+    """Numbers such as `L12:` become the usual ones, unless the file has such labels of its own."""
+    if not _LABELLED.match(output) or _LABELLED.search(text):
+        return output
+    rows, own = [row for _, row in _LABELLED.findall(output)], set(text.split("\n"))
+    has_gap = all(row[:1] in ("", " ") for row in rows) and own.isdisjoint(filter(None, rows))
+    return _LABELLED.sub(lambda row: f"{row[1]}→{row[2][has_gap:]}", output)
 
 
 def _is_only_a_remark(output: str, lines: list[str]) -> bool:
