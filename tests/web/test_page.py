@@ -29,9 +29,9 @@ def test_conversations_the_meter_and_the_chart_are_live(daemon, chat, page, show
     expect(page.get_by_role("figure")).to_contain_text(f"budget {cut.report.budget.tokens:,}1 cut")
     page.get_by_role("slider").press("ArrowLeft")
     expect(page.get_by_role("figure")).to_contain_text(f"Turn 1: {first.tokens:,} tokens")
-    chat.pin(message=1)
+    chat.pin(message=0)
     page.get_by_role("listbox", name=HISTORY).press("Home")
-    expect(rows(page, HISTORY).nth(1)).to_contain_text("pinned")
+    expect(rows(page, HISTORY).first).to_contain_text("pinned")
     chat.delete()
     expect(page.get_by_role("alert")).to_contain_text("There is no conversation")
 
