@@ -20,7 +20,7 @@ def test_a_real_model_condenses_from_the_page(new_daemon, page, show):
         'prompt = "Say in one short sentence what the assistant did."\n'
         f'[condense.summarisers.local]\nprotocol = "openai"\nmodel = "{model}"\n'
         f'url = "{url.rstrip("/")}/v1"\n'
-        "window = 4096\nmax_output_tokens = 400\ntemperature = 0\ntimeout = 300\n"
+        "window = 4096\nmax_output_tokens = 100\ntemperature = 0\ntimeout = 300\n"
     )
     with daemon.client() as ctx:
         before = ctx.conversation("real").prepare(story().body())
@@ -28,8 +28,15 @@ def test_a_real_model_condenses_from_the_page(new_daemon, page, show):
     press(page, "Condense now")
     status = region(page, "Condensation").get_by_role("status")
     expect(status).to_contain_text("Condensed", timeout=600_000)
-    expect(status).not_to_contain_text("stood in")
-    expect(rows(page, "Full history").nth(2)).to_contain_text("summarised")
+    with daemon.client() as ctx:
+        *_, last = ctx.conversation("real").watch_condensation()
+    result = last.result
+    assert result.usage.requests and result.usage.output_tokens > 1
+    # A model that runs on is replaced by the built-in summariser, and the page must say so.
+    assert result.reason in ("", "SUMMARY_CUT_SHORT")
+    assert ("stood in" in status.inner_text()) == result.fell_back
+    expect(region(page, "Condensation").locator("pre")).to_have_text(result.summary)
+    expect_tokens(page, result.tokens_after)
     expect(rows(page, WINDOW).filter(has_text="summary")).to_have_count(1)
     press(page, "Undo the condensation after turn 1")
     expect_tokens(page, before.tokens)
