@@ -304,3 +304,14 @@ def test_the_command_traces_lists_and_prints(daemon, chat):
     chat.undo()
     listed = daemon.run("inspect", chat.id, "--turns").stdout
     assert "(undone)" in listed and "Redo is for the cut at turn " in listed
+
+
+def test_turns_come_back_across_a_switch_of_dialect_and_a_chain(chat):
+    turns = [chat.prepare(Script("anthropic", model=CLAUDE).steps(2).body())]
+    turns.append(chat.prepare(Script("openai-responses").body()))
+    for number in range(2):
+        chat.record_usage(input_tokens=turns[-1].tokens)
+        held = {"model": "gpt-4o", "previous_response_id": f"resp_{number}"}
+        turns.append(chat.prepare(held | {"input": [{"role": "user", "content": f"On {number}."}]}))
+    for fitted in turns:
+        assert request_of(chat, fitted) == (pb.FIDELITY_EXACT, fitted.body)
