@@ -27,6 +27,11 @@ def check(score, refusals, budget):
     assert all(protected > budget - 600 for protected in refusals)
 
 
+def strictly(budget):
+    """Some tasks alone are over the small budget. The judge takes a shortened task for a loss."""
+    return {"shorten_user_text": False} if budget < 20_000 else {}
+
+
 def protected_tokens(ctx, judge, body, **options):
     history, key = judge.entries(body), judge.history_key(body)
     opening = history[: judge.turns(body)[0]]
@@ -53,7 +58,7 @@ def test_every_turn_of_a_provider_body(ctx, judge, path, budget):
 
     def fit(body):
         try:
-            return chat.prepare(body, budget=budget).body
+            return chat.prepare(body, budget=budget, **strictly(budget)).body
         except CannotFit:
             refusals.append(protected_tokens(ctx, judge, body))
             raise
@@ -78,7 +83,8 @@ def test_every_turn_as_typed_messages(ctx, judge, path, budget):
     def fit(body):
         prompt.messages.extend(whole.messages[len(prompt.messages) : lengths[len(body["input"])]])
         try:
-            return to_responses(chat.prepare(prompt, budget=budget, model=original["model"]).body)
+            options = strictly(budget) | {"budget": budget, "model": original["model"]}
+            return to_responses(chat.prepare(prompt, **options).body)
         except CannotFit:
             refusals.append(protected_tokens(ctx, judge, body, model=original["model"]))
             raise

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.daemons import wait_until
 from tests.proxy.hosts import RULE
 from tests.proxy.provider import Provider, breaks
 from tests.proxy.wires import Say
@@ -59,5 +60,6 @@ def test_a_tool_loop_runs_past_the_window(ctx, installed, start, client, manner)
     assert all(RULE.encode() in seen.raw for seen in provider.seen)
     assert {seen.sent.count(b"\n") > 0 for seen in provider.seen} == {manner == "streamed"}
     assert 0 < breaks(provider.seen) <= STEPS // 3
-    listed = ctx.base_urls(group)
-    assert len(listed.conversation_ids) == 1 and listed.base_urls[0].requests == STEPS + 1
+    # A client may exit on a stream's last event, before the stream ends and is counted.
+    wait_until(lambda: ctx.base_urls(group).base_urls[0].requests == STEPS + 1)
+    assert len(ctx.base_urls(group).conversation_ids) == 1

@@ -45,7 +45,7 @@ def test_a_real_summary_streams_and_is_applied(real_chat, protocol):
     body = story().body()
     before = real_chat.prepare(body)
     # The smallest models cannot keep to six headings, nor stop.
-    brief = "Say in one short sentence what the assistant did."
+    brief = "What was the bug? Answer in one sentence."
     events = list(real_chat.condense(summariser=protocol, prompt=brief, no_fallback=True))
     result, after = events[-1].result, real_chat.prepare(body)
     assert state_of(result) == "applied" and sum(bool(event.text) for event in events) > 1

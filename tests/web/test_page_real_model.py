@@ -17,7 +17,7 @@ def test_a_real_model_condenses_from_the_page(new_daemon, page, show):
     daemon = new_daemon(
         settings='[condense]\nsummariser = "local"\nbackground = false\nkeep_last = 3\n'
         # The smallest models cannot keep to six headings, nor stop.
-        'prompt = "Say in one short sentence what the assistant did."\n'
+        'prompt = "What was the bug? Answer in one sentence."\n'
         f'[condense.summarisers.local]\nprotocol = "openai"\nmodel = "{model}"\n'
         f'url = "{url.rstrip("/")}/v1"\n'
         "window = 4096\nmax_output_tokens = 100\ntemperature = 0\ntimeout = 300\n"

@@ -1,4 +1,4 @@
-"""Stores each node's identity and layout, and adds outlines.
+"""Stores each node's identity and layout, stores plans as changes, and adds the newer tables.
 
 It runs in one transaction, so a daemon that is killed in the middle leaves schema 0001 whole.
 """
