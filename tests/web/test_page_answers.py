@@ -150,6 +150,21 @@ def test_an_image_shows_and_a_narrow_page_does_not_overflow(daemon, chat, page, 
     expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 1)
 
 
+def test_a_narrow_page_shows_files_and_opened_output(daemon, ctx, page, show, tmp_path):
+    name = f"{'a_long_name_' * 5}.py"
+    (tmp_path / name).write_text("x = 1\n")
+    chat = ctx.conversation("narrow", tmp_path)
+    chat.record_file(name, "read")
+    chat.prepare(Script("anthropic").step(prose(4000)).body(), budget=3000)
+    page.set_viewport_size({"width": 400, "height": 800})
+    show(daemon, chat.id)
+    page.get_by_role("link", name="Files", exact=True).click()
+    assert page.get_by_role("cell", name="read tool").bounding_box()["width"] > 300
+    page.get_by_role("link", name="Offloaded").click()
+    region(page, "Offloaded content").get_by_role("button").first.click()
+    expect(region(page, "Content").locator("pre")).to_be_in_viewport(ratio=0.9)
+
+
 def test_files_queue_and_leave_a_form_alone_and_an_unfinished_one_says_so(new_daemon, page, show):
     daemon, text = new_daemon(), json.dumps(Script("anthropic").steps(3).body())
     show(daemon)

@@ -37,8 +37,8 @@ export function Files({ chat }: { chat: Conversation }) {
                 <span class="badge">{named(FileState, state)}</span>{" "}
                 <span class="quiet">{MEANINGS[state]}</span>
               </td>
-              <td>{named(RecordSource, source)}</td>
-              <td>{time(readTime)}</td>
+              <td data-label="Last event">{named(RecordSource, source)}</td>
+              <td data-label="Last seen by the agent">{time(readTime)}</td>
             </tr>
           ))}
         </tbody>

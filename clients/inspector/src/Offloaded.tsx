@@ -122,12 +122,15 @@ async function pageOf(chat: Conversation, id: string, offset: number, signal: Ab
 export function Reader(props: { chat: Conversation; place: Place; revision: number }) {
   const { chat, place, revision } = props;
   const [offset, setOffset] = useState(Math.max(0, place.offset - LEAD_BYTES));
+  const text = useRef<HTMLPreElement>(null);
   const mark = useRef<HTMLElement>(null);
   const { value: page, error } = useLoad(
     (signal) => pageOf(chat, place.id, offset, signal),
     [offset, revision],
   );
   useEffect(() => {
+    // On a narrow page, the reader is under the list and out of sight.
+    text.current?.parentElement!.scrollIntoView({ block: "nearest" });
     mark.current?.scrollIntoView({ block: "center" });
   }, [page?.start]);
   if (!page || error) return <Problem error={error} />;
@@ -149,7 +152,7 @@ export function Reader(props: { chat: Conversation; place: Place; revision: numb
           Next
         </button>
       </header>
-      <pre key={start} class="scrolls" tabIndex={0}>
+      <pre key={start} ref={text} class="scrolls" tabIndex={0}>
         {mediaType ? (
           <Image mediaType={mediaType} base64={image ?? ""} />
         ) : isMarked ? (
