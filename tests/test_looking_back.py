@@ -135,6 +135,17 @@ def test_a_phrase_is_traced_to_the_turn_at_which_it_left(chat):
         chat.trace(" \n")
 
 
+def test_a_phrase_in_a_preview_leaves_with_the_preview(chat):
+    lines = [prose(10, n) for n in range(900)]
+    script = Script("anthropic").step("\n".join(["The gateway has port 4711.", *lines]))
+    turns = play(chat, script, 24)
+    omitted = next(line for line in lines[450:] if line not in text_of(turns[0].body))
+    first_without = next(n for n, each in enumerate(turns, 1) if "4711" not in text_of(each.body))
+    (shown,), (never_shown,) = chat.trace("port 4711").hits, chat.trace(omitted).hits
+    assert shown.left.turn_number == first_without > never_shown.left.turn_number == 1
+    assert never_shown.change == report_pb2.CHANGE_KIND_OFFLOADED != shown.change
+
+
 def test_a_recalled_line_is_seen_and_the_same_phrase_elsewhere_is_not(chat):
     script = Script("anthropic").step(f"{prose(100)}\nThe zebra gateway has port 4711.\n")
     script.steps(1).step(f"{prose(100, 1)}\nNo dashboard has port 4711, as it happens.\n")
@@ -301,6 +312,7 @@ def test_the_command_traces_lists_and_prints(daemon, chat):
         json.loads(daemon.run("inspect", chat.id, "--turn", 3, "--request").stdout) == turns[2].body
     )
     assert "2 messages added" in daemon.run("inspect", chat.id, "--turn", -1).stdout
+    assert "The first turn is 1" in daemon.run("inspect", chat.id, "--turn", 0, check=False).stderr
     chat.undo()
     listed = daemon.run("inspect", chat.id, "--turns").stdout
     assert "(undone)" in listed and "Redo is for the cut at turn " in listed

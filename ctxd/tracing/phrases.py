@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from ctxd.conversations.inspection import Inspected, Inspector, plain, planned_loss
 from ctxd.conversations.snapshot import Snapshot
@@ -74,10 +75,15 @@ def trace(snapshot: Snapshot, phrase: str, offset: int, limit: int) -> Trace:
     inspector = Inspector(snapshot)
     found = list(islice(_matches(snapshot, inspector, pattern), MOST_COUNTED))
     page = found[offset : offset + limit]
-    places = {(f.message, f.block) for f in page if isinstance(f.message, int)}
-    departures = _departures(snapshot, {p for p in places if inspector.losses(p[0]).get(p[1])})
     notes = _notes(snapshot, inspector)
-    hits = [_hit(inspector, each, notes, departures) for each in page]
+    hits = [_hit(inspector, each, notes) for each in page]
+    cut = {
+        number: (each.message, hit)
+        for number, (each, hit) in enumerate(zip(page, hits, strict=True))
+        if isinstance(each.message, int) and hit.loss
+    }
+    for number, (left, loss) in _departures(snapshot, cut).items():
+        hits[number] = replace(hits[number], left=left, loss=loss)
     read = [item.entry for item, _ in inspector.sent if not inspector.is_skipped(item.source)]
     blocks = (b for entry in (inspector.system().entry, *read) for b in entry.message.blocks)
     return Trace(hits, len(found), any(pattern.search(block.text) for block in blocks))
@@ -119,17 +125,12 @@ def _notes(snapshot: Snapshot, inspector: Inspector) -> list[tuple[Sight, str]]:
     return sorted(notes, key=lambda note: list(Sight).index(note[0]))
 
 
-def _hit(
-    inspector: Inspector,
-    found: _Found,
-    notes: list[tuple[Sight, str]],
-    departures: dict[tuple[int, int], tuple[Moment | None, Loss]],
-) -> Hit:
+def _hit(inspector: Inspector, found: _Found, notes: list[tuple[Sight, str]]) -> Hit:
     message, position, match = found
     (start, end), text = match.span(), match.string
     before = text[max(0, start - _SHOWN) : start].rpartition("\n")[2]
     after = text[end : end + _SHOWN].partition("\n")[0]
-    sight, left, loss = Sight.IN_PLACE, None, None
+    sight, loss = Sight.IN_PLACE, None
     if isinstance(index := message, int):
         if inspector.is_skipped(index):
             sight = _sight_of_copy(before, match[0], after, notes)
@@ -138,9 +139,9 @@ def _hit(
             own = Sight.PREVIEW if losses[position] else Sight.IN_PLACE
             sent = [(own, plain(each)) for each in inspector.texts_sent(index)]
             sight = _sight_of_copy(before, match[0], after, sent + notes)
-            left, loss = departures.get((index, position), (None, losses[position]))
+            loss = losses[position]
     shown = inspector.original(message) if isinstance(message, int) else message
-    return Hit(shown, position, start, end, before, match[0], after, sight, left, loss)
+    return Hit(shown, position, start, end, before, match[0], after, sight, None, loss)
 
 
 def _sight_of_copy(before: str, text: str, after: str, sent: list[tuple[Sight, str]]) -> Sight:
@@ -155,12 +156,16 @@ def _sight_of_copy(before: str, text: str, after: str, sent: list[tuple[Sight, s
 
 
 def _departures(
-    snapshot: Snapshot, places: set[tuple[int, int]]
-) -> dict[tuple[int, int], tuple[Moment | None, Loss]]:
-    """For each block: the plan since which it has not been sent whole, and what that one did."""
-    if not places:
+    snapshot: Snapshot, hits: dict[int, tuple[int, Hit]]
+) -> dict[int, tuple[Moment | None, Loss]]:
+    """For each hit, given with its entry: the plan since which it is cut, and what that one did.
+
+    A hit that is gone may have outlived its block in a preview or the record, and left with that.
+    """
+    if not hits:
         return {}
-    since: dict[tuple[int, int], tuple[int, Loss]] = {}
+    since: dict[int, tuple[int, Loss]] = {}
+    gone_since: dict[int, tuple[int, Loss]] = {}
     with snapshot.database.reading() as connection:
         for header, data in plans.every(connection, snapshot.key):
             if header.id > snapshot.state.plan:
@@ -168,10 +173,21 @@ def _departures(
             if header.reach and not snapshot.history.has(header.reach - 1, header.anchor):
                 continue
             plan = msgpack.decode(data, type=Plan)
-            for place in places:
-                if loss := planned_loss(snapshot, plan, *place):
-                    since.setdefault(place, (header.id, loss))
+            record = plain(jsonio.from_utf8(plan.record))
+            for number, (index, hit) in hits.items():
+                if not (loss := planned_loss(snapshot, plan, index, hit.block)):
+                    since.pop(number, None)
+                    gone_since.pop(number, None)
+                    continue
+                since.setdefault(number, (header.id, loss))
+                copies = [(Sight.QUOTED, record)]
+                if loss is not Loss.HIDDEN and (edit := plan.edits.get(index, {}).get(hit.block)):
+                    copies.append((Sight.PREVIEW, plain(jsonio.from_utf8(edit.text))))
+                sight = _sight_of_copy(hit.before, hit.text, hit.after, copies)
+                if sight is hit.sight is Sight.GONE:
+                    gone_since.setdefault(number, (header.id, loss))
                 else:
-                    since.pop(place, None)
+                    gone_since.pop(number, None)
+        since |= gone_since
         named = moments(connection, snapshot.key, {id for id, _ in since.values()})
-    return {place: (named.get(id), loss) for place, (id, loss) in since.items()}
+    return {number: (named.get(id), loss) for number, (id, loss) in since.items()}

@@ -73,6 +73,8 @@ def command(
     questions = (phrase is not None) + turns + (turn is not None or as_request)
     if questions > 1:
         raise click.UsageError("Give only one of --trace, --turns and --turn.")
+    if turn == 0:
+        raise click.UsageError("The first turn is 1, and the last -1.")
     if questions and (model or dialect):
         raise click.UsageError("--model and --dialect go with a request file, which has no past.")
     with Client() as ctx:
