@@ -4,7 +4,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --quiet
 
 .PHONY: demo test lint protos bench
-.PHONY: test-agents test-clients test-faults test-install test-llm test-postgres test-replay lint-clients protos-python protos-released
+.PHONY: test-agents test-clients test-faults test-install test-llm test-postgres test-replay test-service lint-clients protos-python protos-released
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -16,7 +16,10 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 test: $(READY)
-	$(PYTEST) --numprocesses 2
+	$(PYTEST) --numprocesses 3 --dist worksteal --ignore tests/service
+
+test-service: $(READY)
+	$(PYTEST) --numprocesses 3 --dist worksteal tests/service
 
 test-replay: $(READY)
 	$(PYTEST) --numprocesses 2 -m replay

@@ -257,7 +257,9 @@ class Hit(_message.Message):
 
     @_builtins.property
     def left(self) -> Global___Moment:
-        """When its block stopped being sent whole. Absent if it still is, or if no cut is the cause."""
+        """When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
+        For a hit that is gone, when its last copy in a preview or the record left.
+        """
 
     def __init__(
         self,

@@ -78,7 +78,8 @@ def test_a_token_file_as_people_save_it(tmp_path, encoding):
     lines = [f"{good.upper()}\tacme  # ours", "", "# note", "pasted acme", f"{empty} acme"]
     tokens = TokenFile(tmp_path / "tokens")
     tokens.path.write_bytes("\r\n".join(lines).encode(encoding))
-    assert tokens.authenticate("bearer good") == ("acme", False)
+    caller = tokens.authenticate("bearer good")
+    assert (caller.tenant, caller.local) == ("acme", False)
     assert tokens.bad_lines() == [4, 5]
     for header in ("", "good", "Bearer pasted", f"Bearer {good}"):
         with refused("BAD_TOKEN"):
@@ -207,6 +208,9 @@ def test_one_command_erases_a_tenant(service, new_tenant):
     before = _rows(service)
     leaving = new_tenant({"size.max_tokens": 50_000})
     fill(leaving)
+    with refused("CANNOT_FIT"):
+        too_long = Script("openai-chat", system="rule " * 3000).body()
+        leaving.conversation("task").prepare(too_long, budget=1000)
     with service.database() as database:
         use_allowance(database, leaving.tenant)
         with database.writing() as connection:

@@ -5738,6 +5738,7 @@ pub struct Hit {
     #[prost(enumeration = "Sight", tag = "8")]
     pub sight: i32,
     /// When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
+    /// For a hit that is gone, when its last copy in a preview or the record left.
     #[prost(message, optional, tag = "9")]
     pub left: ::core::option::Option<Moment>,
     /// What was done to the block then.

@@ -218,6 +218,7 @@ export type Hit = Message<"ctxd.v1.Hit"> & {
 
   /**
    * When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
+   * For a hit that is gone, when its last copy in a preview or the record left.
    *
    * @generated from field: ctxd.v1.Moment left = 9;
    */
