@@ -21,6 +21,7 @@ ELSEWHERE = {
     "CTXD_TEST_KILLS=": "it runs these tests",
     "address=$(ctxd ensure": "test_grpcurl.py runs it",
     "go mod init": "test_a_go_client runs it",
+    "make vsix": "make test-vscode packs and installs it",
     "cargo add": "clients/rust/tests/packaged.sh runs it",
     "UV_TOOL_DIR=": "test_install.py runs it",
     "pip install": "it serves the network for good",
@@ -66,6 +67,8 @@ def test_commands_run(page, new_daemon, tmp_path):
             r"(?<=tokens revoke )\w+": "$(ctxd access-tokens list | awk 'END { print $1 }')",
             r"(?<=--port )\d+": "0",
             r"^ctxd \w+ watch.*": r"{ timeout 5 \g<0> || [ $? = 124 ]; } | grep .",
+            r"^ctxd run .*": "ctxd run --help  # make test-agents runs the agents",
+            r"(?<=--revoke )\w+": "$(ctxd proxy https://api.openai.com/v1)",
             r"^ctxd restore": r"ctxd tenants erase default --yes; \g<0>",
         }
     script = "".join(scripts(page))
