@@ -2,15 +2,14 @@
 
 import http.client
 import json
-import sqlite3
 import ssl
 import subprocess
 import sys
-from contextlib import closing
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from sqlalchemy import text
 
 from ctxd import Client
 from ctxd.access import TokenFile
@@ -94,9 +93,9 @@ def test_keys_in_a_body_go_on_and_are_not_stored(daemon, provider, url, api, fie
     id = HTTP.post(url + PATHS[api], json=body).headers["x-ctxd-conversation"]
     assert fields.items() <= provider.seen[0].body.items()
     # What is stored is compressed, so a search of the file would find nothing.
-    query = "select data from properties join conversations on conversation = key where id = ?"
-    with closing(sqlite3.connect(daemon.home.database)) as database:
-        stored = b"".join(unpack(data) for (data,) in database.execute(query, [id]))
+    query = "select data from properties join conversations on conversation = key where id = :id"
+    with daemon.database() as database, database.reading() as connection:
+        stored = b"".join(map(unpack, connection.scalars(text(query), {"id": id})))
     assert KEY.encode() not in stored
     assert (b"An argument." in stored) == (api == "responses")
 
