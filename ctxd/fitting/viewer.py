@@ -1,55 +1,38 @@
 """History and plan together give the view: the entries that the provider gets, and their cost.
 
-Each step is edited, then repaired, then counted. The result is kept until the plan's decisions
-about the step change, and is handed on to the viewers of later histories that have the same step.
+A rendered step is kept until the plan's decisions about it change, and is handed on to the viewers
+of later histories that have the same step.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from copy import copy
 from operator import sub
 
-from msgspec import Struct, msgpack
+from msgspec import msgpack
+from msgspec.structs import replace
 
 from ctxd.fitting.history import History
 from ctxd.fitting.outline import Totals
-from ctxd.fitting.plan import Edit, Edits, Note, Plan
+from ctxd.fitting.plan import Note, Plan
 from ctxd.fitting.step_reader import Readings
+from ctxd.fitting.step_renderer import Shape, StepRenderer
 from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
-from ctxd.messages.alternation import alternating, bridge, plainly
 from ctxd.messages.entries import (
-    changed,
     digest,
-    edited,
     note_entry,
-    without_annotations,
-    without_citations,
 )
 from ctxd.messages.frame import Frame
-from ctxd.messages.layout import is_gap
-from ctxd.messages.model import Block, Entry, Json, Kind, Role
+from ctxd.messages.model import Kind, Role
 from ctxd.messages.pairing import is_running
-from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules, repair_step
+from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules
 from ctxd.models.acceptance import Acceptance, Reasoning, Turns
 from ctxd.tokens.counter import Counter
 
 _CONTINUE = "Continue."
 
 
-class _Shape(Struct, frozen=True):
-    """What a plan decides about one step."""
-
-    edits: Edits = {}
-    unreasoned: bool = False
-    foreign: bool = False
-    uncited: bool = False
-    # The calls that it goes on with, and that are hidden.
-    gone: frozenset[str] = frozenset()
-    # Whether it stays of the hidden steps, where a provider's summary would end the record.
-    displaced: bool = False
-
-
-_PLAIN, _NO_PLAN = _Shape(), Plan()
+_PLAIN, _NO_PLAN = Shape(), Plan()
 
 
 class Viewer:
@@ -64,9 +47,10 @@ class Viewer:
         self.counter = counter
         self._dialect = history.dialect
         is_strict = accepted.turns is Turns.STRICT
-        self._rules = Rules(self._dialect, accepted.needs_signatures, frame.continues, is_strict)
+        rules = Rules(self._dialect, accepted.needs_signatures, frame.continues, is_strict)
+        self.renderer = StepRenderer(history, accepted, counter, rules)
         self._plain: dict[int, Segment] = {}
-        self._shaped: dict[int, tuple[_Shape, Segment]] = {}
+        self._shaped: dict[int, tuple[Shape, Segment]] = {}
         self._notes: dict[bytes, Segment] = {}
         # By step: its segments with the notes in it, and what they became once joined.
         self._joined: dict[int, tuple[list[Segment], list[Segment]]] = {}
@@ -92,6 +76,7 @@ class Viewer:
             return self
         new = copy(self)
         new.history, new.frame, new.counter = history, frame, counter
+        new.renderer = replace(self.renderer, history=history, counter=counter)
         new._plain, new._shaped, new._ends = (
             self._plain.copy(),
             self._shaped.copy(),
@@ -139,7 +124,7 @@ class Viewer:
         if not step and plan.without_task and plan.is_hosts_gap:
             return counted(self.counter, [])
         may_lose_reasoning = step > 0 and self.accepted.reasoning is not Reasoning.REQUIRED
-        shape = _Shape(
+        shape = Shape(
             {index: plan.edits[index] for index in span if index in plan.edits},
             may_lose_reasoning and span.start < plan.reasoning_from,
             step > 0 and span.start < plan.foreign,
@@ -150,7 +135,7 @@ class Viewer:
         if shape == _PLAIN:
             return self._uncut(step)
         if step not in self._shaped or self._shaped[step][0] != shape:
-            self._shaped[step] = shape, self._render(step, shape)
+            self._shaped[step] = shape, self.renderer.render(step, shape)
         return self._shaped[step][1]
 
     def whole_tokens(self) -> int:
@@ -186,34 +171,13 @@ class Viewer:
             self._notes[text] = counted(self.counter, [Item(entry, ADDED)])
         return self._notes[text]
 
-    def remnant(self, index: int, plan: Plan) -> Segment:
-        """A hidden entry that stays, without the results whose calls are gone."""
-        entry: Entry | None = self.history.entries[index]
-        blocks = self.history.entries[index].message.blocks
-        edits = _texts(plan.edits.get(index, {}), blocks)
-        edits |= {i: None for i, b in enumerate(blocks) if b.kind is Kind.TOOL_RESULT or b.compacts}
-        if entry and edits:
-            entry = edited(self._dialect, entry, edits)
-        items = [self._item(index, entry)] if entry else []
-        return self._repaired(items, set(), first=False)
-
-    def summary_kept(self, plan: Plan) -> list[Segment]:
-        """The provider's own summary, if its step is hidden, without the rest of its message."""
-        index = self.history.compaction
-        if index is None or index not in plan.hidden_entries(self.history):
-            return []
-        whole = self.history.entries[index]
-        others = {at: None for at, block in enumerate(whole.message.blocks) if not block.compacts}
-        entry = edited(self._dialect, whole, others) if others else whole
-        return [counted(self.counter, [self._item(index, entry or whole)])]
-
     def _basis(self) -> bytes:
         basis = (self.counter.key, self.frame.continues)
         return digest(msgpack.encode(basis, order="deterministic"))
 
     def _uncut(self, step: int) -> Segment:
         if step not in self._plain:
-            self._plain[step] = self._render(step, _PLAIN)
+            self._plain[step] = self.renderer.render(step, _PLAIN)
         return self._plain[step]
 
     def _catch_up(self, stamps: list[object]) -> None:
@@ -267,7 +231,9 @@ class Viewer:
         if known != segments:
             hidden = plan.hidden_entries(self.history)
             items = [item for segment in segments for item in segment.items]
-            mended = self._alternating(items, lambda i: i.source == ADDED or i.source in hidden)
+            mended = self.renderer.alternating(
+                items, lambda i: i.source == ADDED or i.source in hidden
+            )
             repairs = [repair for segment in segments for repair in segment.repairs]
             joined = (
                 segments
@@ -276,9 +242,6 @@ class Viewer:
             )
             self._joined[step] = segments, joined
         return joined
-
-    def _alternating(self, items: list[Item], may_join: Callable[[Item], bool]) -> list[Item]:
-        return alternating(self._dialect, items, may_join, beside=self.accepted.text_beside_results)
 
     def _with_notes(self, step: int, plan: Plan) -> list[Segment]:
         span, segment = self.history.span(step), self._edited(step, plan)
@@ -318,7 +281,7 @@ class Viewer:
         history, task = self.history, self.history.span(0)
         # Pins that came before the provider's summary have been repeated after it.
         start = history.unread if history.unread < plan.hidden else 0
-        yield from self.summary_kept(plan)
+        yield from self.renderer.summary_kept(plan)
         if plan.record:
             yield self.note(plan.record)
         for note in plan.notes:
@@ -326,7 +289,11 @@ class Viewer:
                 yield self.note(note.text)
         steps = {history.step_of(index) for index in plan.spared_steps}
         kept = {history.starts[step]: self.segment(step, plan) for step in steps}
-        kept |= {i: self.remnant(i, plan) for i in plan.spared if history.step_of(i) not in steps}
+        kept |= {
+            i: self.renderer.remnant(i, plan)
+            for i in plan.spared
+            if history.step_of(i) not in steps
+        }
         others: list[Segment] = []
         system: list[Item] = []
         for _, segment in sorted(kept.items()):
@@ -360,70 +327,6 @@ class Viewer:
             counted(self.counter, [Item(note_entry(self._dialect, _CONTINUE), ADDED)], [repair])
         ]
 
-    def _render(self, step: int, shape: _Shape) -> Segment:
-        edits, unreasoned, foreign = shape.edits, shape.unreasoned, shape.foreign
-        span, entries = self.history.span(step), self.history.entries
-        if unreasoned and not foreign:
-            blocks = (block for index in span for block in entries[index].message.blocks)
-            unreasoned = any(block.kind is Kind.REASONING or block.signature for block in blocks)
-            model = (entries[index] for index in span if entries[index].message.from_model)
-            unreasoned = unreasoned and all(
-                self._dialect.can_disown(jsonio.loads(e.raw)) for e in model
-            )
-        items = []
-        for index in span:
-            entry: Entry | None = entries[index]
-            if entry and index in edits:
-                entry = edited(self._dialect, entry, _texts(edits[index], entry.message.blocks))
-            if entry and shape.displaced and entry.message.compacts:
-                summaries = {i: None for i, b in enumerate(entry.message.blocks) if b.compacts}
-                entry = edited(self._dialect, entry, summaries)
-            if entry and unreasoned and entry.message.from_model:
-                entry = self._without_reasoning(entry, foreign=foreign)
-            if entry and shape.uncited:
-                entry = without_citations(self._dialect, entry)
-            if entry:
-                items.append(self._item(index, entry))
-        left_open = self.history.left_open(step).keys() - shape.gone
-        # Nothing may come before a provider's summary that opens the history.
-        is_first = step == 0 and bool(span or self.history.compaction != 0)
-        return self._repaired(items, left_open, first=is_first, is_reply=step > 0)
-
-    def _without_reasoning(self, entry: Entry, *, foreign: bool) -> Entry | None:
-        if all(block.sealed for block in entry.message.blocks):
-            return entry
-
-        def change(value: Json) -> None:
-            reasoning = [block for block in entry.message.blocks if block.kind is Kind.REASONING]
-            self._dialect.remove(value, reasoning)
-            self._dialect.disown(value)
-            if foreign and self.accepted.takes_placeholder_signature:
-                self._dialect.adopt(value)
-
-        return changed(self._dialect, entry, change)
-
-    def _item(self, index: int, entry: Entry) -> Item:
-        if entry.marked and not self._dialect.is_typed:
-            entry = without_annotations(self._dialect, entry)
-        return Item(entry, index, entry is self.history.entries[index] and not entry.redacted)
-
-    def _repaired(
-        self, items: list[Item], left_open: set[str], *, first: bool, is_reply: bool = False
-    ) -> Segment:
-        """`is_reply` says that the entries are a step, which the model's message must open."""
-        used_before, turns = self.history.used_before, self.accepted.turns
-        items, repairs = repair_step(items, self._rules, used_before, left_open, first=first)
-        lost_reply = is_reply and items and not items[0].entry.message.from_model
-        if turns is Turns.STRICT or (turns is Turns.AS_GIVEN and (repairs or lost_reply)):
-            opened = [bridge(self._dialect), *items] if lost_reply else items
-            if turns is Turns.STRICT and not self.accepted.text_beside_results:
-                opened = list(plainly(self._dialect, opened))
-            if (mended := self._alternating(opened, lambda _: True)) != items:
-                index = max(item.source for item in items)
-                repairs.append(Repair(RepairKind.ALTERNATION, index, "Made the roles alternate."))
-                items = mended
-        return counted(self.counter, items, repairs)
-
 
 def _place_after(segment: Segment, index: int) -> int:
     """Where text goes to follow an entry: never before a result, nor after a system message.
@@ -437,10 +340,3 @@ def _place_after(segment: Segment, index: int) -> int:
         if not is_later and message.role is not Role.SYSTEM:
             return place
     return 0
-
-
-def _texts(edits: Mapping[int, Edit], blocks: tuple[Block, ...]) -> dict[int, str | None]:
-    present = (
-        at for at in edits if at < len(blocks) and not (is_gap(blocks[at]) or blocks[at].sealed)
-    )
-    return {at: jsonio.from_utf8(edits[at].text) for at in present}

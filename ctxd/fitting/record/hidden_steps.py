@@ -94,11 +94,16 @@ class Hider:
     def standing_tokens(self, plan: Plan) -> int:
         """What hiding cannot free, of all that is hidden now."""
         viewer, history = self._viewer, self._history
-        remnants = sum(viewer.remnant(index, plan).tokens for index in plan.spared)
+        remnants = sum(viewer.renderer.remnant(index, plan).tokens for index in plan.spared)
         whole = {history.step_of(i) for i in plan.spared_steps if i not in plan.apart}
         steps = sum(viewer.segment(step, plan).tokens for step in whole)
         words = words_tokens(each for each in plan.ledger.words if each.index not in plan.spared)
-        return words + remnants + steps + sum(each.tokens for each in viewer.summary_kept(plan))
+        return (
+            words
+            + remnants
+            + steps
+            + sum(each.tokens for each in viewer.renderer.summary_kept(plan))
+        )
 
     def more_words(self, plan: Plan, steps: range) -> int:
         """How much the user's words in the record may grow if these steps are hidden too."""
@@ -151,7 +156,7 @@ class Hider:
         for index in sorted(distinct.values(), reverse=True):
             if all(block.clears for block in entries[index].message.blocks):
                 continue
-            cost = self._viewer.remnant(index, plan).tokens
+            cost = self._viewer.renderer.remnant(index, plan).tokens
             if cost <= tokens or self._withdraws(index):
                 tokens -= cost
                 kept.append(index)
