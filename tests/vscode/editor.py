@@ -86,6 +86,8 @@ class Window:
         self.page.keyboard.press("Enter")
 
     def run(self, command):
+        # VS Code shows no toast for the fourth notice in 800 ms.
+        self.page.wait_for_timeout(850)
         self.page.keyboard.press("F1")
         self.choose(command)
 
