@@ -16,6 +16,8 @@ pub struct Fitted<B> {
     pub body: B,
     /// Its tokens.
     pub tokens: i32,
+    /// The most tokens that it could have had.
+    pub budget: i32,
     /// What changed, and why.
     pub report: Report,
     /// The turn's id, and the revision to append to. Zero without a conversation.
@@ -138,7 +140,8 @@ pub(crate) fn fitted<B: Body + ?Sized>(
     let body = (reply.and_then(|reply| sent.fitted(reply.form?)))
         .ok_or_else(|| Error::malformed_reply("it does not give a request of the kind sent"))?;
     let report = report.unwrap_or_default();
-    Ok(Fitted { body, tokens: report.tokens_after, report, revision })
+    let budget = report.budget.as_ref().map_or(0, |budget| budget.tokens);
+    Ok(Fitted { body, tokens: report.tokens_after, budget, report, revision })
 }
 
 macro_rules! model_setters {

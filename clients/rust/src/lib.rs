@@ -18,6 +18,7 @@ pub mod rpc;
 mod rules;
 mod runtime;
 mod sent;
+mod trace;
 mod transport;
 mod workspace;
 

@@ -53,6 +53,9 @@ export interface Fitted<B> {
   /** What to send. It shares unchanged messages with the original, which is never modified. */
   body: B;
   tokens: number;
+  /** The most tokens that it could have had. */
+  budget: number;
+  /** Every figure, with the `changes`, the `repairs` and the `accuracy` of `tokens`. */
   report: reports.Report;
   /** The turn's id, and the revision to append to. Zero without a conversation. */
   revision: number;
@@ -105,7 +108,8 @@ export function fitted<B extends Body>(
   reply: { fitted?: pb.FittedRequest; report?: reports.Report; revision?: number },
 ): Fitted<B> {
   const [body, report] = [fittedBody(sent, reply.fitted!) as B, reply.report!];
-  return { body, tokens: report.tokensAfter, report, revision: reply.revision ?? 0 };
+  const [tokens, budget] = [report.tokensAfter, report.budget?.tokens ?? 0];
+  return { body, tokens, budget, report, revision: reply.revision ?? 0 };
 }
 
 function fittedBody(sent: Body, { form }: pb.FittedRequest): unknown {

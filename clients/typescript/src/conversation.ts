@@ -1,10 +1,10 @@
 import { type CallOptions, newRequestId, type Options } from "./channel.js";
 import { type AnswerOptions, type CondenseOptions, condenseOptions, events } from "./condense.js";
-import { FileTracking } from "./files.js";
 import * as pb from "./gen/ctxd/v1/condense_pb.js";
 import { ConversationService } from "./gen/ctxd/v1/conversation_pb.js";
 import { HousekeepingService, type RedactRequest } from "./gen/ctxd/v1/housekeeping_pb.js";
 import { type FollowRulesRequest, RulesService } from "./gen/ctxd/v1/rules_pb.js";
+import { Tracing } from "./trace.js";
 import { messageNamed } from "./turns.js";
 
 const rpc = pb.CondenseService.method;
@@ -12,7 +12,7 @@ const rpc = pb.CondenseService.method;
 type Named = Options<pb.WatchCondensationRequest, "name">;
 
 /** A handle on a stored conversation. The first call that writes to it creates it. */
-export class Conversation extends FileTracking {
+export class Conversation extends Tracing {
   /** Copy the conversation, and return a handle on the copy. */
   async fork(newId: string, options?: CallOptions): Promise<Conversation> {
     const request = {

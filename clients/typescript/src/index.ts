@@ -9,6 +9,7 @@ export * from "./errors.js";
 export type { FileChange, FileState } from "./files.js";
 export { CondensationState, type CondenseEvent } from "./gen/ctxd/v1/condense_pb.js";
 export { Accuracy, type Report } from "./gen/ctxd/v1/report_pb.js";
+export { Fidelity, Sight } from "./gen/ctxd/v1/trace_pb.js";
 export type { ContextTool } from "./tools.js";
 export type { PrepareOptions } from "./turns.js";
 export type { Edit } from "./workspace.js";

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { Sight } from "../src/index.js";
 import { history, newDaemon, newFolder } from "./daemons.js";
 
 const { ctx } = newDaemon();
@@ -31,6 +32,23 @@ test("options and learning reach the daemon", async () => {
   });
   await chat.reportError("prompt is too long: 1900 tokens > 1500 maximum", { status: 400 });
   assert.deepEqual([await chat.resetLearning(), await chat.resetLearning()], [true, false]);
+});
+
+test("a phrase is traced to its message, and a past turn is shown", async () => {
+  const chat = ctx.conversation("traced");
+  const first = await chat.prepare(history(1));
+  assert.equal((await chat.prepare(history(2), { budget: 5000 })).budget, 5000);
+  await assert.rejects(chat.prepare(history(2), { budget: 5 }));
+
+  const { message, block, start, sight } = (await chat.trace("PART 1", { limit: 1 })).hits[0]!;
+  assert.equal(sight, Sight.IN_PLACE);
+  assert.equal((await chat.message(message!.key)).original!.index, 3);
+  assert.equal((await chat.readBlock(message!.key, block, { start, limit: 9 })).text, "part 1 of");
+  const turn = await chat.turn(1);
+  assert.deepEqual(JSON.parse(new TextDecoder().decode(turn.request)), first.body);
+  assert.deepEqual(await chat.turn(-1, { revision: first.revision }), turn);
+  assert.equal((await chat.turn()).number, 2);
+  assert.equal((await chat.marks()).refusals[0]!.reason, "CANNOT_FIT");
 });
 
 test("a named pin replaces its earlier text", async () => {

@@ -14,7 +14,7 @@ async fn conversations_fork_undo_and_go() {
     let chat = daemon.client().conversation("first");
     let pin = chat.pin("Never push to main.").await.unwrap();
     let cut = chat.prepare(&long_body(20)).window(4000).max_output(600).await.unwrap();
-    assert_eq!(cut.report.budget.unwrap().tokens, 3000);
+    assert_eq!(cut.budget, 3000);
     let hidden = chat.list_context().await.unwrap().items.remove(0);
     assert!(!chat.read(&hidden.id, 0).await.unwrap().data.is_empty());
     let saved = chat.offload("line\n".repeat(5000) + "end", "bash").await.unwrap();
@@ -28,6 +28,26 @@ async fn conversations_fork_undo_and_go() {
 
     assert_eq!(fork.id(), "second");
     assert_eq!(fork.describe().await.unwrap().pins[0].id, pin);
+}
+
+#[tokio::test]
+async fn a_phrase_is_traced_to_its_message_and_a_past_turn_is_shown() {
+    let daemon = Daemon::new(&[]);
+    let chat = daemon.client().conversation("traced");
+    let mut body = long_body(1);
+    body["messages"][0]["content"] = "Never push to main.".into();
+    let first = chat.prepare(&body).await.unwrap();
+    chat.prepare(&body).budget(5).await.unwrap_err();
+
+    let hit = chat.trace("PUSH").await.unwrap().hits.remove(0);
+    assert_eq!(hit.sight(), Sight::InPlace);
+    let key = hit.message.unwrap().key;
+    assert_eq!(chat.message(&key).await.unwrap().original.unwrap().key, key);
+    assert_eq!(chat.read_block(&key, hit.block, hit.start).await.unwrap().text, "push to main.");
+    let turn = chat.turn(9).revision(first.revision).await.unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&turn.request).unwrap(), first.body);
+    assert_eq!(chat.turn(-1).await.unwrap(), turn);
+    assert_eq!(chat.marks().await.unwrap().refusals[0].reason, "CANNOT_FIT");
 }
 
 #[tokio::test]
