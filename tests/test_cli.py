@@ -59,11 +59,6 @@ def test_bad_input_gets_one_line(daemon, arguments, content, words):
     assert done.stderr.count("\n") == 1 and words in done.stderr
 
 
-def test_the_help_says_in_full_what_each_command_does(daemon):
-    commands = daemon.run("--help").stdout.partition("Commands:")[2]
-    assert "truncate-text" in commands and "..." not in commands
-
-
 def test_a_log_may_hold_bytes_that_are_not_text(daemon):
     assert "caf\ufffd" in daemon.run("truncate-text", stdin=b"caf\xe9\n").stdout
 

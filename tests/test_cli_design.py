@@ -1,14 +1,18 @@
-"""The commands use one word for one thing."""
+"""The commands use one word for one thing, and their help is whole."""
 
+import re
+import shlex
 from collections import defaultdict
 
 import click
 
 from ctxd.cli import cli
+from tests.daemons import ROOT
+from tests.test_docs import COMMAND, parse
 
 
 def commands(command=cli):
-    context = click.Context(command)
+    context = click.Context(command, terminal_width=78)
     yield context
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
@@ -39,3 +43,23 @@ def test_the_limits_of_a_number_show_in_an_error_but_not_in_the_help(daemon):
     for wrong in (0, 2**31):
         done = daemon.run("limits", "gpt-5", "--window", wrong, check=False)
         assert done.returncode == 2 and "1<=x<=2147483647" in done.stderr
+
+
+def test_the_help_lists_each_command_once(daemon):
+    listed = re.findall(r"^  ([a-z][\w-]+)  ", daemon.run("--help").stdout, re.MULTILINE)
+    modules = (ROOT / "ctxd/cli/commands").glob("[a-z]*.py")
+    assert sorted(listed) == sorted(each.stem.rstrip("_").replace("_", "-") for each in modules)
+
+
+def test_no_help_is_missing_or_cut_short():
+    assert not [option.name for option in options() if not (option.help or option.hidden)]
+    lines = [line for each in commands() for line in each.get_help().splitlines()]
+    assert not [line for line in lines if line.endswith("...") and line.startswith("  ")]
+
+
+def test_the_examples_in_the_help_use_options_that_exist():
+    helps = [each.command.help.partition("\b")[2] for each in commands()]
+    examples = [each for text in helps for each in COMMAND.findall(re.sub(r"\n +", "\n", text))]
+    assert examples
+    for example in examples:
+        parse(cli, shlex.split(example))

@@ -5,39 +5,57 @@ import gc
 import importlib
 import os
 import sys
-from pathlib import Path
 
 import click
 
 from ctxd import __version__
 from ctxd.errors import CtxdError
 
+# By who needs them, as the help lists them.
+_GROUPS = {
+    "Use ctxd with an agent or an SDK": ("run", "proxy", "replay"),
+    "See what the model sees": ("ui", "inspect", "stats", "context", "conversations"),
+    "Work on one request or text": ("count", "fit", "condense", "offload", "truncate-text"),
+    "Look up models and errors": ("limits", "models", "classify-error"),
+    "Build an editor or a host": ("files", "edits", "rules", "mcp", "ensure"),
+    "Look after your data": ("settings", "redact", "gc", "export", "import", "backup", "restore"),
+    "Run the daemon": ("status", "stop", "doctor", "serve", "access-tokens", "tenants"),
+}
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        modules = Path(__file__).with_name("commands").glob("[a-z]*.py")
-        return sorted(module.stem.rstrip("_").replace("_", "-") for module in modules)
+        return [name for names in _GROUPS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
-        command: click.Command = importlib.import_module(f"ctxd.cli.commands.{name}").command
-        return command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Each one's whole first sentence, which click would cut at the end of the line."""
-        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
-        with formatter.section("Commands"):
-            formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in commands.items() if c])
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in _GROUPS.items():
+            # Each one's whole first sentence, which click would cut at the end of the line.
+            rows = [(name.ljust(width), _load(name).get_short_help_str(200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def _load(name: str) -> click.Command:
+    module = "import_" if name == "import" else name.replace("-", "_")
+    command: click.Command = importlib.import_module(f"ctxd.cli.commands.{module}").command
+    return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="`ctxd COMMAND --help` says more. A command exits with 1 on an error, and with 2 if it"
+    " was called wrongly.",
+)
 @click.version_option(__version__, prog_name="ctxd")
 def cli() -> None:
-    """Manage an LLM's context. Commands start the daemon when they need it.
+    """ctxd keeps an LLM's conversation within the model's context window, and stores what it cuts.
 
-    They exit with 1 on an error, and with 2 if they were called wrongly.
+    The work is done by a daemon, which commands start when they need it.
     """
 
 

@@ -18,10 +18,15 @@ model_option = click.option("--model", "-m", help="The model. Default: the one i
 dialect_option = click.option(
     "--dialect",
     type=click.Choice(DIALECTS, case_sensitive=False),
-    help="The request's format. Default: recognised.",
+    metavar="DIALECT",
+    help=f"The request's format: {', '.join(DIALECTS)}. Default: told from its content.",
 )
-window_option = click.option("--window", type=POSITIVE, help="The context window, in tokens.")
-max_output_option = click.option("--max-output", type=POSITIVE, help="Tokens for the reply.")
+window_option = click.option(
+    "--window", type=POSITIVE, help="The context window, in tokens. Default: the model's."
+)
+max_output_option = click.option(
+    "--max-output", type=POSITIVE, help="Tokens to leave free for the reply."
+)
 
 
 def name_of(file: IO[bytes]) -> str:

@@ -9,7 +9,11 @@ from ctxd.home import Home
 
 @click.group("access-tokens")
 def command() -> None:
-    """Manage the access tokens of network callers. A running daemon obeys at once."""
+    """Manage the tokens that let other machines call the daemon.
+
+    Each token belongs to a tenant: a user or team whose data is kept apart. A running daemon obeys
+    a change at once.
+    """
 
 
 @command.command()

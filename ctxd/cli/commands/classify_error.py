@@ -14,7 +14,10 @@ from ctxd.v1.model_pb2 import ErrorKind
 @click.option("--status", type=click.IntRange(100, 599), help="The HTTP status.")
 @json_option
 def command(file: IO[bytes], status: int | None, as_json: bool) -> None:
-    """Say whether a provider's error, in FILE or on standard input, is a context overflow."""
+    """Say whether a provider's error means that a request was too long.
+
+    FILE holds the error's text or JSON. Without FILE, it reads standard input.
+    """
     with Client() as ctx:
         error = ctx.classify_error(inputs.read_text(file, errors="replace"), status)
     if as_json:

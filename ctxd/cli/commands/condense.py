@@ -36,9 +36,16 @@ _STAGES = {
     metavar="CONVERSATION",
     help="Condense this stored conversation; with FILE, after preparing that as its next turn.",
 )
-@click.option("--summariser", "-s", metavar="NAME", help="A summariser from the settings.")
+@click.option(
+    "--summariser",
+    "-s",
+    metavar="NAME",
+    help="Who writes the summary: built-in, or a name from the settings.",
+)
 @click.option("--focus", help="What the summary should dwell on.")
-@click.option("--keep-last", type=POSITIVE, help="Keep this many messages.")
+@click.option(
+    "--keep-last", type=POSITIVE, help="Keep this many of the newest messages as they are."
+)
 @click.option(
     "--before",
     type=INDEX,
@@ -46,7 +53,9 @@ _STAGES = {
     help="Keep the messages from this one on.",
 )
 @click.option("--dry-run", is_flag=True, help="Leave the stored conversation as it is.")
-@click.option("--no-fallback", is_flag=True, help="Fail if the summariser does.")
+@click.option(
+    "--no-fallback", is_flag=True, help="If the summariser fails, do not use the built-in one."
+)
 @click.option(
     "--output", "-o", type=click.File("wb", atomic=True), help="Write the condensed request here."
 )
@@ -67,7 +76,15 @@ def command(
     output: IO[bytes] | None,
     as_json: bool,
 ) -> None:
-    """Summarise a request's old messages. The summary streams to stdout, and progress to stderr."""
+    """Replace a conversation's old messages with a summary.
+
+    FILE is a request or an agent's log. With neither FILE nor --conversation, it reads standard
+    input. The summary streams to standard output, and progress to standard error.
+
+    \b
+    Example:
+      ctxd condense request.json --output shorter.json
+    """
     if summariser == "host":
         raise click.UsageError('"host" is for programs that have a model of their own.')
     if conversation and output:

@@ -14,13 +14,18 @@ from ctxd.v1.offload_pb2 import ContextKind
 
 @click.group("context")
 def command() -> None:
-    """List, read and search what has left a conversation's window."""
+    """Read and search what was cut from a conversation.
+
+    An ID names stored output or hidden messages. `ctxd context list` shows them.
+    """
 
 
 @command.command("list")
 @conversation_option
-@click.option("--kind", type=click.Choice([kind.value for kind in ContentKind]))
-@click.option("--limit", type=POSITIVE, default=50, show_default=True)
+@click.option(
+    "--kind", type=click.Choice([kind.value for kind in ContentKind]), help="List only this kind."
+)
+@click.option("--limit", type=POSITIVE, default=50, help="The most items. Default: 50.")
 @json_option
 def list_(conversation: str, kind: str | None, limit: int, as_json: bool) -> None:
     """List saved output and hidden history, with sizes in bytes."""
@@ -43,7 +48,7 @@ def list_(conversation: str, kind: str | None, limit: int, as_json: bool) -> Non
 @click.option("--offset", type=COUNT, default=0, help="The byte to start at.")
 @click.option("--limit", type=POSITIVE, default=2**31 - 1, help="The most bytes. Default: all.")
 def read(id: str, conversation: str, offset: int, limit: int) -> None:
-    """Print the original bytes."""
+    """Print what is stored under ID, exactly as it was."""
     with Client() as ctx:
         chat = ctx.conversation(conversation)
         while True:
@@ -57,9 +62,9 @@ def read(id: str, conversation: str, offset: int, limit: int) -> None:
 @command.command()
 @click.argument("id")
 @conversation_option
-@click.option("--lines", "-n", type=POSITIVE, default=200, show_default=True)
+@click.option("--lines", "-n", type=POSITIVE, default=200, help="How many. Default: 200.")
 def tail(id: str, conversation: str, lines: int) -> None:
-    """Print the last lines, up to 2,000 of them and 64 KiB."""
+    """Print the last lines of ID, up to 2,000 of them and 64 KiB."""
     with Client() as ctx:
         end = ctx.conversation(conversation).tail(id, lines)
     click.echo(end.data, nl=False)
@@ -71,12 +76,16 @@ def tail(id: str, conversation: str, lines: int) -> None:
 @click.argument("pattern")
 @click.argument("id", default="")
 @conversation_option
-@click.option("--max-results", type=POSITIVE, default=50, show_default=True)
+@click.option("--max-results", type=POSITIVE, default=50, help="The most matches. Default: 50.")
 @click.option("--context-lines", "-C", type=COUNT, default=0, help="Lines around each match.")
-@click.option("--case-sensitive", is_flag=True)
+@click.option("--case-sensitive", is_flag=True, help="Tell upper case from lower.")
 @json_option
 def grep(pattern: str, id: str, conversation: str, as_json: bool, **options: Any) -> None:
-    """Search one id, or everything. Prints line@offset:text, and exits with 1 if none matches."""
+    """Print the lines that match a regular expression.
+
+    It searches ID, or else the whole conversation. PATTERN is in RE2's syntax. Each match is
+    printed as line@offset:text. Exits with 1 if nothing matches.
+    """
     with Client() as ctx:
         found = ctx.conversation(conversation).grep(pattern, id, **options)
     if as_json:
@@ -94,10 +103,13 @@ def grep(pattern: str, id: str, conversation: str, as_json: bool, **options: Any
 @click.argument("query")
 @click.argument("id", default="")
 @conversation_option
-@click.option("--max-results", type=POSITIVE, default=8, show_default=True)
+@click.option("--max-results", type=POSITIVE, default=8, help="The most passages. Default: 8.")
 @json_option
 def search(query: str, id: str, conversation: str, max_results: int, as_json: bool) -> None:
-    """Print the passages that best match some words. Exits with 1 if none does."""
+    """Print the passages that best match some words.
+
+    It searches ID, or else the whole conversation. Exits with 1 if nothing matches.
+    """
     with Client() as ctx:
         found = ctx.conversation(conversation).search(query, id, max_results=max_results)
     if as_json:

@@ -11,7 +11,7 @@ from ctxd.v1 import conversation_pb2 as pb
 
 @click.group("conversations")
 def command() -> None:
-    """List stored conversations, and pin, fork, undo, redo or delete."""
+    """List, pin, fork, undo or delete stored conversations."""
 
 
 @command.command("list")
@@ -69,7 +69,7 @@ def unpin(conversation: str, pin: str) -> None:
 @click.argument("conversation")
 @click.argument("new_conversation")
 def fork(conversation: str, new_conversation: str) -> None:
-    """Copy a conversation."""
+    """Copy a conversation, so that the two can go on apart."""
     with Client() as ctx:
         ctx.conversation(conversation).fork(new_conversation)
 
@@ -77,7 +77,7 @@ def fork(conversation: str, new_conversation: str) -> None:
 @command.command()
 @click.argument("conversation")
 def undo(conversation: str) -> None:
-    """Undo the last cut or condensation."""
+    """Undo the last cut or summary."""
     with Client() as ctx:
         click.echo(f"{ctx.conversation(conversation).undo().tokens:,} tokens")
 
@@ -93,7 +93,10 @@ def redo(conversation: str) -> None:
 @command.command("reset-learning")
 @click.argument("conversation")
 def reset_learning(conversation: str) -> None:
-    """Forget the limits and counts that usage and errors have taught."""
+    """Forget what providers' replies have taught ctxd.
+
+    These are the limits learned from errors, and the corrections to counts learned from usage.
+    """
     with Client() as ctx:
         was_reset = ctx.conversation(conversation).reset_learning()
     click.echo("Forgot what it had learned." if was_reset else "It had learned nothing.")
@@ -102,7 +105,7 @@ def reset_learning(conversation: str) -> None:
 @command.command()
 @click.argument("conversation")
 def delete(conversation: str) -> None:
-    """Erase a conversation."""
+    """Erase a conversation for good."""
     with Client() as ctx:
         if not ctx.conversation(conversation).delete():
             raise click.ClickException(f'There is no conversation "{conversation}".')

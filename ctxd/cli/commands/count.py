@@ -18,7 +18,15 @@ from ctxd.v1.report_pb2 import Accuracy
 def command(
     file: IO[bytes], model: str | None, dialect: str | None, as_text: bool, as_json: bool
 ) -> None:
-    """Count the tokens of a request, a list of messages, an agent's log or plain text."""
+    """Count the tokens of a request, an agent's log or a text.
+
+    FILE may also be a list of messages. Without FILE, it reads standard input.
+
+    \b
+    Examples:
+      ctxd count request.json
+      ctxd count notes.md --model gpt-5
+    """
     with Client() as ctx:
         count = (
             ctx.count_text(inputs.read_text(file), model)

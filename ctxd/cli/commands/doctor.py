@@ -25,9 +25,10 @@ class _Fault(Exception):
 
 @click.command("doctor")
 def command() -> None:
-    """Check the home, settings, access tokens, daemon and database. Exits with 1 on a fault.
+    """Check ctxd's folder, settings, daemon and database.
 
-    It starts no daemon, and repairs nothing.
+    It checks the access tokens too, and exits with 1 on a fault. It starts no daemon, and repairs
+    nothing.
     """
     home = Home()
     checks: dict[str, Callable[[Home], str]] = {

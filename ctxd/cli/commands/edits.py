@@ -12,7 +12,10 @@ from ctxd.client.api import Client
 
 @click.group("edits")
 def command() -> None:
-    """Record edits, and show the recent ones as context. Paths are relative to the workspace."""
+    """Record the user's edits, and show the model the recent ones.
+
+    Paths are relative to the workspace, which is the project's folder.
+    """
 
 
 @command.command()

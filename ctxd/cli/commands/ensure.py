@@ -9,7 +9,7 @@ from ctxd.home import Endpoint, Home
 
 @click.command("ensure")
 def command() -> None:
-    """Find or start the daemon, and print its endpoint as JSON."""
+    """Start the daemon if need be, and print its address as JSON."""
     if address := os.environ.get("CTXD_ADDRESS"):
         endpoint = Endpoint(address, os.environ.get("CTXD_TOKEN", ""))
     else:

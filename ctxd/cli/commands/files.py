@@ -14,7 +14,10 @@ from ctxd.client.files import SOURCES, STATES
 
 @click.group("files")
 def command() -> None:
-    """Track the files that the model has seen. Paths are relative to the workspace."""
+    """Track which files the model has seen, and which have changed.
+
+    Paths are relative to the workspace, which is the project's folder.
+    """
 
 
 def _on_conversation(run: Callable[..., None]) -> Callable[..., None]:
@@ -52,7 +55,11 @@ def _require_stored(chat: Conversation) -> None:
 def record(
     chat: Conversation, path: str, source: str, call_id: str | None, lines: tuple[int, int] | None
 ) -> None:
-    """Record an event. SOURCE is read (the default), write, edit, mention or user_edited."""
+    """Record that a file was read, written or edited.
+
+    SOURCE is what happened: the model's read (the default), write or edit; mention, if the user
+    attached the file; or user_edited.
+    """
     chat.record_file(path, source, call_id=call_id, lines=lines)
 
 
@@ -60,7 +67,10 @@ def record(
 @_on_conversation
 @click.argument("path")
 def announce(chat: Conversation, path: str) -> None:
-    """Say that the agent is about to write a file."""
+    """Say that the agent is about to write a file.
+
+    Its next change within a minute is then not taken for the user's.
+    """
     chat.announce_write(path)
 
 
@@ -68,7 +78,10 @@ def announce(chat: Conversation, path: str) -> None:
 @_on_conversation
 @json_option
 def states(chat: Conversation, as_json: bool) -> None:
-    """Say whether the model's copy of each file is current, changed, deleted or evicted."""
+    """Show whether the model's copy of each file is up to date.
+
+    A file is current, changed, deleted, or evicted: unchanged, but no longer whole in the window.
+    """
     _require_stored(chat)
     reply = chat.files()
     if as_json:
@@ -93,7 +106,11 @@ def notice(chat: Conversation, model: str | None) -> None:
 @_on_conversation
 @click.argument("which", type=click.Choice(["recently-modified", "checkpoint-possible"]))
 def take(chat: Conversation, which: str) -> None:
-    """Print the files that the user or the agent has changed, and clear that set."""
+    """Print the files changed since this was last asked.
+
+    recently-modified gives those that the user changed, and checkpoint-possible those that the
+    agent changed.
+    """
     _require_stored(chat)
     is_users = which == "recently-modified"
     for path in chat.take_recently_modified() if is_users else chat.take_checkpoint_possible():
@@ -111,7 +128,10 @@ def watch(chat: Conversation) -> None:
 @command.command()
 @_on_conversation
 def export(chat: Conversation) -> None:
-    """Print the records as task_metadata.json."""
+    """Print the tracked files as a task_metadata.json.
+
+    That is the format of Roo Code and Kilo Code.
+    """
     _require_stored(chat)
     click.echo(chat.export_task_metadata())
 

@@ -3,6 +3,7 @@ from typing import IO
 import click
 
 from ctxd.cli import inputs
+from ctxd.cli.fit_options import HELP
 from ctxd.cli.numbers import POSITIVE
 from ctxd.cli.output import print_json
 from ctxd.cli.report import report_lines
@@ -23,15 +24,17 @@ from ctxd.client.bodies import MoreOptions
     help="Fit as a turn of this stored conversation, so that what is cut can be read back.",
 )
 @click.option(
-    "--drop-fraction", type=click.FloatRange(0, 1), help="Hide this share of the history."
+    "--drop-fraction",
+    type=click.FloatRange(0, 1),
+    help="Hide this share of the history, even if it fits.",
 )
-@click.option("--keep-last", type=POSITIVE, help="Keep this many messages.")
+@click.option("--keep-last", type=POSITIVE, help="Hide all but this many of the newest messages.")
 @click.option(
     "--shorten-user-text/--no-shorten-user-text",
     default=True,
-    help="Shorten a user's message that cannot fit, or refuse the request.",
+    help=HELP["shorten_user_text"],
 )
-@click.option("--cache/--no-cache", default=None, help="Place the provider's cache markers.")
+@click.option("--cache/--no-cache", default=None, help=HELP["cache"])
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def command(
     file: IO[bytes],
@@ -46,7 +49,15 @@ def command(
     cache: bool | None,
     as_json: bool,
 ) -> None:
-    """Fit a request into a model's window. The body goes to stdout, and the report to stderr."""
+    """Fit one request into a model's window.
+
+    FILE is a provider's request as JSON, or an agent's log. Without FILE, it reads standard input.
+    The fitted request goes to standard output, and a report to standard error.
+
+    \b
+    Example:
+      ctxd fit request.json --window 64000 > fitted.json
+    """
     if conversation and (drop_fraction is not None or keep_last):
         raise click.UsageError("--drop-fraction and --keep-last do not go with --conversation.")
     options = MoreOptions(shorten_user_text=shorten_user_text)

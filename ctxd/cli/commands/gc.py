@@ -41,7 +41,14 @@ class _Quantity(click.ParamType[int]):
 @click.option("--dry-run", is_flag=True, help="Show what would go, and delete nothing.")
 @json_option
 def command(older_than: int | None, max_size: int | None, dry_run: bool, as_json: bool) -> None:
-    """Delete whole conversations, the least recently used first. With no limit, show the size."""
+    """Delete old conversations, or show how much is stored.
+
+    Those unused for longest go first. With neither --older-than nor --max-size, nothing is deleted.
+
+    \b
+    Example:
+      ctxd gc --older-than 30d --dry-run
+    """
     with Client(timeout=None) as ctx:
         done = ctx.gc(unused_seconds=older_than, max_bytes=max_size, dry_run=dry_run)
     if as_json:

@@ -11,7 +11,7 @@ from ctxd.client.api import Client
 )
 @json_option
 def command(folder: str, id: str, as_json: bool) -> None:
-    """Read back a folder that `ctxd export` wrote."""
+    """Read back a conversation that `ctxd export` wrote."""
     with Client(timeout=None) as ctx:
         done = ctx.import_conversation(folder, id)
     if as_json:

@@ -67,8 +67,14 @@ def command(
 ) -> None:
     """Show what fills a window, where a phrase went, or a past turn.
 
-    A request or an agent's log, in a file or as - for standard input, is shown whole and is not
-    stored. The default is the conversation that changed last.
+    Name a stored conversation, or a FILE that holds a request or an agent's log (- is standard
+    input). A file is shown uncut, and is not stored. The default is the conversation that changed
+    last.
+
+    \b
+    Examples:
+      ctxd inspect request.json
+      ctxd inspect task-42 --trace "use pnpm"
     """
     questions = (phrase is not None) + turns + (turn is not None or as_request)
     if questions > 1:

@@ -12,7 +12,14 @@ from ctxd.v1.model_pb2 import Price, Prices
 @inputs.max_output_option
 @json_option
 def command(model: str, window: int | None, max_output: int | None, as_json: bool) -> None:
-    """Show a model's limits, the input budget that follows from them, and its prices."""
+    """Show a model's window, input budget and prices.
+
+    The budget is the most tokens that ctxd lets a request have.
+
+    \b
+    Example:
+      ctxd limits claude-sonnet-4-5
+    """
     with Client() as ctx:
         limits, budget = ctx.limits(model), ctx.budget(model, window, max_output)
     limits.budget, limits.reserved_tokens = budget.tokens, budget.reserve

@@ -10,10 +10,15 @@ from ctxd.errors import FailedPrecondition
 
 @click.command("mcp")
 @conversation_option
-@click.option("--group", default="", help="Serve the conversations of a group of base URLs.")
+@click.option(
+    "--group", default="", help="Serve the conversations of the base URLs that have this group."
+)
 @click.option("--workspace", default="", help="Also serve the user's recent edits in this folder.")
 def command(conversation: str, group: str, workspace: str) -> None:
-    """Serve a conversation's context tools to an MCP host, over standard input and output."""
+    """Give an MCP host the tools that read back what was cut.
+
+    It speaks MCP over standard input and output. `ctxd run` starts it by itself.
+    """
     if not find_spec("mcp"):
         problem = "This needs the MCP SDK. Install ctxd with the extra: ctxd-daemon[mcp]."
         raise FailedPrecondition("EXTRA_MISSING", problem)

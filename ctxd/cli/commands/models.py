@@ -6,7 +6,7 @@ from ctxd.client.api import Client
 
 @click.group("models")
 def command() -> None:
-    """List the models that ctxd knows, or refresh their limits and prices."""
+    """List the known models, or refresh their limits and prices."""
 
 
 @command.command("list")
@@ -29,7 +29,10 @@ def list_models(words: tuple[str, ...], as_json: bool) -> None:
 @command.command()
 @click.argument("source")
 def refresh(source: str) -> None:
-    """Read newer limits and prices from SOURCE, a file or URL in LiteLLM's format."""
+    """Read newer limits and prices from a file or URL.
+
+    SOURCE is in the format of LiteLLM's model_prices_and_context_window.json.
+    """
     with Client() as ctx:
         click.echo(f"Models read: {ctx.refresh_models(source):,}")
 

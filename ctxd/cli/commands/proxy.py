@@ -27,10 +27,14 @@ from ctxd.client.api import Client
 def command(
     upstream: str | None, listing: bool, revoke: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Print a base URL that fits each request on its way to UPSTREAM.
+    """Print a base URL that fits requests on their way to a provider.
 
-    UPSTREAM is the base URL that the SDK or agent would have had, such as
-    https://api.openai.com/v1. The daemon stays up until the URL is revoked.
+    Give the URL to an SDK or an agent in the place of UPSTREAM, the provider's own base URL. The
+    daemon stays up until the URL is revoked.
+
+    \b
+    Example:
+      export OPENAI_BASE_URL=$(ctxd proxy https://api.openai.com/v1)
     """
     if sum(map(bool, (upstream, listing, revoke))) != 1:
         raise click.UsageError("Give one of UPSTREAM, --list and --revoke.")

@@ -10,15 +10,21 @@ from ctxd.client.api import Client
 @click.argument("conversation", required=False)
 @click.argument("message", required=False)
 @click.option("--secret", "text", help="A text to erase everywhere; - reads standard input.")
-@click.option("--only-here", is_flag=True, help="Leave it in other conversations.")
+@click.option("--only-here", is_flag=True, help="Erase it from CONVERSATION alone.")
 @json_option
 def command(
     conversation: str | None, message: str | None, text: str | None, only_here: bool, as_json: bool
 ) -> None:
-    """Erase a text, or a message and all that was derived from it, for good.
+    """Erase a secret or a message for good.
 
-    MESSAGE is an id that `ctxd context grep` or `ctxd conversations history` shows, or an index:
-    -1 is the last message.
+    Give --secret to erase a text wherever it stands. Or give CONVERSATION and MESSAGE to erase that
+    message and all that was derived from it. MESSAGE is an id that `ctxd context grep` or `ctxd
+    conversations history` shows, or an index: -1 is the last message.
+
+    \b
+    Examples:
+      ctxd redact --secret - < leaked-key.txt
+      ctxd redact task-42 7
     """
     if text is not None and not message and (conversation or not only_here):
         text = click.open_file("-", encoding="utf-8-sig").read() if text == "-" else text

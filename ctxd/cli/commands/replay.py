@@ -5,6 +5,7 @@ from typing import IO, Any
 import click
 
 from ctxd.cli import inputs
+from ctxd.cli.fit_options import HELP
 from ctxd.cli.money import in_dollars
 from ctxd.cli.numbers import POSITIVE
 from ctxd.cli.output import print_json
@@ -26,14 +27,18 @@ _HEADINGS = ("", "input cost", "share", "largest", "cuts", "blind edits", "over 
 @inputs.model_option
 @inputs.window_option
 @inputs.max_output_option
-@click.option("--budget", type=POSITIVE, help="The budget itself, in tokens.")
+@click.option("--budget", type=POSITIVE, help=HELP["budget"])
 @inputs.dialect_option
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
 def command(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Show what ctxd would have done to saved conversations, and what that would have cost.
+    """Show what ctxd would have cut and saved in your own logs.
 
     A FILE is a request, or a log of Claude Code, Codex, Cline, Roo Code or Kilo Code. Nothing is
     stored, and no model is called.
+
+    \b
+    Example:
+      ctxd replay ~/.claude/projects/*/*.jsonl
     """
     results = []
     with Client() as ctx:

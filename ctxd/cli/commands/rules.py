@@ -19,14 +19,18 @@ _WHEN = {
 
 @click.group("rules")
 def command() -> None:
-    """List, toggle and render rules and workflows."""
+    """List, switch and print rule files such as AGENTS.md.
+
+    A rule is a file of instructions for the model. A workflow is one that applies only when it is
+    asked for by name.
+    """
 
 
 @command.command("list")
 @workspace_option
 @json_option
 def list_(workspace: Path, as_json: bool) -> None:
-    """Synchronise with the folders, and list what is in them."""
+    """List the rules and workflows, and whether each is on."""
     with Client() as ctx:
         listing = ctx.list_rules(workspace)
     if as_json:
@@ -57,7 +61,7 @@ def disable(path: str, workspace: Path) -> None:
 @command.command()
 @click.argument("paths", nargs=-1)
 @click.option("--workflow", help="Print this workflow, or this one rule, instead.")
-@click.option("--max-tokens", type=POSITIVE, help="The budget.")
+@click.option("--max-tokens", type=POSITIVE, help="The most tokens to print.")
 @click.option("--model", "-m", help="The model whose tokens are counted.")
 @workspace_option
 @json_option
@@ -69,7 +73,10 @@ def render(
     workspace: Path,
     as_json: bool,
 ) -> None:
-    """Print the enabled rules: those that always apply, and those for the files at PATHS."""
+    """Print the rules as the model would get them.
+
+    These are the enabled rules that always apply, and those for the files at PATHS.
+    """
     with Client() as ctx:
         done = ctx.render_rules(
             workspace, model=model, max_tokens=max_tokens, workflow=workflow, paths=paths

@@ -30,10 +30,16 @@ _CHECK_SECONDS = 1
 @fit_options
 @click.argument("words", nargs=-1, required=True, metavar="-- AGENT [ARGUMENTS]...")
 def command(words: tuple[str, ...], **options: Any) -> None:
-    """Run an agent with its requests fitted, and with ctxd's tools to read back what was cut.
+    """Run a coding agent, with each of its requests fitted.
 
-    It knows claude, codex, opencode, gemini, pi, aider and mini. Any other command gets the usual
-    variables for base URLs. It exits as the agent does.
+    AGENT is claude, codex, opencode, gemini, pi, aider or mini. The first four also get tools to
+    read back what was cut. Any other command gets ctxd's base URLs in the usual variables, such as
+    OPENAI_BASE_URL. It exits as the agent does.
+
+    \b
+    Examples:
+      ctxd run -- claude
+      ctxd run --economy -- codex exec "Fix the build."
     """
     if not (program := shutil.which(words[0])):
         click.echo(f'ctxd: There is no command "{words[0]}".', err=True)

@@ -31,7 +31,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @_option("tls-cert", "The listener's certificate chain, as PEM.", type=_FILE)
 @_option("tls-key", "Its private key, as PEM.", type=_FILE)
 @_option("tls-client-ca", "Require client certificates that this CA has signed.", type=_FILE)
-@_option("behind-proxy", "A proxy ends TLS, so listen beyond loopback without it.", is_flag=True)
+@_option("behind-proxy", "Listen without TLS, which a proxy in front provides.", is_flag=True)
 @_option("loopback", "Serve local callers on a port with a token, as on Windows.", is_flag=True)
 @_option(
     "proxy-port",

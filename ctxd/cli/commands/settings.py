@@ -12,7 +12,15 @@ tenant_option = click.option("--tenant", default="", help="Act on this tenant's 
 
 @click.group("settings")
 def command() -> None:
-    """Show or change the settings. Keys are dotted, as in TOML: size.mode."""
+    """Show or change the settings.
+
+    Keys are dotted, as in TOML.
+
+    \b
+    Examples:
+      ctxd settings get size
+      ctxd settings set size.mode economy
+    """
 
 
 @command.command()

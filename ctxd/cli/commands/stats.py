@@ -10,7 +10,7 @@ from ctxd.client.api import Client
 @click.option("--reset", is_flag=True, help="Show them, then set them to zero.")
 @json_option
 def command(tenant: str, reset: bool, as_json: bool) -> None:
-    """Show how often ctxd has cut, condensed and offloaded, and what this saved."""
+    """Show how often ctxd has cut, and the tokens and money saved."""
     with Client() as ctx:
         totals = ctx.statistics(tenant)
         if reset:

@@ -7,7 +7,10 @@ from ctxd.home import Home
 
 @click.group("tenants")
 def command() -> None:
-    """See what tenants have stored, and erase one."""
+    """List or erase the tenants of a shared daemon.
+
+    A tenant is a user or team whose data is kept apart.
+    """
 
 
 @command.command("list")

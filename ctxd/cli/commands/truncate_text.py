@@ -14,14 +14,22 @@ from ctxd.v1.text_pb2 import TruncationReason
 @inputs.file_argument
 @click.option("--model", "-m", help="The model whose tokenizer, limits and policy apply.")
 @click.option("--provider", help="The provider, if the model's name does not begin with it.")
-@click.option("--max-tokens", type=POSITIVE, help="The most tokens. Default: text.max_tokens.")
-@click.option("--max-lines", type=POSITIVE, help="The most lines. Default: text.max_lines.")
-@click.option("--system-prompt", default="", help="Text that opens the header.")
+@click.option(
+    "--max-tokens", type=POSITIVE, help="The most tokens. Default: the setting text.max_tokens."
+)
+@click.option(
+    "--max-lines", type=POSITIVE, help="The most lines. Default: the setting text.max_lines."
+)
+@click.option("--system-prompt", default="", help="Text that opens a header above the lines.")
 @click.option("--working-directory", default="", help="A folder to name in the header.")
 @click.option("--privilege-level", default="", help='A level to name in the header, like "root".')
 @json_option
 def command(file: IO[bytes], as_json: bool, **options: Any) -> None:
-    """Keep the newest lines of terminal or log text. The report goes to standard error."""
+    """Keep the newest lines of terminal or log text.
+
+    Without FILE, it reads standard input. The lines go to standard output, and a report to standard
+    error.
+    """
     with Client() as ctx:
         fitted = ctx.truncate_text(inputs.read_text(file, errors="replace"), **options)
     if as_json:

@@ -20,7 +20,10 @@ from ctxd.client.admin import Admin
 )
 @click.option("--close", is_flag=True, help="Stop serving browsers. The link stops working.")
 def command(port: int, no_open: bool, origins: tuple[str, ...], close: bool) -> None:
-    """Open the inspector in a browser. Its link holds a token: keep it to yourself."""
+    """Open the inspector, a page that shows what the model sees.
+
+    Its link holds an access token: keep it to yourself.
+    """
     if close:
         if running := running_daemon():
             with running:
