@@ -23,8 +23,81 @@ OPENING = """\
 
 <!-- `make protos` writes this page from the comments in protos/ctxd/v1. Edit those. -->
 
-The package is `ctxd.v1`. [Other languages](other-languages.md) shows how to call it.\
+This page lists every gRPC call of the daemon, in the package `ctxd.v1`. The \
+[clients](clients.md) wrap these calls, and [Other languages](other-languages.md) shows how to \
+make them yourself. A *host* is the program that calls a model, such as an editor or an agent.
+
+## Ten calls that most hosts use
+
+The first three make a whole agent loop.\
 """
+# Each call, its name in Python, and when to make it.
+FIRST_CALLS = (
+    (
+        "ConversationService.Prepare",
+        "chat.prepare",
+        "Before each model call: get a request that fits.",
+    ),
+    (
+        "ConversationService.RecordUsage",
+        "chat.record_usage",
+        "After the reply: pass on the provider's count.",
+    ),
+    (
+        "ConversationService.ReportError",
+        "chat.report_error",
+        "After a provider's error: learn whether to try again.",
+    ),
+    ("ConversationService.Pin", "chat.pin", "To keep a text in every later request."),
+    (
+        "OffloadService.GetContextTools",
+        "ctx.context_tools",
+        "Once: get the tools with which the model reads what was cut.",
+    ),
+    ("OffloadService.CallTool", "chat.call_tool", "When the model calls one of those tools."),
+    ("CondenseService.Condense", "chat.condense", "When the user asks for a summary."),
+    ("TokenService.Count", "ctx.count", "To count a request's tokens, and store nothing."),
+    ("ModelService.GetLimits", "ctx.limits", "To look up a model's window and prices."),
+    (
+        "ProxyService.CreateBaseUrl",
+        "ctx.base_url",
+        "In the place of the first three, if an SDK makes the calls.",
+    ),
+)
+# Who needs each proto file, and what for. The page has them in this order.
+AUDIENCES = {
+    "Every host": {
+        "conversation": "Fit each turn; pin, fork and undo.",
+        "offload": "Store large output, and read back what was cut.",
+        "condense": "Replace old messages with a summary.",
+        "proxy": "Base URLs for SDKs and agents.",
+    },
+    "Programs that store nothing": {
+        "token": "Count tokens.",
+        "model": "Limits, prices and providers' errors.",
+        "truncation": "Fit one request.",
+        "text": "Fit terminal or log text.",
+    },
+    "Editors": {
+        "file_context": "Which files the model has seen, and which have changed.",
+        "edit_history": "The user's recent edits.",
+        "rules": "Rule files such as AGENTS.md.",
+    },
+    "Tools that look back": {
+        "trace": "Past turns, and where a phrase went.",
+        "log": "Read and replay agents' logs.",
+        "inspector": "Serve the inspector to a browser.",
+    },
+    "Operators": {
+        "settings": "Settings and statistics.",
+        "housekeeping": "Delete, redact, export and import.",
+        "daemon": "Status, backups and tenants.",
+    },
+    "All of them": {
+        "message": "Requests and messages.",
+        "report": "The options of fitting, and its report.",
+    },
+}
 
 # Where a declaration is in its file, as protoc reports it: field numbers and indexes in turn.
 Place = tuple[int, ...]
@@ -125,7 +198,7 @@ def _table(heading: tuple[str, str, str], rows: list[tuple[str, str, str]]) -> s
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def _files() -> list[FileDescriptorProto]:
+def _files() -> dict[str, FileDescriptorProto]:
     protos = ROOT / "protos"
     sources = [path.relative_to(protos).as_posix() for path in protos.rglob("*.proto")]
     with tempfile.TemporaryDirectory() as folder:
@@ -134,13 +207,30 @@ def _files() -> list[FileDescriptorProto]:
         command = [sys.executable, "-m", "grpc_tools.protoc", *options, *sources]
         subprocess.run(command, cwd=protos, check=True)
         files = FileDescriptorSet.FromString(compiled.read_bytes()).file
-    return sorted(files, key=lambda file: (not file.service, file.name))
+    return {Path(file.name).stem: file for file in files}
 
 
 def page() -> str:
-    sections = [Section(file) for file in _files()]
-    contents = "\n".join(f"- {_link(section.title)}" for section in sections)
-    blocks = [OPENING, contents, *(block for section in sections for block in section.blocks())]
+    files = _files()
+    sections = {name: Section(files[name]) for each in AUDIENCES.values() for name in each}
+    if unlisted := files.keys() - sections.keys():
+        sys.exit(f"Add {', '.join(sorted(unlisted))} to AUDIENCES in {__file__}.")
+    first = [
+        (f"[{call.partition('.')[2]}](#{call.replace('.', '').lower()})", f"`{python}`", when)
+        for call, python, when in FIRST_CALLS
+    ]
+    contents = [
+        ("" if at else audience, _link(sections[name].title), purpose)
+        for audience, purposes in AUDIENCES.items()
+        for at, (name, purpose) in enumerate(purposes.items())
+    ]
+    blocks = [
+        OPENING,
+        _table(("call", "in Python", "when"), first),
+        "## Services, by who needs them",
+        _table(("who", "service", "for"), contents),
+        *(block for section in sections.values() for block in section.blocks()),
+    ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
