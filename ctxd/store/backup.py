@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +28,7 @@ def back_up(database: Database, path: Path) -> int:
             write = _from_sqlite if isinstance(database.backend, Sqlite) else _from_rows
             rows = write(database, draft)
             draft.replace(path)
+        _sync_folder(path.parent)
     except OSError as error:
         problem = f"Cannot write {path}: {error.strerror}. Choose another folder."
         raise FailedPrecondition("FILE_UNUSABLE", problem) from None
@@ -39,6 +40,9 @@ def restore(database: Database, path: Path, scratch: Path) -> int:
     with TemporaryDirectory(dir=scratch) as folder:
         try:
             draft = Path(shutil.copyfile(path, Path(folder, "backup.db")))
+            # A database that was not closed has its last transactions in its log.
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{path}-wal", f"{draft}-wal")
         except OSError as error:
             problem = f"Cannot copy {path}: {error.strerror or 'it is not a file'}."
             raise FailedPrecondition("FILE_UNUSABLE", problem) from None
@@ -52,6 +56,16 @@ def restore(database: Database, path: Path, scratch: Path) -> int:
             for table in tables:
                 database.backend.continue_keys(target, table)
     return rows
+
+
+def _sync_folder(path: Path) -> None:
+    """So that a new name outlasts a power cut. Windows and some file systems cannot do it."""
+    with suppress(OSError):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _from_sqlite(database: Database, draft: Path) -> int:

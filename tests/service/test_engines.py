@@ -1,6 +1,8 @@
 """What ctxd relies on in SQLite and PostgreSQL."""
 
 import os
+import random
+import re
 import sqlite3
 import subprocess
 import sys
@@ -8,9 +10,9 @@ from contextlib import closing
 from urllib.parse import quote
 
 import pytest
-from sqlalchemy import insert
+from sqlalchemy import bindparam, insert
 
-from ctxd.store.backup import back_up
+from ctxd.store.backup import back_up, restore
 from ctxd.store.database import Database
 from ctxd.store.engines import sqlite
 from ctxd.store.nodes import contents
@@ -44,6 +46,35 @@ def test_erased_bytes_go_once_a_long_reader_has_ended(database, tmp_path, monkey
         _store(database, b"Writers go on.")
         assert is_on_disk()
     wait_until(lambda: not is_on_disk(), 5)
+
+
+def test_scrubbing_leaves_no_copy_of_a_row_that_moved_between_pages(database, tmp_path):
+    chance = random.Random(0)
+    rows = [
+        {"id": chance.randbytes(16), "data": b"<%d>" % n + bytes(chance.randrange(20, 900))}
+        for n in range(3000)
+    ]
+    erased = chance.sample(range(3000), 2000)
+    with database.writing() as connection:
+        connection.execute(insert(contents), rows)
+        delete = contents.delete().where(contents.c.id == bindparam("named"))
+        connection.execute(delete, [{"named": rows[n]["id"]} for n in erased])
+    database.backend.reclaim(scrub=True)
+    on_disk = subprocess.run(["cat", *tmp_path.iterdir()], capture_output=True).stdout
+    found = set(map(int, re.findall(rb"<(\d+)>\0{20}", on_disk)))
+    assert found == set(range(3000)) - set(erased)
+
+
+def test_a_database_that_was_not_closed_restores_with_its_log(database, tmp_path):
+    _store(database, b"The last turn.")
+    (left := tmp_path / "left").mkdir()
+    subprocess.run(["cp", tmp_path / "ctxd.db", tmp_path / "ctxd.db-wal", left], check=True)
+    with closing(Database(tmp_path / "new.db")) as new:
+        restore(new, left / "ctxd.db", tmp_path)
+        with new.reading() as connection:
+            assert [row.data for row in connection.execute(contents.select())] == [
+                b"The last turn."
+            ]
 
 
 def test_the_log_shrinks_after_a_large_write(database, tmp_path):

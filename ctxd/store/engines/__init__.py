@@ -23,7 +23,8 @@ class Backend(Protocol):
     def initialise(self) -> None:
         """Apply the settings that must come before the first table."""
 
-    def reclaim(self) -> None: ...
+    def reclaim(self, scrub: bool = False) -> None:
+        """Give deleted rows' space back. `scrub` is for an erasure, and may rewrite all rows."""
 
     def faults(self) -> list[str]: ...
 

@@ -113,7 +113,7 @@ class Postgres:
     def initialise(self) -> None:
         """The database's owner has done so."""
 
-    def reclaim(self) -> None:
+    def reclaim(self, scrub: bool = False) -> None:
         """Autovacuum does so."""
 
     def faults(self) -> list[str]:

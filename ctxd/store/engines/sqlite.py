@@ -100,12 +100,15 @@ class Sqlite:
     def initialise(self) -> None:
         self._run("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
 
-    def reclaim(self) -> None:
+    def reclaim(self, scrub: bool = False) -> None:
         """A long reader, such as a backup, needs the old pages. They go as soon as it ends."""
-        self._run("PRAGMA incremental_vacuum")
-        if not self._checkpoint():
-            with suppress(TimeoutError):
-                self._checkpoints.submit(self._retry_checkpoint).result(_RECLAIM_SECONDS)
+        try:
+            # `secure_delete` misses the copies that a row left behind as it moved between pages.
+            self._run("VACUUM" if scrub else "PRAGMA incremental_vacuum")
+        finally:
+            if not self._checkpoint():
+                with suppress(TimeoutError):
+                    self._checkpoints.submit(self._retry_checkpoint).result(_RECLAIM_SECONDS)
 
     def faults(self) -> list[str]:
         with self.reading() as connection:
