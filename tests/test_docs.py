@@ -26,6 +26,12 @@ def prose(page):
     return FENCE.sub("", read(page))
 
 
+def is_shown_by(printed, shown):
+    """A page may leave out an id or a long passage, and put … in its place."""
+    pattern = ".+".join(map(re.escape, shown.strip().split("…")))
+    return bool(re.fullmatch(pattern, printed.strip(), re.DOTALL))
+
+
 def commands(page):
     scripts = [fence[3].replace("\\\n", " ") for fence in blocks(page, "sh", "ini")]
     spans = [span.replace("\n", " ") for span in re.findall(r"`([^`]+)`", prose(page))]
@@ -74,7 +80,13 @@ def test_python_snippets_run_and_print_what_is_shown(
         printed = capsys.readouterr().out
         assert set(PRINTED.findall(snippet[3])) <= set(printed.splitlines())
         if shown := outputs.get(snippet.end() + len("\n\n")):
-            assert printed.strip() == shown.strip()
+            assert is_shown_by(printed, shown), printed
+
+
+@pytest.mark.parametrize("shown", ["saved as", "saved as a2", "kept as …", "saved as a1…"])
+def test_a_wrong_output_is_noticed(shown):
+    assert is_shown_by("saved as a1\n", "saved as …")
+    assert not is_shown_by("saved as a1\n", shown)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")])
