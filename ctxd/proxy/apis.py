@@ -99,7 +99,8 @@ _APIS = (
     ),
     Api(
         "gemini",
-        r"/models/(?P<model>[^/]+):(?:streamG|g)enerateContent",
+        # Tuned models and Vertex AI's endpoints stand under other names.
+        r"(?:/models/(?P<model>[^/]+))?:(?:streamG|g)enerateContent",
         r":countTokens",
         _gemini_error,
         "The input token count ({needed}) exceeds the maximum number of tokens allowed ({budget}).",

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import secrets
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -23,6 +24,8 @@ _TOKEN_BYTES = 20
 _ID_LENGTH = 16
 _MAX_UPSTREAM_LENGTH = 2048
 _MOST_CONVERSATIONS = 100
+# An SDK would add such a path a second time, and a request with no path would not be fitted.
+_ENDPOINT = re.compile(r"(?<!/)/(?:chat/completions|v1/messages|responses|api/chat)$")
 
 
 class Binding(Struct, frozen=True):
@@ -55,6 +58,9 @@ class BaseUrls:
 
     def create(self, caller: Caller, binding: Binding) -> BaseUrl:
         self._check_allowed(caller, binding.upstream)
+        if endpoint := _ENDPOINT.search(binding.upstream):
+            problem = f"Give the SDK's base URL as the upstream, without {endpoint[0]}."
+            raise InvalidArgument("INVALID_UPSTREAM", problem)
         options, configuration = binding.options, self._engine.configurations.get(caller.tenant)
         # Raises now what every request would.
         configuration.budget(options.model, options.window or None, options.max_output or None)

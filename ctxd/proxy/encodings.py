@@ -8,9 +8,10 @@ from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_REQUEST_BYTES
 
 _PLAIN = ("", "identity")
-_ZLIB = ("gzip", "deflate")
+_ZLIB = ("gzip", "x-gzip", "deflate")
 # With this, zlib tells the two formats apart by their headers.
 _EITHER_HEADER = 32 + zlib.MAX_WBITS
+_SLICE, _MOST_MEMBERS = 2**14, 10_000
 
 
 def readable_only(accept_encoding: str) -> str:
@@ -29,7 +30,21 @@ class Decoder:
 
     def decode(self, piece: bytes) -> bytes:
         """Raises `zlib.error`."""
-        return self._zlib.decompress(piece, MAX_REQUEST_BYTES + 1) if self._zlib else piece
+        if not self._zlib:
+            return piece
+        plain, members = bytearray(), 0
+        # In slices, since zlib copies all that follows the end of a member.
+        for start in range(0, len(piece), _SLICE):
+            rest = piece[start : start + _SLICE]
+            while rest and len(plain) <= MAX_REQUEST_BYTES:
+                # A gzip body is a series of members.
+                if self._zlib.eof:
+                    if (members := members + 1) > _MOST_MEMBERS:
+                        raise zlib.error
+                    self._zlib = zlib.decompressobj(_EITHER_HEADER)
+                plain += self._zlib.decompress(rest, MAX_REQUEST_BYTES + 1 - len(plain))
+                rest = self._zlib.unused_data
+        return bytes(plain)
 
 
 def decoded(body: bytes, encoding: str) -> bytes:

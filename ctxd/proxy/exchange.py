@@ -6,7 +6,7 @@ import re
 from contextlib import ExitStack, suppress
 from urllib.parse import unquote
 
-from aiohttp import ClientError, ClientResponse, web
+from aiohttp import ClientError, ClientResponse, HttpVersion11, web
 
 from ctxd.caller import current_tenant
 from ctxd.errors import CtxdError, InvalidArgument, PermissionDenied, ResourceExhausted
@@ -14,11 +14,12 @@ from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.proxy.apis import call_at
 from ctxd.proxy.base_urls import BaseUrl, BaseUrls, no_such_base_url
 from ctxd.proxy.encodings import readable_only
+from ctxd.proxy.headers import describe_new_body, joined, passed_on, relocated
 from ctxd.proxy.marks import Marks
 from ctxd.proxy.replies import ReplyReader
 from ctxd.proxy.surroundings import Surroundings
 from ctxd.proxy.turns import Outgoing, ProxiedTurn
-from ctxd.proxy.upstreams import Upstreams, passed_on
+from ctxd.proxy.upstreams import Upstreams
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,13 @@ class Exchange:
             self._turn.settle()
         headers = passed_on(reply.headers)
         headers.update(self._outgoing.headers)
+        if location := headers.get("location"):
+            root = "../" * (self._request.rel_url.raw_path.count("/") - 1) + base_url.token
+            headers["Location"] = relocated(location, url, base_url.binding.upstream, root)
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+        if self._request.version < HttpVersion11:
+            # It has no chunks, so only closing ends a body of no stated length.
+            response.force_close()
         try:
             await response.prepare(self._request)
             piece = first
@@ -130,11 +137,16 @@ class Exchange:
             body = b"".join(pieces)
             pieces.clear()
             if self._call.has_history:
-                await daemon.check_storage(caller, len(body))
                 self._turn = ProxiedTurn(
                     daemon.engine, self._marks, base_url, self._call, request.headers
                 )
-                self._outgoing = await daemon.run(self._turn.outgoing, body)
+                try:
+                    if self._call.generates:
+                        await daemon.check_storage(caller, len(body))
+                except ResourceExhausted as full:
+                    self._outgoing = await daemon.run(self._turn.unfitted, body, full)
+                else:
+                    self._outgoing = await daemon.run(self._turn.outgoing, body)
         return body
 
     async def _begun(self, url: str, own: bytes) -> tuple[ClientResponse, ReplyReader, bytes]:
@@ -143,10 +155,9 @@ class Exchange:
         while True:
             headers, body = passed_on(self._request.headers), self._outgoing.body
             if self._call.generates and "accept-encoding" in headers:
-                headers["Accept-Encoding"] = readable_only(headers["accept-encoding"])
+                headers["Accept-Encoding"] = readable_only(joined(headers, "accept-encoding"))
             if body:
-                headers.popall("content-encoding", None)
-                headers["Content-Length"] = str(len(body))
+                describe_new_body(headers, body)
             reply = await self._upstreams.send(self._request.method, url, headers, body or own)
             try:
                 reader = ReplyReader(reply.content_type, reply.headers.get("content-encoding", ""))

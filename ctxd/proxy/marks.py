@@ -1,6 +1,10 @@
 """What a request says about its conversation: the marks of its history, and its agent's hint."""
 
+import threading
 from collections.abc import Mapping
+from typing import NamedTuple
+
+from cachetools import FIFOCache
 
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest, read_entry
@@ -16,6 +20,7 @@ _HINTS = (
     ("x-session-id",),
 )
 _GENERATION = 100_000
+_MOST_UNSTORED = 10_000
 
 
 def hint_in(headers: Mapping[str, str]) -> bytes:
@@ -23,6 +28,12 @@ def hint_in(headers: Mapping[str, str]) -> bytes:
         if headers.get(names[0]):
             return digest(jsonio.utf8(ascii([headers.get(name) for name in names])))
     return b""
+
+
+class Trail(NamedTuple):
+    # The id of the last node before the model's first reply.
+    opening: bytes
+    marks: list[bytes]
 
 
 class Marks:
@@ -37,13 +48,25 @@ class Marks:
         # plain dicts take a tenth of an LRU cache's time, and need no lock.
         self._new: dict[int, tuple[bytes, bool]] = {}
         self._old: dict[int, tuple[bytes, bool]] = {}
+        # How far the requests went that were not stored.
+        self._unstored = FIFOCache[tuple[str, bytes], bool](_MOST_UNSTORED)
+        self._unstored_lock = threading.Lock()
 
-    def of(self, tenant: str, request: Request) -> list[bytes]:
+    def note_unstored(self, tenant: str, trail: Trail) -> None:
+        with self._unstored_lock:
+            self._unstored[tenant, trail.marks[-1] if trail.marks else trail.opening] = True
+
+    def continues_unstored(self, tenant: str, trail: Trail) -> bool:
+        """Whether it adds a reply to such a request."""
+        return any((tenant, id) in self._unstored for id in (trail.opening, *trail.marks[:-1]))
+
+    def of(self, tenant: str, request: Request) -> Trail:
         """A reply that the model has only begun has none."""
         if len(self._new) > _GENERATION:
             self._old, self._new = self._new, {}
         new, old, dialect = self._new, self._old, request.dialect
         marks, parent, in_reply, scope = [], b"", False, hash((tenant, dialect.name))
+        opening = b""
         for position, raw in enumerate(paced(request.history), len(request.frame.leading)):
             key = hash((scope, parent, raw))
             if not (node := new.get(key)):
@@ -54,4 +77,6 @@ class Marks:
             if in_reply and not node[1]:
                 marks.append(parent)
             parent, in_reply = node
-        return marks
+            if not (marks or in_reply):
+                opening = parent
+        return Trail(opening, marks)

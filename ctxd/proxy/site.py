@@ -7,9 +7,10 @@ from aiohttp import web
 from ctxd.access import TokenFile
 from ctxd.proxy.base_urls import BaseUrls
 from ctxd.proxy.exchange import Exchange
+from ctxd.proxy.headers import MAX_HEADER_BYTES
 from ctxd.proxy.marks import Marks
 from ctxd.proxy.surroundings import Surroundings
-from ctxd.proxy.upstreams import MAX_HEADER_BYTES, Upstreams, tls_context
+from ctxd.proxy.upstreams import Upstreams, tls_context
 
 _BACKLOG = 1024
 # A whole history of a usual size is read without a pause.

@@ -15,6 +15,7 @@ from ctxd.engine.engine import Engine
 from ctxd.errors import CannotFit, CtxdError
 from ctxd.limits import MAX_ID_LENGTH
 from ctxd.messages.dialects import DIALECTS
+from ctxd.messages.entries import read_entry
 from ctxd.messages.request import Request, read_request
 from ctxd.models.overflow import classify_error
 from ctxd.proxy.apis import Call
@@ -22,13 +23,15 @@ from ctxd.proxy.base_urls import BaseUrl
 from ctxd.proxy.encodings import decoded
 from ctxd.proxy.erased import inherit_erasures, without_erased
 from ctxd.proxy.finding import Finder, Place
-from ctxd.proxy.marks import Marks, hint_in
+from ctxd.proxy.headers import joined
+from ctxd.proxy.marks import Marks, Trail, hint_in
 from ctxd.store import base_urls, tips
 from ctxd.store.base_urls import UrlTotals
 
 log = logging.getLogger(__name__)
 
 _LIMITS = ("REQUEST_TOO_LARGE", "TOO_DEEP", "TOO_MANY_MESSAGES", "TOO_MANY_VALUES")
+_SIZES = {"needed", "budget", "limited_by"}
 _SCHEMA = re.compile(rb'"response(?:Json)?Schema"')
 # The hint of a conversation that a host has named. No other line takes such a one over.
 _NAMED = b"named"
@@ -43,7 +46,7 @@ class Outgoing(NamedTuple):
 
 class _Read(NamedTuple):
     request: Request
-    marks: list[bytes]
+    trail: Trail
     place: Place
 
 
@@ -59,7 +62,7 @@ class ProxiedTurn:
         self._engine, self._marks, self._base_url, self._call = engine, marks, base_url, call
         self._caller, self._binding = base_url.caller, base_url.binding
         self._dialect = DIALECTS[call.api.dialect]
-        self._encoding = headers.get("content-encoding", "")
+        self._encoding = joined(headers, "content-encoding")
         self._hint = _NAMED if self._binding.conversation else hint_in(headers)
         self._options = _options_for(base_url, call, headers)
         # Kept for as long as the request may have to be fitted again.
@@ -79,22 +82,28 @@ class ProxiedTurn:
             request = read_request(
                 decoded(body, self._encoding), self._dialect, self._options.model
             )
-            marks = self._marks.of(self._caller.tenant, request)
+            trail = self._marks.of(self._caller.tenant, request)
             place = Finder(self._engine, self._base_url, self._hint).place(
-                marks, len(request.history)
+                trail.marks, len(request.history)
             )
             if place.is_new:
                 inherit_erasures(self._engine, self._base_url, place.conversation, request)
-            self._read, self._conversation = _Read(request, marks, place), place.conversation
-            return self._fitted(self._read, store=not self._may_be_one_off(self._read))
+            self._read, self._conversation = _Read(request, trail, place), place.conversation
+            if may_be_one_off := self._may_be_one_off(self._read):
+                self._marks.note_unstored(self._caller.tenant, trail)
+            return self._fitted(self._read, store=not may_be_one_off)
         except Exception as error:
             self._read = None
-            reason = error.reason if isinstance(error, CtxdError) else "INTERNAL"
-            if isinstance(error, CannotFit) or reason in _LIMITS:
+            if isinstance(error, CannotFit) or _reason(error) in _LIMITS:
+                self._warn("A request was refused", error)
                 raise
-            checked = self._without_erased(body)
-            self._warn("A request was passed on without being fitted", error)
-            return Outgoing(checked, {"X-Ctxd-Unfitted": reason})
+            return self.unfitted(body, error)
+
+    def unfitted(self, body: bytes, cause: Exception) -> Outgoing:
+        """Raises if it cannot be told whether the body holds erased text."""
+        checked = self._without_erased(body)
+        self._warn("A request was passed on without being fitted", cause)
+        return Outgoing(checked, {"X-Ctxd-Unfitted": _reason(cause)})
 
     def after_error(self, text: str, status: int) -> Outgoing | None:
         """Another request, if the error is one that fitting again may cure."""
@@ -143,13 +152,22 @@ class ProxiedTurn:
         return self._engine.report_error(self._caller, id, text, status, turn).retry
 
     def _may_be_one_off(self, read: _Read) -> bool:
-        """Titles and the like hold no reply. A first turn is stored as part of the second."""
-        if read.marks:
-            return read.place.is_new and _asks_for_a_verdict(read.request)
+        """Nothing is lost if it is not one: the next turn stores this one's messages too."""
+        if read.trail.marks:
+            return read.place.is_new and not self._shows_a_line(read)
         if not self._binding.conversation:
             return True
         is_under_way = bool(read.place.tip and read.place.tip.node)
         return is_under_way and not read.request.frame.continues
+
+    def _shows_a_line(self, read: _Read) -> bool:
+        """Replies alone do not, since examples and transcripts to judge hold them too."""
+        request = read.request
+        if _asks_for_a_verdict(request):
+            return False
+        last = read_entry(request.dialect, request.history[-1]).message
+        # A model that gets a tool's result is in the middle of its work.
+        return bool(last.results) or self._marks.continues_unstored(self._caller.tenant, read.trail)
 
     def _fitted(self, read: _Read, *, store: bool) -> Outgoing:
         asked = TurnRequest(
@@ -188,9 +206,9 @@ class ProxiedTurn:
     def _move_tip(self, read: _Read) -> None:
         engine, tenant, old = self._engine, self._caller.tenant, read.place.tip
         key = old.conversation if old else engine.conversations.key(tenant, self._conversation)
-        first, last = (read.marks[0], read.marks[-1]) if read.marks else (b"", b"")
+        marks = read.trail.marks or [b""]
         url, now = self._base_url.id, engine.clock()
-        new = tips.Tip(key, self._revision, first, last, self._hint, url, now)
+        new = tips.Tip(key, self._revision, marks[0], marks[-1], self._hint, url, now)
         with engine.database.writing(concurrent=True) as connection:
             tips.put(connection, new, old)
         self._read = read._replace(place=read.place._replace(tip=new))
@@ -199,10 +217,15 @@ class ProxiedTurn:
         return without_erased(self._engine, self._base_url, self._dialect, body, self._encoding)
 
     def _warn(self, what: str, error: Exception) -> None:
-        reason = error.reason if isinstance(error, CtxdError) else "INTERNAL"
         fields = {"base_url": self._base_url.id, "tenant": self._caller.tenant}
+        if isinstance(error, CannotFit):
+            fields |= {name: error.details[name] for name in _SIZES & error.details.keys()}
         trace = None if isinstance(error, CtxdError) else error
-        log.warning("%s: %s", what, reason, extra={"fields": fields}, exc_info=trace)
+        log.warning("%s: %s", what, _reason(error), extra={"fields": fields}, exc_info=trace)
+
+
+def _reason(error: Exception) -> str:
+    return error.reason if isinstance(error, CtxdError) else "INTERNAL"
 
 
 def _asks_for_a_verdict(request: Request) -> bool:
@@ -215,7 +238,7 @@ def _asks_for_a_verdict(request: Request) -> bool:
 def _options_for(base_url: BaseUrl, call: Call, headers: Mapping[str, str]) -> Options:
     """What the path and the headers say, where the base URL's own options are silent."""
     options = base_url.binding.options
-    is_long = "context-1m" in headers.get("anthropic-beta", "")
+    is_long = "context-1m" in joined(headers, "anthropic-beta")
     return replace(
         options,
         model=options.model or call.model[:MAX_ID_LENGTH],

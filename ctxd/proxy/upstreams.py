@@ -5,7 +5,6 @@ It adds nothing of its own to a request, keeps no cookie and follows no redirect
 
 import os
 import ssl
-from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
@@ -14,35 +13,12 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from ctxd.errors import Unavailable
+from ctxd.errors import FailedPrecondition, Unavailable
+from ctxd.proxy.headers import MAX_HEADER_BYTES
 
 _CONNECT_SECONDS = 30
 # OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR by itself. The providers' SDKs also obey these.
 _AUTHORITY_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-_OF_ONE_HOP = frozenset(
-    {
-        "connection",
-        "expect",
-        "host",
-        "http2-settings",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    }
-)
-MAX_HEADER_BYTES = 64 * 2**10
-
-
-def passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    """Without those that are about one connection."""
-    named = {name.strip().lower() for name in headers.get("Connection", "").split(",")}
-    dropped = _OF_ONE_HOP | named
-    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
 
 
 def tls_context() -> ssl.SSLContext:
@@ -79,7 +55,7 @@ class Upstreams:
                 headers=headers,
                 data=_Body(body) if body else None,
                 allow_redirects=False,
-                proxy=_proxy_for(target.scheme, target.host_port_subcomponent or ""),
+                proxy=_proxy_for(target.origin()),
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # The exception's own text may quote the query, and with it a key.
@@ -109,9 +85,15 @@ class _Body(aiohttp.Payload):
 
 
 @lru_cache(256)
-def _proxy_for(scheme: str, host: str) -> str | None:
+def _proxy_for(origin: URL) -> str | None:
     proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(host):
+    proxy = proxies.get(origin.scheme) or proxies.get("all")
+    # NO_PROXY has an IPv6 address without its brackets.
+    if not proxy or any(
+        map(proxy_bypass, (origin.host or "", origin.host_port_subcomponent or ""))
+    ):
         return None
+    if proxy.lower().startswith("socks"):
+        problem = "The daemon's environment names a SOCKS proxy. Set HTTPS_PROXY, or NO_PROXY."
+        raise FailedPrecondition("SOCKS_PROXY", problem)
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -107,12 +107,13 @@ def test_an_overflow_inside_a_stream_makes_the_next_request_smaller(provider, ur
 
 
 @every_api
-def test_what_cannot_fit_is_the_providers_own_overflow(ctx, provider, api):
+def test_what_cannot_fit_is_the_providers_own_overflow(ctx, daemon, provider, api):
     url = ctx.base_url(provider.url, budget=10)
     reply = Host(url, api).send(400)
     ctx.revoke_base_url(url)
     assert ctx.classify_error(reply.text, status=400).overflow
     assert reply.json().keys() == {"error"} | ({"type"} if api == "anthropic" else set())
+    assert "A request was refused" in daemon.home.log.read_text()
     assert not provider.seen
 
 

@@ -36,6 +36,23 @@ def test_one_off_requests_are_not_listed(ctx, url):
     assert ids(ctx) == before
 
 
+@pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+def test_examples_and_transcripts_are_not_listed_but_a_chat_is(ctx, url, api):
+    def replied(host):
+        host.history.append({"role": "assistant", "content": "Yes."})
+        return host
+
+    before, examples = ids(ctx), replied(replied(Host(url, api)).say("And this?"))
+    for number in range(3):
+        examples.twin().say(f"Case {number}?").send()
+        replied(Host(url, api).work(2)).say("Sum this up.").send()
+    assert ids(ctx) == before
+    for chat in (Host(url, api), examples.twin().say("Resumed.")):
+        chat.send()
+        id = replied(chat).say("Go on.").send().headers["x-ctxd-conversation"]
+        assert ctx.conversation(id).history().total == len(chat.history)
+
+
 @hinted_or_not
 def test_titles_subagents_and_side_questions_leave_a_run_alone(provider, url, headers):
     main = Host(url, headers=headers)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import ssl
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from sqlalchemy import text
 from ctxd import Client
 from ctxd.access import TokenFile
 from ctxd.store.packing import unpack
-from tests.daemons import refused, wait_until
+from tests.daemons import refused, sqlite_only, wait_until
 from tests.proxy.hosts import HTTP, PATHS, Host
 from tests.proxy.provider import Provider, answer, forever, streaming
 
@@ -133,6 +134,12 @@ def test_an_upstream_must_be_a_plain_url(ctx, upstream):
     assert KEY not in caught.value.message
 
 
+@pytest.mark.parametrize("path", ["/v1/chat/completions/", "/v1/messages", "/v1/responses"])
+def test_an_endpoint_is_no_upstream(ctx, provider, path):
+    with refused("INVALID_UPSTREAM"):
+        ctx.base_url(provider.url + path)
+
+
 def test_options_that_no_request_could_meet_are_refused_at_once(ctx, provider):
     with refused("NO_ROOM"):
         ctx.base_url(provider.url, window=1000, max_output=1000)
@@ -187,6 +194,41 @@ def test_erased_text_is_never_sent_again(new_daemon, provider):
         assert HTTP.post(host.url + PATHS["anthropic"], content=unreadable).status_code == 400
     assert len(provider.seen) == 7
     assert not [seen for seen in provider.seen if KEY.encode() in seen.raw]
+
+
+@pytest.mark.faults
+def test_a_tenant_with_no_room_is_still_served_without_what_it_erased(new_daemon, provider):
+    settings = f'[proxy]\nupstreams = ["{provider.url}"]\n[quotas]\nmax_storage_mb = 1\n'
+    daemon = new_daemon(settings=settings, env={"CTXD_LISTEN": "127.0.0.1:0"})
+    token = daemon.token("default")
+    with Client(daemon.listen_address(), token=token) as remote:
+        host = Host(remote.base_url(provider.url), "anthropic").work(text=f"token={KEY}")
+        chat = remote.conversation(host.turn())
+        remote.erase_text(KEY)
+        chat.offload(random.Random(0).randbytes(2**21).hex())
+        reply, stored = HTTP.send(host.work().request()), chat.history().total
+    assert (reply.status_code, reply.headers["x-ctxd-unfitted"]) == (200, "STORAGE_QUOTA")
+    assert KEY.encode() not in provider.seen[1].raw and stored < len(host.history)
+
+
+@sqlite_only
+@pytest.mark.faults
+def test_nothing_is_sent_while_erasures_and_revocations_cannot_be_read(new_daemon, provider):
+    daemon = new_daemon()
+    with daemon.client() as ctx:
+        host = Host(ctx.base_url(provider.url))
+    away = daemon.home.database.rename(daemon.home.database.with_name("away"))
+    assert host.send(500).headers["x-ctxd-error"] == "DATABASE_MOVED" and not provider.seen
+    away.rename(daemon.home.database)
+    host.turn()
+
+
+@pytest.mark.faults
+def test_a_socks_proxy_is_named_and_sent_nothing(new_daemon, provider):
+    socks = provider.url.replace("http", "socks5")
+    with new_daemon(env={"http_proxy": socks, "no_proxy": ""}).client() as ctx:
+        reply = Host(ctx.base_url(provider.url)).send(500)
+    assert reply.headers["x-ctxd-error"] == "SOCKS_PROXY" and not provider.seen
 
 
 @pytest.mark.faults
