@@ -17,7 +17,7 @@ from ctxd.conversations.sending import sending_of
 from ctxd.conversations.signatures import without_foreign_reasoning, without_unbound_thinking
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Chain, Event, Learned, Setup, Turn
-from ctxd.conversations.target import Target, conventions_for, model_name
+from ctxd.conversations.target import Target, model_name
 from ctxd.conversations.transition import CutStatistic, Transition
 from ctxd.conversations.warmth import economy_of, turn_outlook
 from ctxd.errors import CannotFit, ResourceExhausted
@@ -66,8 +66,8 @@ def _decided(
     advisers: Sequence[Adviser],
     local: bool,
 ) -> TurnTransition:
-    draft = _laid_over(snapshot, asked)
-    target = draft.target(asked.request.frame, asked.options)
+    target = snapshot.target(asked.request.frame, asked.options)
+    draft = _laid_over(snapshot, asked, target.conventions)
     setup = snapshot.properties.setup
     last_model = model_name(setup.options.model, last.frame) if setup and last else ""
 
@@ -147,7 +147,7 @@ def _last_view(snapshot: Snapshot) -> View | None:
     return snapshot.view() if snapshot.properties.setup else None
 
 
-def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
+def _laid_over(snapshot: Snapshot, asked: Resolved, conventions: Conventions) -> Snapshot:
     """The snapshot with the request's new entries after those that it shares."""
     match, dialect = asked.match, asked.request.dialect
     if match.kept + len(match.entries) > MAX_MESSAGES:
@@ -155,7 +155,7 @@ def _laid_over(snapshot: Snapshot, asked: Resolved) -> Snapshot:
         raise ResourceExhausted("TOO_MANY_MESSAGES", problem, limit=MAX_MESSAGES)
     if dialect is not snapshot.history.dialect:
         snapshot = snapshot.with_history(History(dialect))
-    history = snapshot.history.under(conventions_for(snapshot.configuration(), asked.options))
+    history = snapshot.history.under(conventions)
     entries, redactions = match.entries, snapshot.properties.redactions
     if redactions or snapshot.properties.erased.aliases:
         after_model = match.kept > 0 and history.entries[match.kept - 1].message.from_model

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from ctxd.fitting.exchanges import Place
 from ctxd.fitting.goal import Goal
 from ctxd.fitting.plan import Edits, Plan
-from ctxd.fitting.step_reader import StepReader
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages import jsonio
 from ctxd.tokens.counter import lapsed_doubt
@@ -19,8 +18,8 @@ class Draft:
     def __init__(self, viewer: Viewer, plan: Plan, goal: Goal) -> None:
         self.viewer, self.history = viewer, viewer.history
         self.plan, self.goal = plan, goal
-        self.reader = StepReader(self.history, goal.policy.file_tools, viewer.readings)
-        viewer.readings = self.reader.readings
+        viewer.readings = viewer.readings.renewed()
+        self.reader = viewer.reader(goal.policy.file_tools)
         # The newest step, with any reply that the model has only begun.
         self.tail = range(max(1, self.history.newest_answered), self.history.newest_step + 1)
         self.count = viewer.counter.tokenizer.count

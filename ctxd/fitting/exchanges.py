@@ -59,14 +59,17 @@ class Exchange(Struct, frozen=True):
         return any(covers(sweep, path) for sweep in self.sweeps)
 
 
-def places(history: History, step: int) -> Iterator[Place]:
-    for index in history.span(step):
-        for position, block in enumerate(history.entries[index].message.blocks):
-            yield Place(index, position, block)
+def places(history: History, step: int) -> list[Place]:
+    entries = history.entries
+    return [
+        Place(index, position, block)
+        for index in history.span(step)
+        for position, block in enumerate(entries[index].message.blocks)
+    ]
 
 
 def exchanges(history: History, step: int, tools: FileTools) -> list[Exchange]:
-    every = list(places(history, step))
+    every = places(history, step)
     reader = _Reader(tools, history.habits.host)
     calls = [place for place in every if place.block.kind is Kind.TOOL_CALL]
     results = [place for place in every if place.block.kind is Kind.TOOL_RESULT]
@@ -80,12 +83,13 @@ def exchanges(history: History, step: int, tools: FileTools) -> list[Exchange]:
         )
         for call, answer in zip(calls, answers, strict=True)
     ]
-    answered = set(answers)
-    orphans = [result for i, result in enumerate(results) if i not in answered]
-    found += [reader.exchange(orphan.block.name, {}, None, orphan) for orphan in orphans]
+    for orphan in sorted(set(range(len(results))).difference(answers)):
+        found.append(reader.exchange(results[orphan].block.name, {}, None, results[orphan]))
     texts = [place for place in every if place.block.kind is Kind.TEXT]
-    said = [place.block.text for place in texts if place.block.origin is Origin.MODEL]
     replies = [place for place in texts if place.block.origin is not Origin.MODEL]
+    if calls and not replies:
+        return found
+    said = [place.block.text for place in texts if place.block.origin is Origin.MODEL]
     return found + list(reader.in_text([] if calls else text_calls("\n".join(said)), replies))
 
 

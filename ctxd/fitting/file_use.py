@@ -58,9 +58,10 @@ _REWRITES = re.compile(
     r"^git (?:checkout|restore) | --(?:write|fix)\b|\b(?:go(?:fmt|imports)|prettier|shfmt) .*-w\b"
     r"|(?:^|-m |run )(?:black|isort|rustfmt|ruff format|clang-format -i) "
 )
-_IN_PLACE = re.compile(
-    r"(?:^|^do |^xargs .*|^find .*-exec )(?:sed|perl) (?:-\w+ )*-[a-zA-Z0]{0,3}i"
-)
+# Every match has one of these, which are far quicker to find.
+_SIGNS_OF_REWRITING = ("git ", "-w", "--fix", "black ", "isort ", "fmt ", "format ")
+_IN_PLACE = re.compile(r"(?:do |xargs .*|find .*-exec )?(?:sed|perl) (?:-\w+ )*-[a-zA-Z0]{0,3}i")
+_IN_PLACE_OPTION = re.compile(r"-[a-zA-Z0]{0,3}i|--in-place")
 _VARIABLE = re.compile(r"\$\{?\w+\}?")
 _ONLY_CHECKS = re.compile(r" (?:--check|--diff|--dry-run|--staged|-b)\b")
 # Tells a file from a branch, a folder or a subcommand.
@@ -118,7 +119,8 @@ class FileTools:
 def _plain_name(name: object) -> str:
     if not isinstance(name, str) or len(name) > 100:
         return ""
-    return re.sub(r"[_-]", "", re.split(r"__|\.", name)[-1].lower())
+    own = name.replace("__", ".").rpartition(".")[2]
+    return own.lower().replace("_", "").replace("-", "")
 
 
 def _named(access: Access, arguments: Json, depth: int = 0) -> Iterator[FileUse]:
@@ -220,10 +222,10 @@ class _Script:
             return git_sweeps(arguments, self._command)
         if program in ("rm", "mv"):
             return operands[:-1] if program == "mv" else operands
-        if _IN_PLACE.search(line):
+        if _IN_PLACE.match(line):
             is_fed = program in ("xargs", "find")
             return ["."] if is_fed else [_VARIABLE.sub("*", word) for word in operands[1:]]
-        if _REWRITES.search(line) and not _ONLY_CHECKS.search(line):
+        if _rewrites(line):
             return operands[-1:]
         return script_sweeps(program, self._command)
 
@@ -242,8 +244,7 @@ class _Script:
             words = words[1:]
         program, *arguments = words or [""]
         operands = [word for word in arguments if not word.startswith("-")]
-        in_place = any(re.match(r"-[a-zA-Z0]{0,3}i|--in-place", word) for word in arguments)
-        if program in ("sed", "perl") and in_place:
+        if program in ("sed", "perl") and any(map(_IN_PLACE_OPTION.match, arguments)):
             scripts = max(1, sum(bool(re.fullmatch(r"-\w*e", word)) for word in arguments))
             self._note(Access.EDIT, list(filter(None, operands))[scripts:])
         elif program in ("rm", "touch"):
@@ -259,8 +260,7 @@ class _Script:
             self._uses += _patched(self._unread, self._folder)[:_MOST_FILES]
             self._unread = ""
         else:
-            line = " ".join(words)
-            if _REWRITES.search(line) and not _ONLY_CHECKS.search(line):
+            if _rewrites(" ".join(words)):
                 self._note(Access.EDIT, list(filter(_HAS_EXTENSION.search, operands)))
             return False
         return True
@@ -291,6 +291,11 @@ class _Script:
         self._uses += [FileUse(access, path, first, last, removed) for path in plain]
 
 
+def _rewrites(line: str) -> bool:
+    might = any(map(line.__contains__, _SIGNS_OF_REWRITING))
+    return bool(might and _REWRITES.search(line) and not _ONLY_CHECKS.search(line))
+
+
 def _shown(words: list[str]) -> tuple[int, int | None, list[str]] | None:
     """The lines that a program passes on, and the files from which it takes them."""
     program, *arguments = words or [""]
@@ -300,6 +305,8 @@ def _shown(words: list[str]) -> tuple[int, int | None, list[str]] | None:
     if program == "sed" and "-n" in arguments and operands and operands[0].endswith("p"):
         lines = _line_range(operands[0])
         return lines and (*lines, operands[1:])
+    if program not in ("head", "tail"):
+        return None
     count = re.match(r"(?:-n ?|-)(\+?)(\d{1,9})(?: |$)", " ".join(arguments))
     paths = operands[1:] if arguments[:1] == ["-n"] else operands
     if program == "head" and (count or arguments == operands):

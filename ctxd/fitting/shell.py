@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 _LONGEST = 20_000
-_HEREDOC = re.compile(r"(?<!<)<<-? ?(['\"]?)(\w+)\1([^\n]*+)\n")
+_HEREDOC = re.compile(r"<<(?<!<<<)-? ?(['\"]?)(\w+)\1([^\n]*+)\n")
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
 _TOKEN = re.compile(
     r"(?P<comment>#[^\n]*+)|(?P<redirect>[\d&]?>>?[&|]?|<<<|<<|<)|(?P<separator>&&|\|\||[;|&\n()])"
@@ -35,13 +35,17 @@ def pipelines(command: str) -> list[list[Simple]]:
         elif token.lastgroup == "separator":
             found.append([Simple()])
         elif token.lastgroup == "word":
-            word = _QUOTING.sub(lambda part: part[0][1:-1] or part[0].strip("\\'\""), token[0])
+            word = _QUOTING.sub(_unquoted, token[0])
             if operator:
                 current.redirects.append((operator, word))
             else:
                 current.words.append(word)
             operator = ""
     return [each for each in found if each[0].words or each[0].redirects]
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    return part[0][1:-1] or part[0].strip("\\'\"")
 
 
 def _without_heredocs(command: str) -> str:

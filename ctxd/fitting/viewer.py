@@ -7,14 +7,16 @@ of later histories that have the same step.
 from collections.abc import Iterator
 from copy import copy
 from operator import sub
+from typing import TypeVar
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from ctxd.fitting.file_use import FileTools
 from ctxd.fitting.history import History
 from ctxd.fitting.outline import Totals
 from ctxd.fitting.plan import Note, Plan
-from ctxd.fitting.step_reader import Readings
+from ctxd.fitting.step_reader import Readings, StepReader
 from ctxd.fitting.step_renderer import Shape, StepRenderer
 from ctxd.fitting.view import Segment, View, counted, read_from, uncleared
 from ctxd.messages import jsonio
@@ -29,6 +31,10 @@ from ctxd.messages.repair import ADDED, Item, Repair, RepairKind, Rules
 from ctxd.models.acceptance import Acceptance, Reasoning, Turns
 from ctxd.tokens.counter import Counter
 
+T = TypeVar("T")
+
+# Of hidden steps, so many stay rendered.
+_MOST_HIDDEN = 32
 _CONTINUE = "Continue."
 
 
@@ -62,7 +68,6 @@ class Viewer:
         self._segments: list[Segment] = []
         self._ends: dict[int, int] = {}
         self._view: View | None = None
-        # Those of the last cut.
         self.readings = Readings()
         stamps: list[object] = []
         if history.shelf and (outline := history.shelf.outline).totals.basis == self._basis():
@@ -77,11 +82,8 @@ class Viewer:
         new = copy(self)
         new.history, new.frame, new.counter = history, frame, counter
         new.renderer = replace(self.renderer, history=history, counter=counter)
-        new._plain, new._shaped, new._ends = (
-            self._plain.copy(),
-            self._shaped.copy(),
-            self._ends.copy(),
-        )
+        new._plain, new._shaped = self._of_shown(self._plain), self._of_shown(self._shaped)
+        new._ends = self._ends.copy()
         new._notes, new._segments = self._notes.copy(), self._segments.copy()
         new._joined, stamps = self._joined.copy(), self.history.stamps
         if history.compaction != self.history.compaction:
@@ -89,6 +91,12 @@ class Viewer:
             stamps = [object(), *stamps[1:]]
         new._catch_up(stamps)
         return new
+
+    def reader(self, tools: FileTools) -> StepReader:
+        """What it reads is kept for later turns."""
+        reader = StepReader(self.history, tools, self.readings)
+        self.readings = reader.readings
+        return reader
 
     def view(self, plan: Plan) -> View:
         history = self.history
@@ -170,6 +178,14 @@ class Viewer:
             entry = note_entry(self._dialect, jsonio.from_utf8(text))
             self._notes[text] = counted(self.counter, [Item(entry, ADDED)])
         return self._notes[text]
+
+    def _of_shown(self, by_step: dict[int, T]) -> dict[int, T]:
+        """A copy, without the steps that the last plan hides if those have become many."""
+        plan = self._plan
+        if not plan or len(by_step) < len(self._ends) + len(plan.spared_steps) + _MOST_HIDDEN:
+            return by_step.copy()
+        kept = {*self._ends, *map(self.history.step_of, plan.spared_steps)}
+        return {step: value for step, value in by_step.items() if step in kept}
 
     def _basis(self) -> bytes:
         basis = (self.counter.key, self.frame.continues)

@@ -13,6 +13,9 @@ def match_results(calls: list[Block], results: list[Block]) -> list[int | None]:
 
     They pair by id. Where one side has none, as Gemini and Ollama allow, by name and then by order.
     """
+    ids = [call.call_id for call in calls]
+    if all(ids) and ids == [result.call_id for result in results]:
+        return list(range(len(ids)))
     by_id: defaultdict[str, deque[int]] = defaultdict(deque)
     for index, result in enumerate(results):
         by_id[result.call_id].append(index)

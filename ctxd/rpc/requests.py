@@ -83,7 +83,8 @@ def write_fitted(
     for place in marking.entries:
         order[place] = -1
     is_intact = not (request.mended or marking.fields)
-    unchanged = is_intact and order == list(range(first + len(request.history)))
+    is_all = is_intact and len(items) == len(request.history)
+    unchanged = is_all and order == list(range(len(order)))
     # A client that does not know a splice's fields would send the markers that were too many.
     can_splice = request.is_list and not (request.mended or (marking.fields and marking.surplus))
     others = (

@@ -1,6 +1,7 @@
 """Tells whether a tool asks the user, so that its result is what they said."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from ctxd.messages.model import Json
@@ -18,6 +19,7 @@ _ONLY_ASKING = frozenset(("clarify", "clarification", "clarifying", "elicit", "e
 _HELP = frozenset(("assistance", "help", "review", "feedback"))
 # Tools that hand the work or a message to the user, who may or may not reply.
 _HANDS_OVER = re.compile(r"(?i)finish|complet|done|final|submit|plan|respond|user|human")
+_LOOKS_UP = re.compile(r"(?i)get|list|read|find|search|fetch|lookup")
 _FILLERS = frozenset(["request", "get", "for", "a", "multiple", "followup", "follow", "up", "tool"])
 _QUESTION_KEYS = ("question", "questions", "prompt", "message", "query", "text", "input")
 _CHOICE_KEYS = frozenset(("options", "choices", "suggestions", "follow_up"))
@@ -27,13 +29,8 @@ _OTHER_KEYS = frozenset(
 
 
 def asks_user(tool: str, arguments: Json, host: Host) -> bool:
-    name = re.split(r"__|[./]", tool[-200:])[-1]
-    if host.question_tool.fullmatch(name) or host.question_tool.fullmatch(tool):
-        return True
-    words = {word.lower() for word in _NAME_WORD.findall(name)}
-    if words & _ONLY_ASKING or (words & _PEOPLE and words & _ASKING):
-        return True
-    if words & _HELP and words & {"human", "interactive"}:
+    says_so, words = _read_name(tool[-200:], host)
+    if says_so:
         return True
     if not arguments.keys() <= {*_QUESTION_KEYS, *_CHOICE_KEYS, *_OTHER_KEYS}:
         return False
@@ -43,9 +40,24 @@ def asks_user(tool: str, arguments: Json, host: Host) -> bool:
     return offers_choices or (bool(words & asking) and words <= asking | _FILLERS)
 
 
+@lru_cache(1024)
+def _read_name(tool: str, host: Host) -> tuple[bool, frozenset[str]]:
+    """Whether the name alone says that the tool asks the user, and the name's words."""
+    name = re.split(r"__|[./]", tool)[-1]
+    words = frozenset(word.lower() for word in _NAME_WORD.findall(name))
+    says_so = (
+        host.question_tool.fullmatch(name)
+        or host.question_tool.fullmatch(tool)
+        or words & _ONLY_ASKING
+        or (words & _PEOPLE and words & _ASKING)
+        or (words & _HELP and words & {"human", "interactive"})
+    )
+    return bool(says_so), words
+
+
 def may_reach_user(tool: str, arguments: Json) -> bool:
     """Whether its result is the user's answer, if the result says so itself."""
-    if "command" in arguments or re.match(r"(?i)get|list|read|find|search|fetch|lookup", tool):
+    if "command" in arguments or _LOOKS_UP.match(tool):
         return False
     return not tool or bool(_HANDS_OVER.search(tool) or arguments.keys() & _QUESTION_KEYS[:2])
 

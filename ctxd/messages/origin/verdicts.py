@@ -27,8 +27,7 @@ class Shows(Enum):
 
 
 _EXIT_CODE = re.compile(
-    r"(?:exit(?:ed)?(?: with)?(?: exit)?[ _]?(?:code|status)|return ?_?code)[\"'>]?[:=]? ?(-?\d+)",
-    re.IGNORECASE,
+    r"(?:exit(?:ed)?(?: with)?(?: exit)?[ _]?(?:code|status)|return ?_?code)[\"'>]?[:=]? ?(-?\d+)"
 )
 _COMPLAINT = re.compile(
     r"\W{0,4}(?:(?:tool[ _]|execution |internal )?(?:error|failure|exception|fatal)"
@@ -110,7 +109,7 @@ def reports_failure(output: str, host: Host) -> bool:
 
 
 def _exit_code(output: str) -> re.Match[str] | None:
-    return _EXIT_CODE.search(output, 0, 200) or _EXIT_CODE.search(output[-200:])
+    return _EXIT_CODE.search(output[:200].lower()) or _EXIT_CODE.search(output[-200:].lower())
 
 
 def _complains(text: str, shows: Shows) -> bool:

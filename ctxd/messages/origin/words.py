@@ -37,6 +37,7 @@ _APPENDED = re.compile(
     rf"|(?=[^\n:]{{0,100}}\b(?:while you|mid-turn))(?=[^\n:]{{0,100}}\b{_PERSON} ))",
     re.IGNORECASE,
 )
+_SIGNS_OF_APPENDED = ("\n\n<", "while you", "mid-turn")
 _JSON_REASON = re.compile(rf"{_PERSON}_?(?:feedback|message|reason|comment)", re.IGNORECASE)
 _LONGEST_APPENDED = 4000
 # A result that opens with the user's decision on the call, and goes on with their reason.
@@ -157,7 +158,7 @@ def without_notes(text: str, host: Host) -> tuple[str, list[tuple[str, str]]]:
     """The text without the host's elements at its end, and the tag and content of each."""
     notes: list[tuple[str, str]] = []
     end = len(text)
-    while len(notes) < _MOST_ELEMENTS:
+    while len(notes) < _MOST_ELEMENTS and text.endswith(">", 0, end):
         closing = _CLOSING_TAG.search(text, max(0, end - 64), end)
         if not closing or not host.injected_tag.fullmatch(closing[1]):
             break
@@ -242,8 +243,12 @@ def _inside(text: str, start: int, wrapper: Wrapper) -> tuple[str, int]:
 
 
 def _appended(output: str) -> str:
-    lead = _APPENDED.search(output, max(0, len(output) - _LONGEST_APPENDED))
-    rest = output[lead.start() :].strip() if lead else ""
+    end = output[-_LONGEST_APPENDED:]
+    # Every output comes here, and the pattern is slow at each of its paragraphs.
+    if "\n\n" not in end or not any(map(end.lower().__contains__, _SIGNS_OF_APPENDED)):
+        return ""
+    lead = _APPENDED.search(end)
+    rest = end[lead.start() :].strip() if lead else ""
     if lead and lead["element"]:
         return (sole_element(rest) or ("", ""))[1]
     rest = rest[1:].removesuffix("]") if rest.startswith("[") else rest

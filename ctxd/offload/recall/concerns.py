@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ctxd.fitting.file_use import Access
+from ctxd.fitting.history import History
 from ctxd.fitting.previews import ends
 from ctxd.fitting.step_reader import StepReader
 from ctxd.messages.model import Kind, Origin
@@ -47,14 +48,18 @@ class Concern(NamedTuple):
         return query_of((questions, 1 + has_more), (self.words, 1))
 
 
-def concern_of(reader: StepReader, steps: int) -> Concern:
-    """The user's message counts if it is in one of the last so many steps."""
-    history = reader.history
-    step, spoken = history.newest_answered, history.spoken[-1:]
-    if spoken and history.step_of(spoken[0]) > step - steps:
-        blocks = history.entries[spoken[0]].message.blocks
-        words = ends("\n".join(block.words for block in blocks if block.words), _READ_CHARACTERS)
-        return Concern(words, _first(_FILE_NAME.findall(words)), [], [])
+def users_concern(history: History, steps: int) -> Concern | None:
+    """Of the user's newest message, if it is in one of the last so many steps."""
+    spoken = history.spoken[-1:]
+    if not spoken or history.step_of(spoken[0]) <= history.newest_answered - steps:
+        return None
+    blocks = history.entries[spoken[0]].message.blocks
+    words = ends("\n".join(block.words for block in blocks if block.words), _READ_CHARACTERS)
+    return Concern(words, _first(_FILE_NAME.findall(words)), [], [])
+
+
+def models_concern(reader: StepReader) -> Concern:
+    step = reader.history.newest_answered
     said = "\n".join(
         place.block.text[-_READ_CHARACTERS:]
         for place in reader.places(step)

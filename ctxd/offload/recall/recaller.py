@@ -10,7 +10,7 @@ from ctxd.fitting.plan import Plan
 from ctxd.fitting.recalling import Offer, Quote
 from ctxd.fitting.step_reader import StepReader
 from ctxd.fitting.viewer import Viewer
-from ctxd.offload.recall.concerns import Concern, concern_of
+from ctxd.offload.recall.concerns import Concern, models_concern, users_concern
 from ctxd.offload.recall.files import Changes, file_quotes, is_in_view
 from ctxd.offload.recall.history_index import Found, HistoryIndex
 from ctxd.offload.recall.passages import passage_quotes
@@ -64,13 +64,10 @@ class Recaller:
         self._complete_since: tuple[object, int, bytes] = (None, 0, b"")
 
     def offer(self, viewer: Viewer, plan: Plan, goal: Goal) -> Offer | None:
-        history = viewer.history
-        reader = StepReader(history, goal.policy.file_tools)
-        concern = concern_of(reader, _STEPS_AFTER_CUT if plan.length == len(history) else 1)
-        if not any(concern):
-            return None
+        history, reader = viewer.history, viewer.reader(goal.policy.file_tools)
+        users = users_concern(history, _STEPS_AFTER_CUT if plan.length == len(history) else 1)
         share = max(_SHARE * goal.budget, min(_USEFUL_TOKENS, _LARGEST_SHARE * goal.budget))
-        tokens, is_asked = min(int(share), _MOST_TOKENS), bool(concern.questions)
+        tokens, is_asked = min(int(share), _MOST_TOKENS), bool(users and users.questions)
         if not is_asked:
             spent = sum(viewer.note(note.text).tokens for note in plan.notes if note.recalled)
             # Filling the room that is left would bring a cut, which drops the note again.
@@ -78,6 +75,8 @@ class Recaller:
             tokens = min(tokens, int(_UNASKED_SHARE * goal.budget) - spent, room // 3)
             if tokens < _FEWEST_TOKENS:
                 return None
+        if not any(concern := users or models_concern(reader)):
+            return None
         passages = self._passages(viewer, plan, reader, concern)
         files = self._files(reader, plan, concern)
         if not files:
@@ -87,8 +86,8 @@ class Recaller:
 
     def answer(self, viewer: Viewer, goal: Goal, plan: Plan) -> Offer | None:
         """An offer for a question only. Nothing else is worth an index that is used once."""
-        reader = StepReader(viewer.history, goal.policy.file_tools)
-        return self.offer(viewer, plan, goal) if concern_of(reader, 1).questions else None
+        users = users_concern(viewer.history, 1)
+        return self.offer(viewer, plan, goal) if users and users.questions else None
 
     def _passages(
         self, viewer: Viewer, plan: Plan, reader: StepReader, concern: Concern
