@@ -80,6 +80,9 @@ def fit_options(
     body: Body, window: int | None, max_output: int | None, more: MoreOptions
 ) -> report_pb2.FitOptions:
     given: dict[str, Any] = {**more}
+    for unknown in given.keys() - MoreOptions.__optional_keys__:
+        known = ", ".join(["window", "max_output", *MoreOptions.__annotations__])
+        raise TypeError(f"There is no option {unknown!r}. The options are {known}.")
     if lists := given.pop("conventions", None):
         given["conventions"] = asdict(checked(lists))
     return report_pb2.FitOptions(

@@ -223,7 +223,8 @@ def _split_object(body: bytes) -> dict[str, bytes]:
     except (ValueError, RecursionError):
         value = jsonio.loads(body)
     if not isinstance(value, dict):
-        raise InvalidArgument("MALFORMED_REQUEST", "A request body must be a JSON object.")
+        problem = 'A request body must be a JSON object, such as {"model": ..., "messages": [...]}.'
+        raise InvalidArgument("MALFORMED_REQUEST", problem)
     jsonio.check_depth(value)
     return {key: jsonio.dumps(item) for key, item in value.items()}
 

@@ -66,10 +66,13 @@ class Database:
             self._raise_own(error)
             raise
 
-    def reclaim(self) -> None:
-        """Give deleted rows' space back to the disk, and leave no copy of them in the log."""
+    def reclaim(self, *, scrub: bool = False) -> None:
+        """Give deleted rows' space back to the disk, and leave no copy of them in the log.
+
+        `scrub` rewrites the whole file, for the copies that moving rows between pages has left.
+        """
         with self._translated():
-            self.backend.reclaim()
+            self.backend.reclaim(scrub)
 
     def probe(self) -> None:
         """Raises unless the database is usable. It writes only if it has seen a fault."""
