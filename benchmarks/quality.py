@@ -14,7 +14,7 @@ from ctxd.tokens.tokenizer import tokenizer_for
 
 Fit = Callable[[dict[str, Any]], Any]
 BUDGETS = (49_600, 20_000, 100_000)
-_MEASURES = (
+MEASURES = (
     ("blind_edits", "blind edits", 100, "%"),
     ("next_action_misses", "next-action misses", 100, "%"),
     ("cost_per_turn", "cost per turn", 1, "tokens"),
@@ -36,7 +36,7 @@ def run() -> Iterator[Row]:
             return [judge.replay(body, make(budget), budget, count) for body in bodies]
 
         with fresh_daemon() as ctx:
-            own = scores(functools.partial(_ours, ctx))
+            own = scores(functools.partial(new_conversation, ctx))
         faults = sum(each.invalid + each.over_budget + each.protected_lost for each in own)
         yield Row(f"{budget:,}: faulty turns", faults, "turns")
         for baseline in ("sliding", "halving") if budget == BUDGETS[0] else ("sliding",):
@@ -44,11 +44,11 @@ def run() -> Iterator[Row]:
             parts = {"": slice(None), ", held out": slice(1, None, 2)}
             for label, part in list(parts.items())[: 1 + (baseline == "sliding")]:
                 ours, peer = judge.summary(own[part]), judge.summary(theirs[part])
-                for key, name, scale, unit in _MEASURES:
+                for key, name, scale, unit in MEASURES:
                     title = f"{budget:,}{label}: {name}"
                     yield Row(title, scale * ours[key], unit, baseline, scale * peer[key])
 
 
-def _ours(ctx: Client, budget: int) -> Fit:
+def new_conversation(ctx: Client, budget: int) -> Fit:
     chat = ctx.conversation(uuid.uuid4().hex)
     return lambda body: chat.prepare(body, budget=budget).body
