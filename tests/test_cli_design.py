@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 
 import click
+import pytest
 
 from ctxd.cli import cli
 from tests.daemons import ROOT
@@ -63,3 +64,11 @@ def test_the_examples_in_the_help_use_options_that_exist():
     assert examples
     for example in examples:
         parse(cli, shlex.split(example))
+
+
+@pytest.mark.parametrize(
+    ("typed", "tokens"), [("32000", 32_000), ("32k", 32_000), ("1.5M", 1_500_000)]
+)
+def test_tokens_may_be_given_in_thousands_or_millions(typed, tokens):
+    names = ("window", "max_output", "budget", "max_tokens")
+    assert {o.type.convert(typed, o, None) for o in options() if o.name in names} == {tokens}

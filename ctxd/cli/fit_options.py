@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from ctxd.cli import inputs
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import TOKENS
 from ctxd.client.bodies import MoreOptions
 
 _Command = Callable[..., None]
@@ -44,7 +44,7 @@ def _json_object(text: str) -> dict[str, Any]:
 
 _KINDS: dict[object, dict[str, Any]] = {
     bool: {"default": None},
-    int: {"type": POSITIVE},
+    int: {"type": TOKENS},
     Sequence[str]: {"multiple": True, "metavar": "TOOL"},
     Mapping[str, Sequence[str]]: {"type": _json_object, "metavar": "JSON"},
 }

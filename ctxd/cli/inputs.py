@@ -4,7 +4,7 @@ from typing import IO
 
 import click
 
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import TOKENS
 from ctxd.client.api import Client
 from ctxd.client.bodies import DIALECTS
 from ctxd.contract import enum_words
@@ -22,10 +22,10 @@ dialect_option = click.option(
     help=f"The request's format: {', '.join(DIALECTS)}. Default: told from its content.",
 )
 window_option = click.option(
-    "--window", type=POSITIVE, help="The context window, in tokens. Default: the model's."
+    "--window", type=TOKENS, help="The context window, such as 32000 or 32k. Default: the model's."
 )
 max_output_option = click.option(
-    "--max-output", type=POSITIVE, help="Tokens to leave free for the reply."
+    "--max-output", type=TOKENS, help="Tokens to leave free for the reply."
 )
 
 

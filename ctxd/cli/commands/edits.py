@@ -4,7 +4,7 @@ from typing import IO
 import click
 
 from ctxd.cli import inputs
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import POSITIVE, TOKENS
 from ctxd.cli.output import json_option, print_json
 from ctxd.cli.workspace import workspace_option
 from ctxd.client.api import Client
@@ -36,7 +36,7 @@ def record(path: str, before: IO[bytes] | None, after: IO[bytes] | None, workspa
 @click.argument("path", required=False)
 @click.option("--line", type=POSITIVE, help="The cursor's line, from 1.")
 @click.option("--max-edits", type=POSITIVE, help="The most edits to show.")
-@click.option("--max-tokens", type=POSITIVE, help="The most tokens to print.")
+@click.option("--max-tokens", type=TOKENS, help="The most tokens to print.")
 @click.option("--model", "-m", help="The model whose tokens are counted.")
 @click.option("--diffs", is_flag=True, help="Show unified diffs instead of the new code.")
 @workspace_option

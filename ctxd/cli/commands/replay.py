@@ -7,7 +7,7 @@ import click
 from ctxd.cli import inputs
 from ctxd.cli.fit_options import HELP
 from ctxd.cli.money import in_dollars
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import TOKENS
 from ctxd.cli.output import print_json
 from ctxd.client.api import Client
 from ctxd.errors import CtxdError
@@ -27,7 +27,7 @@ _HEADINGS = ("", "input cost", "share", "largest", "cuts", "blind edits", "over 
 @inputs.model_option
 @inputs.window_option
 @inputs.max_output_option
-@click.option("--budget", type=POSITIVE, help=HELP["budget"])
+@click.option("--budget", type=TOKENS, help=HELP["budget"])
 @inputs.dialect_option
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each file.")
 def command(files: tuple[str, ...], as_json: bool, **options: Any) -> None:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import TOKENS
 from ctxd.cli.output import json_option, print_json
 from ctxd.cli.workspace import workspace_option
 from ctxd.client.api import Client
@@ -61,7 +61,7 @@ def disable(path: str, workspace: Path) -> None:
 @command.command()
 @click.argument("paths", nargs=-1)
 @click.option("--workflow", help="Print this workflow, or this one rule, instead.")
-@click.option("--max-tokens", type=POSITIVE, help="The most tokens to print.")
+@click.option("--max-tokens", type=TOKENS, help="The most tokens to print.")
 @click.option("--model", "-m", help="The model whose tokens are counted.")
 @workspace_option
 @json_option

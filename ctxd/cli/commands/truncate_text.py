@@ -3,7 +3,7 @@ from typing import IO, Any
 import click
 
 from ctxd.cli import inputs
-from ctxd.cli.numbers import POSITIVE
+from ctxd.cli.numbers import POSITIVE, TOKENS
 from ctxd.cli.output import json_option, print_json
 from ctxd.client.api import Client
 from ctxd.contract import enum_words
@@ -15,7 +15,7 @@ from ctxd.v1.text_pb2 import TruncationReason
 @click.option("--model", "-m", help="The model whose tokenizer, limits and policy apply.")
 @click.option("--provider", help="The provider, if the model's name does not begin with it.")
 @click.option(
-    "--max-tokens", type=POSITIVE, help="The most tokens. Default: the setting text.max_tokens."
+    "--max-tokens", type=TOKENS, help="The most tokens. Default: the setting text.max_tokens."
 )
 @click.option(
     "--max-lines", type=POSITIVE, help="The most lines. Default: the setting text.max_lines."
