@@ -25,7 +25,7 @@ def main() -> None:
         ]
         print(*chart(turns), "", *findings(chat, turns), sep="\n")
         ctx.stop()
-    print("\nNext: `.venv/bin/ctxd ui` shows this sample in a browser, call by call.")
+    print("\nNext: `.venv/bin/ctxd ui` opens a page where you can explore this sample.")
 
 
 def chart(turns: list[Fitted]) -> Iterator[str]:
