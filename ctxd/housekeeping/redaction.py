@@ -71,7 +71,7 @@ def redact(library: Library, message: str | int, *, only_here: bool) -> Erasure:
         erase = partial(_erase, owners=conversations.owners, secret=secret)
         if ids := conversations.apply(library.tenant, id, erase):
             erased.add(id, ids)
-    library.database.reclaim()
+    library.database.reclaim(scrub=True)
     return erased
 
 

@@ -59,7 +59,7 @@ def test_scrubbing_leaves_no_copy_of_a_row_that_moved_between_pages(database, tm
         connection.execute(insert(contents), rows)
         delete = contents.delete().where(contents.c.id == bindparam("named"))
         connection.execute(delete, [{"named": rows[n]["id"]} for n in erased])
-    database.backend.reclaim(scrub=True)
+    database.reclaim(scrub=True)
     on_disk = subprocess.run(["cat", *tmp_path.iterdir()], capture_output=True).stdout
     found = set(map(int, re.findall(rb"<(\d+)>\0{20}", on_disk)))
     assert found == set(range(3000)) - set(erased)
