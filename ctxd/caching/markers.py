@@ -179,6 +179,7 @@ class _Draft:
         self._markable, self._view, self._spellings = markable, view, spellings
         self._rules, self._dialect = markable.rules, view.frame.dialect
         self._first = len(view.frame.leading)
+        self._end = self._first + len(view.items) - 1
         # By place: how many of its markers go.
         self._dropped: dict[int, int] = {}
         self._entries: dict[int, bytes] = {}
@@ -281,7 +282,7 @@ class _Draft:
 
     def _wanted(self, wish: Wish) -> Iterator[int]:
         rules, view, ends = self._rules, self._view, self._markable.ends
-        end = self._first + len(view.items) - 1
+        end = self._end
         # A marker of the provider's own at the end has the request's lifetime.
         if not rules.end_lifetime or (wish.lifetime > rules.end_lifetime and not rules.look_back):
             yield end
@@ -303,6 +304,9 @@ class _Draft:
 
     def _marker(self, place: int, lifetime: int) -> Marker:
         rules = self._rules
+        if rules.look_back and rules.end_lifetime and place == self._end:
+            # Claude refuses a marker on the last block that differs from the request's own.
+            lifetime = rules.end_lifetime
         later = [mark.lifetime for mark in self.marks if mark.place > place]
         earlier = [mark.lifetime for mark in self.marks if mark.place < place]
         lifetime = min([max([lifetime, rules.end_lifetime, *later]), *earlier])

@@ -96,7 +96,9 @@ _USUAL: dict[Vendor, list[tuple[str, tuple[int, int], Prices]]] = {
         ("haiku", (0, 0), replace(_CLAUDE, min_prefix=2048)),
         ("haiku", (4, 5), replace(_CLAUDE, min_prefix=4096)),
         ("opus", (4, 5), replace(_CLAUDE, min_prefix=4096)),
+        ("opus", (4, 7), replace(_CLAUDE, min_prefix=2048)),
         ("opus", (4, 8), _CLAUDE),
+        *((line, (5, 0), replace(_CLAUDE, min_prefix=512)) for line in ("opus", "fable", "mythos")),
         ("", (5, 5), replace(_CLAUDE, min_prefix=512)),
     ],
     Vendor.OPENAI: [
@@ -104,6 +106,8 @@ _USUAL: dict[Vendor, list[tuple[str, tuple[int, int], Prices]]] = {
         ("", (4, 1), _automatic(0.25, 600, 1024)),
         ("o", (3, 0), _automatic(0.25, 600, 1024)),
         ("", (5, 0), _automatic(0.1, 600, 1024)),
+        # It has only the extended retention. For earlier ones, that depends on the account.
+        ("gpt", (5, 5), _automatic(0.1, 86_400, 1024)),
         ("gpt", (5, 6), _GPT_5_6),
         ("gpt-oss", (0, 0), _OPEN),
     ],

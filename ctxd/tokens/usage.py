@@ -46,7 +46,7 @@ class CacheUse(Struct, frozen=True):
 
     read: int | None = None
     written: int | None = None
-    # The part of `written` that is kept for an hour.
+    # The part of `written` that is kept for the longer lifetime.
     long: int | None = None
 
 
@@ -125,6 +125,13 @@ def _reported(usage: Json, key: str, response: Json) -> Reported:
 
 def _cache_use(usage: Json) -> CacheUse:
     holders = [usage, *(peek(usage, key, dict) for key in _DETAILS)]
+    holders += [peek(holder, "cache_write_tokens_details", dict) for holder in holders]
+    # Bedrock lists the tokens of each lifetime that has any.
+    if listed := peek(usage, "cacheDetails", list):
+        hour = sum(
+            peek(each, "inputTokens", int) for each in listed if peek(each, "ttl", str) == "1h"
+        )
+        holders.append({"ephemeral_1h_input_tokens": hour})
 
     def given(*keys: str) -> int | None:
         values = (holder[key] for holder in holders for key in keys if key in holder)
@@ -135,7 +142,7 @@ def _cache_use(usage: Json) -> CacheUse:
     # Gemini and Bedrock leave out a figure that is zero.
     if read is None and any(key in usage for key in _WITH_TOTAL):
         read, written = 0, written or (0 if "totalTokens" in usage else None)
-    return CacheUse(read, written, given("ephemeral_1h_input_tokens"))
+    return CacheUse(read, written, given("ephemeral_1h_input_tokens", "ttl_12h_tokens"))
 
 
 def _first_pass(usage: Json) -> Json:

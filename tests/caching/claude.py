@@ -43,6 +43,8 @@ def assert_accepted(body):
     hours = [marker.get("ttl") == "1h" for marker in found]
     assert len(found) <= 4
     assert hours == sorted(hours, reverse=True), "an hour's marker after a shorter one"
+    if (whole := body.get(KEYS[0])) and (last := markers_in(history(body)[-1]["content"][-1])):
+        assert last[-1].get("ttl") == whole.get("ttl"), "two lifetimes for the last block"
 
 
 def marked(entry, marker=MARKER):

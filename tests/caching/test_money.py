@@ -11,6 +11,7 @@ from ctxd.conversations.target import Options
 from ctxd.engine.engine import Engine
 from ctxd.home import Home
 from ctxd.settings.configuration import Configurations
+from ctxd.tokens.usage import read_usage
 from ctxd.v1.report_pb2 import ColdCause
 from tests.caching.claude import CLAUDE, HOUR, assert_accepted, marked, markers, places, script_for
 from tests.histories import Script, prose
@@ -163,6 +164,15 @@ def test_the_longer_lifetime_is_chosen_only_where_pauses_pay_for_it(after, pause
     assert (forecast.cold is None) is (pauses[-1] < 3600)
 
 
+def test_the_longer_lifetime_does_not_clash_with_the_requests_own_marker(after):
+    script = script_for()
+    script.extra["cache_control"] = {"type": "ephemeral"}
+    for number in range(4):
+        body, _ = after(600, script.body([{"role": "user", "content": f"Question {number}?"}]))
+        assert_accepted(body)
+    assert markers(body)[0] == ("system", HOUR)
+
+
 USAGES = [
     lambda n, r: {
         "input_tokens": 0,
@@ -191,6 +201,18 @@ def test_the_providers_figures_replace_the_prediction(chat, usage):
     assert (turn.turn.cache, recorded.usage.cache) == (second.report.cache, reply.cache)
     assert report.cost == reply.cost and report.spending.turns == 2
     assert report.spending.cost.input == pytest.approx(first.tokens * WRITE + reply.cost.input)
+
+
+@pytest.mark.parametrize("long", [0, 3000])
+def test_each_providers_writes_for_the_longer_lifetime_are_read(long):
+    by_ttl = [{"ttl": "1h", "inputTokens": long}] * bool(long) + [{"ttl": "5m", "inputTokens": 7}]
+    details = {"cache_write_tokens_details": {"ttl_12h_tokens": long, "ttl_30m_tokens": 7}}
+    for usage in (
+        {"input_tokens": 1, "cache_creation": {"ephemeral_1h_input_tokens": long}},
+        {"inputTokens": 1, "cacheDetails": by_ttl},
+        {"input_tokens": 4000, "input_tokens_details": details},
+    ):
+        assert read_usage(json.dumps(usage).encode()).cache.long == long
 
 
 def test_the_next_prediction_is_in_the_providers_tokens(chat):

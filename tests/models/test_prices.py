@@ -3,6 +3,8 @@ import json
 import pytest
 
 from ctxd.errors import InvalidArgument
+from ctxd.models.family import family_of
+from ctxd.models.prices import usual_prices
 from tests.models.test_limits import configured
 
 MILLION = 1_000_000
@@ -67,6 +69,7 @@ def test_no_price_is_borrowed_but_requests_can_still_be_compared(model):
     [
         ("claude-haiku-4-5", ((300, 3600), 4096, False, True)),
         ("claude-opus-5-9", ((300, 3600), 512, False, True)),
+        ("gpt-5.5", ((86_400,), 1024, True, False)),
         ("gpt-5", ((600,), 1024, True, False)),
         ("gpt-6.3-astra", ((1800, 43_200), 1024, True, True)),
         ("gemini-2.5-pro", ((300,), 2048, True, False)),
@@ -75,6 +78,12 @@ def test_no_price_is_borrowed_but_requests_can_still_be_compared(model):
 def test_cache_rules(model, rules):
     prices = configured().prices(model)
     assert (prices.lifetimes, prices.min_prefix, prices.is_automatic, prices.takes_markers) == rules
+
+
+def test_a_name_that_is_not_listed_has_the_shortest_prefix_of_its_listed_twin():
+    for name in ("opus-4-6", "opus-4-7", "opus-4-8", "opus-5", "sonnet-5", "fable-5", "mythos-5"):
+        listed = configured().prices(f"claude-{name}")
+        assert usual_prices(family_of(f"claude-{name}")).min_prefix == listed.min_prefix, name
 
 
 def test_a_discount_on_input_applies_to_the_cache_and_the_tiers():

@@ -3,9 +3,11 @@
 import base64
 import json
 
+import botocore.session
 import pytest
 
 from ctxd.errors import CannotFit, InvalidArgument
+from ctxd.messages.request import read_request
 from tests.histories import BEDROCK, Script, assert_valid, extends, history, prose, text_of
 from tests.providers.checks import assert_bedrock_accepts, converse_on_the_wire, said, times
 from tests.test_fitting import png
@@ -78,10 +80,29 @@ def test_it_is_recognised_from_any_part_of_the_body(ctx):
         assert ctx.count(body, model=CLAUDE).tokens == named.tokens
 
 
-def test_claude_costs_the_same_as_in_its_own_dialect(ctx):
+def test_each_block_that_botocore_knows_shows_the_dialect():
+    service = botocore.session.get_session().get_service_model("bedrock-runtime")
+    media = {key: {"source": {}} for key in ("image", "document", "video", "audio")}
+    values = {"text": "Hello."} | media
+    for key in service.shape_for("ContentBlock").members:
+        body = {"messages": [said("user", {key: values.get(key, {})})]}
+        assert read_request(json.dumps(body).encode()).dialect.name == BEDROCK, key
+
+
+def test_a_managed_prompt_gets_no_tools_beside_its_own(ctx):
+    script = bedrock("arn:aws:bedrock:us-east-1:123456789012:prompt/ABCDEFGHIJ:1").step("ok")
+    body = {"modelId": script.body()["modelId"], "messages": script.entries}
+    assert ctx.fit(body, model=CLAUDE).body == body
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_claude_costs_the_same_as_in_its_own_dialect(ctx, is_named):
     own = Script("anthropic", model="claude-sonnet-4-5").step(prose(200), thought="Hm.")
     own.extra = {"tools": [{"name": "bash", "description": "Run it.", "input_schema": SCHEMA}]}
     body = bedrock().step(prose(200), thought="Hm.").body()
+    if is_named:
+        own.extra["tool_choice"] = {"type": "tool", "name": "bash"}
+        body["toolConfig"]["toolChoice"] = {"tool": {"name": "bash"}}
     assert ctx.count(body).tokens == ctx.count(own.body()).tokens
 
 

@@ -31,10 +31,20 @@ from ctxd.messages.model import Block, Json, JsonPath, Kind, Media, Message, Rol
 
 CACHE_POINT = "cachePoint"
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
-_OWN_FIELDS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields", "guardrailConfig"}
+_OWN_FIELDS = {
+    "inferenceConfig",
+    "toolConfig",
+    "additionalModelRequestFields",
+    "guardrailConfig",
+    "promptVariables",
+    "outputConfig",
+    "performanceConfig",
+    "requestMetadata",
+}
 _OPENING_BLOCK = (
     rb'\[\s*\{\s*"(?:text"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*\}'
-    rb'|(?:toolUse|toolResult|reasoningContent|guardContent|cachePoint)"'
+    rb"|(?:toolUse|toolResult|reasoningContent|guardContent|cachePoint"
+    rb'|searchResult|citationsContent|toolAddition|toolRemoval)"'
     rb'|(?:image|document|video|audio)"\s*:\s*\{\s*"(?:format|name|source)")'
 )
 _OWN_SYSTEM = re.compile(_OPENING_BLOCK)
@@ -91,6 +101,7 @@ class BedrockConverse(Dialect):
         return Settings(
             first_positive(peek(fields, "inferenceConfig", dict), "maxTokens"),
             choice=next((_CHOICES[key] for key in choice if key in _CHOICES), Choice.AUTO),
+            chosen=peek(choice.get("tool"), "name", str),
             response=_response(fields),
             thinking=peek(thinking, "type", str),
         )
@@ -103,7 +114,9 @@ class BedrockConverse(Dialect):
     def missing_fields(self, fields: Json, history: Sequence[bytes]) -> Json:
         # A body with no model is only part of a request, and its host adds the rest.
         is_complete = "modelId" not in fields or peek(fields.get("toolConfig"), "tools", list)
-        if is_complete or not any(map(_CALL.search, history)):
+        # A prompt of Prompt management brings its tools, and Bedrock refuses any beside them.
+        is_managed = ":prompt/" in peek(fields, "modelId", str)
+        if is_complete or is_managed or not any(map(_CALL.search, history)):
             return {}
         return {"toolConfig": {"tools": self.offered([_NO_TOOL])}}
 
