@@ -76,14 +76,15 @@ def test_a_moved_database_keeps_its_writes_and_gets_no_more(new_daemon, tmp_path
 
 
 @sqlite_only
-def test_output_is_saved_by_the_next_daemon_if_the_database_has_gone(new_daemon):
+@pytest.mark.parametrize("lines", [5000, 2_000_000], ids=["whole", "uploaded"])
+def test_output_is_saved_by_the_next_daemon_if_the_database_has_gone(new_daemon, lines):
     daemon = new_daemon()
     with daemon.client() as ctx:
         chat = ctx.conversation("task")
         chat.prepare(body(2))
         for path in daemon.home.path.glob("ctxd.db*"):
             path.unlink()
-        saved = chat.offload("line\n" * 5000 + "the end")
+        saved = chat.offload("line\n" * lines + "the end")
         assert not saved.warning and chat.tail(saved.id, 1).data == b"the end"
 
 

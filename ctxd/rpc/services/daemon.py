@@ -21,6 +21,9 @@ class DaemonService:
     async def get_status(
         self, request: pb.GetStatusRequest, caller: Caller
     ) -> pb.GetStatusResponse:
+        if self._core.on_demand and (database := vars(self._core.engine).get("database")):
+            # Clients ask this before an upload, which they could not send again to the next daemon.
+            database.backend.check_in_place()
         return pb.GetStatusResponse(
             version=__version__,
             pid=os.getpid() if caller.local else 0,

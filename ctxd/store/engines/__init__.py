@@ -17,6 +17,9 @@ class Backend(Protocol):
 
     def writing(self, concurrent: bool) -> AbstractContextManager[Connection]: ...
 
+    def check_in_place(self) -> None:
+        """Raises if its file has been moved or deleted. It takes no connection."""
+
     def translate(self, error: BaseException) -> CtxdError | None:
         """None for a mistake in ctxd's own SQL."""
 

@@ -86,6 +86,9 @@ class Postgres:
     def writing(self, concurrent: bool) -> AbstractContextManager[Connection]:
         return self._transaction(_WRITES[concurrent])
 
+    def check_in_place(self) -> None:
+        """It has no file."""
+
     def translate(self, error: BaseException) -> CtxdError | None:
         """The server's own words may quote a row or name a host, so no caller gets them."""
         state = getattr(error, "sqlstate", None) or ""

@@ -66,7 +66,7 @@ class Sqlite:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        self._check_in_place()
+        self.check_in_place()
         with self._engine.connect() as connection:
             if not self._file:
                 self._file = self._identify()
@@ -76,11 +76,17 @@ class Sqlite:
     @contextmanager
     def writing(self, concurrent: bool) -> Iterator[Connection]:
         with self._write_lock, self._writer.begin():
-            self._check_in_place()
+            self.check_in_place()
             _driver(self._writer).execute("BEGIN IMMEDIATE")
             yield self._writer
             # A long transaction may have outlasted the file.
-            self._check_in_place()
+            self.check_in_place()
+
+    def check_in_place(self) -> None:
+        """SQLite would go on writing to a file that the next daemon does not open."""
+        if self._file and self._identify() != self._file:
+            problem = "The database has been moved or deleted. Put it back, or restart ctxd."
+            raise FailedPrecondition("DATABASE_MOVED", problem)
 
     def translate(self, error: BaseException) -> CtxdError | None:
         name: str = getattr(error, "sqlite_errorname", "")
@@ -140,12 +146,6 @@ class Sqlite:
         except FileNotFoundError:
             return None
         return status.st_dev, status.st_ino
-
-    def _check_in_place(self) -> None:
-        """SQLite would go on writing to a file that the next daemon does not open."""
-        if self._file and self._identify() != self._file:
-            problem = "The database has been moved or deleted. Put it back, or restart ctxd."
-            raise FailedPrecondition("DATABASE_MOVED", problem)
 
     def _retry_checkpoint(self) -> None:
         while not self._closing.wait(_POLL_SECONDS):
