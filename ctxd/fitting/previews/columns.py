@@ -22,6 +22,9 @@ def rare_values(column: Sequence[T]) -> set[T]:
     rows, limit = len(column), rare_below(len(column))
     if rows < FEWEST_ROWS or len(set(column[:60])) > 20:
         return set()
+    # Comparing is quicker than counting, and many columns have one value.
+    if column[0] == column[-1] and column.count(column[0]) == rows:
+        return set()
     counts = Counter(column)
     usual = [count for count in counts.values() if count >= limit]
     if rows - sum(usual) > max(limit, rows // 16):

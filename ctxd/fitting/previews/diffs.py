@@ -8,7 +8,7 @@ from ctxd.fitting.previews.reader import Ends, Reader, count_of, fitting, readab
 _START = re.compile(rb"^--- .*\n\+\+\+ .*\n@@ -\d", re.MULTILINE)
 _FILE = re.compile(
     rb"\n(?:diff --git .* \"?b/(?P<git>.*?)\"?\r?$"
-    rb"|--- (?:a/)?(?P<old>[^\t\r\n]*).*\n\+\+\+ (?:b/)?(?P<new>[^\t\r\n]*).*(?=\n@@))",
+    rb"|--- (?:a/)?(?P<old>[^\t\r\n]*+).*+\n\+\+\+ (?:b/)?(?P<new>[^\t\r\n]*+).*+(?=\n@@))",
     re.MULTILINE,
 )
 _SIGN_BYTES = 4000

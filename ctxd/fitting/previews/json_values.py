@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from ctxd.errors import InvalidArgument
@@ -33,6 +34,8 @@ _MOST_FIELDS = 200
 _MOST_ODD = 200
 _LARGEST_NUMBER = 1e300
 _LONGEST_ROW = 2**16
+_COLLECTIONS = frozenset((dict, list))
+_NUMBERS = frozenset((int, float))
 _DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -148,12 +151,11 @@ def _items(collection: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _table(name: str, collection: Any, characters: int) -> list[str]:
-    keys, values = zip(*_items(collection), strict=True)
-    rows = [_flat(value) for value in values]
-    columns: defaultdict[str, dict[int, Any]] = defaultdict(dict)
-    for at, row in enumerate(rows):
-        for field, value in row.items():
-            columns[field][at] = value
+    is_object = isinstance(collection, dict)
+    keys = list(collection if is_object else range(len(collection)))
+    values = list(collection.values()) if is_object else collection
+    rows = values if _are_flat(values) else [_flat(value) for value in values]
+    columns = _columns(rows)
     odd = _odd_fields(columns, len(rows))
     title = f"[{name or 'JSON'}: {count_of(len(rows), 'item')}{_tallies(columns, odd)}]"
     title = clipped(jsonio.well_formed(title), characters // 4)
@@ -177,18 +179,38 @@ def _table(name: str, collection: Any, characters: int) -> list[str]:
     return [title, *(text for _, text in sorted(zip(order, lines, strict=False)))]
 
 
+def _are_flat(values: list[Any]) -> bool:
+    return (
+        set(map(type, values)) == {dict}
+        and max(map(len, values)) <= _MOST_FIELDS
+        and _COLLECTIONS.isdisjoint(map(type, chain.from_iterable(map(dict.values, values))))
+    )
+
+
 def _flat(value: Any, prefix: str = "", depth: int = 0) -> Row:
     """A row's scalars by their paths."""
-    if not isinstance(value, dict | list):
+    if type(value) not in _COLLECTIONS:
         return {prefix: value}
     row: Row = {}
     for key, item in islice(_items(value), _MOST_FIELDS if isinstance(value, dict) else 3):
         path = f"{prefix}.{key}" if prefix else str(key)
-        if not isinstance(item, dict | list):
+        if type(item) not in _COLLECTIONS:
             row[path] = item
         elif depth < _DEPTH:
             row |= _flat(item, path, depth + 1)
     return row
+
+
+def _columns(rows: list[Row]) -> dict[str, dict[int, Any]]:
+    """Each field's values, by the number of their row."""
+    fields = dict.fromkeys(chain.from_iterable(rows))
+    if sum(map(len, rows)) == len(fields) * len(rows):
+        return {field: dict(enumerate(map(itemgetter(field), rows))) for field in fields}
+    columns: dict[str, dict[int, Any]] = {field: {} for field in fields}
+    for at, row in enumerate(rows):
+        for field, value in row.items():
+            columns[field][at] = value
+    return columns
 
 
 def _odd_fields(columns: dict[str, dict[int, Any]], rows: int) -> dict[int, Counter[str]]:
@@ -198,7 +220,7 @@ def _odd_fields(columns: dict[str, dict[int, Any]], rows: int) -> dict[int, Coun
     for field, column in columns.items():
         values = list(column.values())
         unusual = set(values) if len(column) < limit else _unusual(values)
-        failures = _failures({value for value in values if type(value) is str})
+        failures = _failures({value for value in set(values) if type(value) is str})
         if unusual or failures:
             for at, value in column.items():
                 if weight := 3 * (value in unusual) + 2 * (value in failures):
@@ -210,12 +232,18 @@ def _odd_fields(columns: dict[str, dict[int, Any]], rows: int) -> dict[int, Coun
 
 
 def _unusual(values: list[Any]) -> set[Any]:
-    numbers = [v for v in values if type(v) in (int, float) and abs(v) < _LARGEST_NUMBER]
+    kinds = set(map(type, values))
+    numbers = values if kinds <= _NUMBERS else [v for v in values if type(v) in _NUMBERS]
+    if max(map(abs, numbers), default=0) >= _LARGEST_NUMBER:
+        numbers = [number for number in numbers if abs(number) < _LARGEST_NUMBER]
     unusual = rare_values(values) | far_values(numbers)
-    shapes = [v.translate(_DIGITS) if type(v) is str else type(v).__name__ for v in values]
+    if kinds <= _NUMBERS:
+        return unusual
+    texts = [value for value in values if type(value) is str]
+    plain = {text: text.translate(_DIGITS) for text in set(texts)}
+    shapes = [plain[v] if type(v) is str else type(v).__name__ for v in values]
     if rare := rare_values(shapes) - {"int", "float"}:
         unusual |= {v for v, shape in zip(values, shapes, strict=True) if shape in rare}
-    texts = [value for value in values if type(value) is str]
     if any(" " in text for text in texts[:FEWEST_ROWS]):
         lines = "".join(text[:200].replace("\n", " ") + "\n" for text in texts)
         scores = oddness(jsonio.utf8(lines))
@@ -245,7 +273,8 @@ def _tallies(columns: dict[str, dict[int, Any]], odd: dict[int, Counter[str]]) -
     telling = Counter(field for fields in odd.values() for field in fields)
     tallies = []
     for field in sorted(islice(columns, _MOST_FIELDS), key=lambda field: not telling[field]):
-        counts = Counter(columns[field].values())
+        values = columns[field].values()
+        counts = Counter(values if len(set(islice(values, 60))) <= 4 else ())
         if 1 < len(counts) <= 4 and counts.total() >= FEWEST_ROWS:
             parts = (f"{clipped(_json(v), 20)} ×{n:,}" for v, n in counts.most_common())
             tallies.append(f"; {field or 'values'}: {', '.join(parts)}")

@@ -10,16 +10,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress, islice, zip_longest
 from statistics import median_high
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ctxd.fitting.previews.columns import FEWEST_ROWS, far_values, rare_below, rare_values
 from ctxd.fitting.previews.reader import lines_of
+
+T = TypeVar("T")
 
 _LETTERS = string.ascii_letters.encode() + bytes(range(128, 256))
 _DIGITS = string.digits.encode()
 _HEX = string.hexdigits.encode()
 _SEPARATORS = bytes(set(range(256)) - set(_LETTERS + _DIGITS + b"\n"))
 _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
+_TO_ZEROS = bytes.maketrans(_DIGITS, b"0" * len(_DIGITS))
 
 # Beyond this much, lines are compared by their shape alone, which is several times faster.
 _THOROUGH_BYTES = 4 * 2**20
@@ -122,38 +125,53 @@ def _by_shape(piece: bytes, shapes: list[bytes], counts: Counter[bytes]) -> dict
 
 def oddness(piece: bytes) -> Counter[int]:
     """By the number of each line that differs from the rest."""
-    rows = [line.split(None, _MOST_COLUMNS) for line in lines_of(piece.translate(_TO_SPACES))]
-    marks = punctuation(piece).split(b"\n")[: len(rows)]
-    groups: defaultdict[tuple[bytes, int], list[int]] = defaultdict(list)
-    for at, key in enumerate(zip(marks, map(len, rows), strict=False)):
-        groups[key].append(at)
-    scores: Counter[int] = Counter()
+    # Lines that differ only in their digits have the same words, and are split once.
+    templates = lines_of(piece.translate(_TO_ZEROS))
+    numbers = {template: at for at, template in enumerate(dict.fromkeys(templates))}
+    kinds, distinct = list(map(numbers.__getitem__, templates)), b"\n".join(numbers)
+
+    def by_line(by_template: Sequence[T]) -> list[T]:
+        return list(map(by_template.__getitem__, kinds))
+
+    rows = [line.split(None, _MOST_COLUMNS) for line in distinct.translate(_TO_SPACES).split(b"\n")]
+    marks = by_line(punctuation(distinct).split(b"\n"))
+    scores = _by_column(lines_of(piece.translate(_TO_SPACES)), marks, by_line([*map(len, rows)]))
     scores.update(dict.fromkeys(_where(marks, rare_values(marks)), _ODD))
-    for members in groups.values():
-        if len(members) >= FEWEST_ROWS:
-            for column in zip(*map(rows.__getitem__, members), strict=True):
-                scores.update({members[at]: _ODD for at in _where(column, _exceptions(column))})
-    words = [list(filter(bytes.isalpha, row)) for row in rows] if piece.isascii() else _words(piece)
-    for opening in islice(zip_longest(*words, fillvalue=b""), _OPENING_WORDS):
+    words = [[*filter(bytes.isalpha, row)] for row in rows] if piece.isascii() else _words(rows)
+    for opening in map(by_line, islice(zip_longest(*words, fillvalue=b""), _OPENING_WORDS)):
         scores.update(_where(opening, rare_values(opening)))
-    counts, limit = Counter(chain.from_iterable(words)), rare_below(len(rows))
+    counts, limit = Counter(chain.from_iterable(by_line(words))), rare_below(len(kinds))
     if rare := {word for word, count in counts.items() if count < limit and word.strip(_HEX)}:
-        rarities = list(map(len, map(rare.intersection, words)))
+        rarities = by_line([*map(len, map(rare.intersection, words))])
         usual = median_high(rarities)
         scores.update({at: min(n - usual, 5) for at, n in enumerate(rarities) if n > usual})
     return scores
 
 
-def _words(piece: bytes) -> list[list[bytes]]:
+def _by_column(lines: list[bytes], marks: list[bytes], widths: list[int]) -> Counter[int]:
+    """Lines with the same punctuation and as many words make a table."""
+    tables: defaultdict[tuple[bytes, int], list[int]] = defaultdict(list)
+    for at, key in enumerate(zip(marks, widths, strict=True)):
+        tables[key].append(at)
+    scores: Counter[int] = Counter()
+    for (_, width), members in tables.items():
+        if len(members) < FEWEST_ROWS:
+            continue
+        own = map(lines.__getitem__, members)
+        if width > _MOST_COLUMNS:
+            cells = [cell for line in own for cell in line.split(None, _MOST_COLUMNS)]
+        else:
+            cells = b" ".join(own).split()
+        for column in (cells[at::width] for at in range(width)):
+            scores.update({members[at]: _ODD for at in _where(column, _exceptions(column))})
+    return scores
+
+
+def _words(rows: list[list[bytes]]) -> list[list[bytes]]:
     """For scripts without spaces, in which a number stands in the middle of a phrase."""
-    lines = lines_of(piece.translate(_TO_SPACES))
     return [
-        [
-            word.translate(None, _DIGITS)
-            for word in line.split(None, _MOST_COLUMNS)
-            if word.isalpha() or not word.isascii()
-        ]
-        for line in lines
+        [word.translate(None, _DIGITS) for word in row if word.isalpha() or not word.isascii()]
+        for row in rows
     ]
 
 
