@@ -34,17 +34,22 @@ class TextCall(Struct, frozen=True):
 
 _Found = tuple[list[TextCall], int]
 
-_START = re.compile(
-    r"^[ \t]*+(?P<fence>`{3,}+)(?P<language>[^\n`]{0,60})\n"
-    r"|(?<!`)<(?:function=|(?:\w+:)?(?:invoke|tool|function|tool_call|use_tool) name=)"
+# What may open a call: after a "<", and at the start of a line.
+_IN_TAG = (
+    r"(?:function=|(?:\w+:)?(?:invoke|tool|function|tool_call|use_tool) name=)"
     r"[\"']?(?P<function>[\w.:-]{1,100})[\"']?>"
-    r"|(?<!`)<(?P<tag>[A-Za-z][\w-]{1,60})(?P<attributes>(?: \w+=\"[^\"\n]{0,500}\"){0,8}) ?/?>"
-    r"|^\W{0,4}(?i:action|tool)(?: \d+)?\**:\**[ \t]*+(?P<action>[^\n]*+)"
-    r"|^(?P<marker>Calling tools:|\[TOOL_CALLS\]|TOOL_CALL:?)"
-    r"|^(?P<edit><{5,9} SEARCH)"
-    r"|^(?P<json>(?=\[?\{\s*+\"))",
-    re.MULTILINE,
+    r"|(?P<tag>[A-Za-z][\w-]{1,60})(?P<attributes>(?: \w+=\"[^\"\n]{0,500}\"){0,8}) ?/?>"
 )
+_IN_LINE = (
+    r"[ \t]*+(?P<fence>`{3,}+)(?P<language>[^\n`]{0,60})\n"
+    r"|\W{0,4}(?i:action|tool)(?: \d+)?\**:\**[ \t]*+(?P<action>[^\n]*+)"
+    r"|(?P<marker>Calling tools:|\[TOOL_CALLS\]|TOOL_CALL:?)"
+    r"|(?P<edit><{5,9} SEARCH)"
+    r"|(?P<json>(?=\[?\{\s*+\"))"
+)
+_START = re.compile(rf"(?<!`)<(?:{_IN_TAG})|^(?:{_IN_LINE})", re.MULTILINE)
+# It finds the same places much faster, since `re` skips to a pattern's first character.
+_AHEAD = re.compile(rf"<(?<!`<)(?:{_IN_TAG})|\n(?:{_IN_LINE})")
 _PARAMETER = re.compile(
     r"\s*+<(?:(?P<named>(?:\w+:)?(?:parameter|param|arg))(?:=| name=)[\"']?(?P<name>[\w.-]+)[\"']?"
     r"[^<>\n]{0,100}|(?P<tag>[A-Za-z][\w-]{0,60}))>"
@@ -96,7 +101,7 @@ def text_calls(text: str) -> list[TextCall]:
     calls: list[TextCall] = []
     at = 0
     for _ in range(_MOST_TRIES):
-        start = _START.search(text, at)
+        start = _next_start(text, at)
         if not start or len(calls) >= _MOST_CALLS:
             break
         kind = next(name for name in _READERS if start[name] is not None)
@@ -107,6 +112,13 @@ def text_calls(text: str) -> list[TextCall]:
         calls += found
     certain = [call for call in calls if call.form is Form.CALL]
     return (certain or calls)[:_MOST_CALLS]
+
+
+def _next_start(text: str, at: int) -> re.Match[str] | None:
+    if here := _START.match(text, at):
+        return here
+    ahead = _AHEAD.search(text, at)
+    return ahead and _START.match(text, ahead.start() + (text[ahead.start()] == "\n"))
 
 
 def _fence(text: str, start: re.Match[str]) -> _Found:
