@@ -156,6 +156,18 @@ def test_a_recalled_line_is_seen_and_the_same_phrase_elsewhere_is_not(chat):
     assert sights == [pb.SIGHT_RECALLED, pb.SIGHT_GONE]
 
 
+def test_a_line_that_was_recalled_left_when_the_recall_was_dropped(chat):
+    script = Script("anthropic").step(f"{prose(100)}\nThe zebra gateway has port 4711.\n")
+    turns = play(chat, script, 30)
+    asked = script.say("Done.").user("What about the zebra gateway?")
+    turns += [chat.prepare(asked.body(), budget=3000), *play(chat, script, 20)]
+    seen_at = [n for n, each in enumerate(turns, 1) if "4711" in text_of(each.body)]
+    assert 30 not in seen_at and 31 in seen_at
+    (hit,) = chat.trace("port 4711").hits
+    assert (hit.sight, hit.left.turn_number) == (pb.SIGHT_GONE, seen_at[-1] + 1)
+    assert hit.change == report_pb2.CHANGE_KIND_RECALL_DROPPED
+
+
 def test_saved_output_is_searched_too(chat):
     saved = chat.offload("filler\n" * 5000 + "a (needle)\n" + "filler\n" * 5000)
     (line,) = chat.trace("A (needle)").saved

@@ -33,6 +33,7 @@ _CHANGES = {
     "hidden": "its step was hidden",
     "shortened": "it was shortened",
     "reasoning_removed": "old reasoning was removed",
+    "recall_dropped": "it had been recalled, and a cut dropped that again",
 }
 _MOMENTS = {
     "turn": "at turn {}",

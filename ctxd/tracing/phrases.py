@@ -117,12 +117,17 @@ def _matches(
 
 def _notes(snapshot: Snapshot, inspector: Inspector) -> list[tuple[Sight, str]]:
     """The texts of ctxd's own that are sent, the most telling first."""
-    plan = snapshot.plan
-    kinds = {jsonio.from_utf8(n.text): Sight.RECALLED for n in plan.notes if n.recalled}
-    kinds[jsonio.from_utf8(plan.record)] = Sight.QUOTED
+    kinds = _planned_notes(snapshot.plan)
     texts = (block.text for each in inspector.added() for block in each.entry.message.blocks)
     notes = [(kinds.get(text, Sight.NOTED), plain(text)) for text in texts]
     return sorted(notes, key=lambda note: list(Sight).index(note[0]))
+
+
+def _planned_notes(plan: Plan) -> dict[str, Sight]:
+    """The record and the notes, each with how the model sees what it quotes."""
+    notes = {n.text: Sight.RECALLED if n.recalled else Sight.NOTED for n in plan.notes}
+    notes = {plan.record: Sight.QUOTED} | notes
+    return {jsonio.from_utf8(text): sight for text, sight in notes.items()}
 
 
 def _hit(inspector: Inspector, found: _Found, notes: list[tuple[Sight, str]]) -> Hit:
@@ -160,12 +165,13 @@ def _departures(
 ) -> dict[int, tuple[Moment | None, Loss]]:
     """For each hit, given with its entry: the plan since which it is cut, and what that one did.
 
-    A hit that is gone may have outlived its block in a preview or the record, and left with that.
+    A hit that is gone is dated by its last copy: in a preview, the record or a recalled passage.
     """
     if not hits:
         return {}
     since: dict[int, tuple[int, Loss]] = {}
     gone_since: dict[int, tuple[int, Loss]] = {}
+    earlier_sights: dict[int, Sight] = {}
     with snapshot.database.reading() as connection:
         for header, data in plans.every(connection, snapshot.key):
             if header.id > snapshot.state.plan:
@@ -173,21 +179,25 @@ def _departures(
             if header.reach and not snapshot.history.has(header.reach - 1, header.anchor):
                 continue
             plan = msgpack.decode(data, type=Plan)
-            record = plain(jsonio.from_utf8(plan.record))
+            notes = [(sight, plain(text)) for text, sight in _planned_notes(plan).items()]
             for number, (index, hit) in hits.items():
                 if not (loss := planned_loss(snapshot, plan, index, hit.block)):
                     since.pop(number, None)
                     gone_since.pop(number, None)
+                    earlier_sights.pop(number, None)
                     continue
                 since.setdefault(number, (header.id, loss))
-                copies = [(Sight.QUOTED, record)]
+                copies = list(notes)
                 if loss is not Loss.HIDDEN and (edit := plan.edits.get(index, {}).get(hit.block)):
                     copies.append((Sight.PREVIEW, plain(jsonio.from_utf8(edit.text))))
                 sight = _sight_of_copy(hit.before, hit.text, hit.after, copies)
                 if sight is hit.sight is Sight.GONE:
-                    gone_since.setdefault(number, (header.id, loss))
+                    was_recalled = earlier_sights.get(number) is Sight.RECALLED
+                    cause = Loss.RECALL_DROPPED if was_recalled else loss
+                    gone_since.setdefault(number, (header.id, cause))
                 else:
                     gone_since.pop(number, None)
+                earlier_sights[number] = sight
         since |= gone_since
         named = moments(connection, snapshot.key, {id for id, _ in since.values()})
     return {number: (named.get(id), loss) for number, (id, loss) in since.items()}

@@ -51,6 +51,7 @@ const CHANGES: Partial<Record<ChangeKind, [brief: string, sentence: string]>> = 
     "no reasoning",
     "Its reasoning was removed: it was old, or its signature no longer held.",
   ],
+  [ChangeKind.RECALL_DROPPED]: ["dropped", "It had been recalled, and a cut dropped that again."],
 };
 
 function changeOf({ standing, blocks }: HistoryMessage) {
