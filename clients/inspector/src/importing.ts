@@ -1,7 +1,7 @@
 /** Replays the files that the user gives, one after another. */
 
 import type { FitOptions } from "ctxd-client/browser";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { replay } from "./replay.js";
 import { go } from "./route.js";
 
@@ -72,8 +72,9 @@ export function useFileImport() {
     enqueue(name, load, SAMPLE_WINDOW, true);
   }
 
-  // A browser would otherwise leave the page to show the file.
-  useEffect(() => {
+  // A browser would otherwise leave the page to show the file. The listener is replaced with the
+  // render, so that a drop is never missed, and never uses older fields.
+  useLayoutEffect(() => {
     const take = (event: DragEvent) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
