@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from ctxd.conversations.loading import entry_of
@@ -21,7 +22,7 @@ from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import read_entry
 from ctxd.messages.masking import Needle, masked, masked_json, needle_of, spellings
 from ctxd.offload.content import Stored
-from ctxd.store import artifacts, edits, nodes, rules, tenants, trees
+from ctxd.store import artifacts, edits, erased_texts, nodes, rules, tenants, trees
 from ctxd.store.plans import FIRST_PLAN
 from ctxd.store.scanning import own_values
 
@@ -46,9 +47,12 @@ def erase_text(
         with suppress(NotFound):
             if (found := conversations.apply(tenant, id, erase)) is not None:
                 erased.add(id, found)
+    needles = list(map(needle_of, wanted))
     with database.writing() as connection:
         edits.erase_for_tenant(connection, tenant)
-        rules.rewrite(connection, tenant, partial(masked, needles=list(map(needle_of, wanted))))
+        if not only_here:
+            erased_texts.add(connection, tenant, map(msgpack.encode, needles))
+        rules.rewrite(connection, tenant, partial(masked, needles=needles))
     database.reclaim()
     return erased
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from blake3 import blake3
@@ -53,17 +53,20 @@ def needle_of(data: bytes) -> Needle:
     return Needle(len(data), data[middle : middle + 2], blake3(data).digest(16))
 
 
-def masked(data: bytes, needles: Iterable[Needle]) -> bytes:
+def masked(
+    data: bytes, needles: Iterable[Needle], mask_for: Callable[[bytes], bytes] = lambda _: MASK
+) -> bytes:
     for needle in needles:
         pieces, done, middle = [], 0, needle.length // 2
         at = data.find(needle.anchor, middle)
         while at >= 0:
             start = at - middle
-            if blake3(data[start : start + needle.length]).digest(16) == needle.hash:
-                pieces.append(data[done:start])
+            found = data[start : start + needle.length]
+            if blake3(found).digest(16) == needle.hash:
+                pieces += [data[done:start], mask_for(found)]
                 done = start + needle.length
             at = data.find(needle.anchor, max(at + 1, done + middle))
-        data = MASK.join([*pieces, data[done:]])
+        data = b"".join([*pieces, data[done:]])
     return data
 
 

@@ -5,18 +5,22 @@ A mask has the length of what it hides, so an editor's positions hold in a maske
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import re2
 
+from ctxd.messages import masking as erasing
+
 TOKEN_SHAPES = Path(__file__).parent / "data" / "token_shapes.json"
 # ASCII's "substitute", which no source file has a use for.
 MASK = "\x1a"
 SHOWN_MASK = "[masked]"
-_MASKS = re.compile(f"{MASK}+")
+# For a character that editors count as two.
+_WIDE_MASK = "\U0010fffd"
+_MASKS = re.compile(f"[{MASK}{_WIDE_MASK}]+")
 _TO_MASK = dict.fromkeys(range(ord("!"), ord("~") + 1), MASK)
 
 _BASE64 = r"[A-Za-z0-9+/=\x1a]"
@@ -98,8 +102,10 @@ _RULES: list[tuple[str, Callable[[str], bool]]] = [
 _BESIDE_A_MASK = r"[\w-]*\x1a[\w\x1a+/=-]*"
 
 
-def masked(text: str) -> str:
-    """The text as it may be stored."""
+def masked(text: str, erased: Sequence[erasing.Needle] = ()) -> str:
+    """The text as it may be stored: without secrets, and without the texts that were erased."""
+    if erased:
+        text = erasing.masked(text.encode(), erased, _mask_as_long_as).decode()
     *rules, beside_a_mask = _compiled()
     text = _with_masks(text, rules)
     return _with_masks(text, [beside_a_mask]) if MASK in text else text
@@ -113,6 +119,10 @@ def masked_bytes(data: bytes) -> bytes:
 def readable(text: str) -> str:
     """The text as it may be shown, whether it was stored with masks or without."""
     return _MASKS.sub(SHOWN_MASK, masked(text))
+
+
+def _mask_as_long_as(secret: bytes) -> bytes:
+    return "".join(MASK if each <= "\uffff" else _WIDE_MASK for each in secret.decode()).encode()
 
 
 _Rule = tuple[Any, Callable[[str], bool]]

@@ -207,6 +207,7 @@ def test_one_command_erases_a_tenant(service, new_tenant):
     fill(kept)
     before = _rows(service)
     leaving = new_tenant({"size.max_tokens": 50_000})
+    leaving.erase_text("a secret of theirs")
     fill(leaving)
     with refused("CANNOT_FIT"):
         too_long = Script("openai-chat", system="rule " * 3000).body()

@@ -147,6 +147,27 @@ def test_an_edit_shows_all_but_its_secret(editor):
     assert not leaks(TOKEN, all_shown(editor))
 
 
+@pytest.mark.parametrize("secret", ["open sesame", "sésame 🔑 ouvre-toi"])
+def test_an_erased_text_stays_out_of_later_edits(editor, daemon, tmp_path, secret):
+    secret, unused = f"{secret} {tmp_path.name}", Editor(editor.ctx, tmp_path / "unused")
+    unused.root.mkdir()
+    line = f"say('{secret}')"
+    editor.record("app.py", before="main()\n", after=f"{line}\nmain()\n")
+    assert secret in editor.edits()[0].new_text and not unused.edits()
+    editor.ctx.erase_text(secret)
+
+    end = len(line.encode("utf-16-le")) // 2 - 1
+    editor.record("app.py", change(0, end, ", twice"), before=f"{line}\nmain()\n")
+    editor.record("pasted.py", change(0, 0, line), before="")
+    unused.insert("other.py", line)
+    assert {edit.path: edit.new_text for edit in (*editor.edits(), *unused.edits())} == {
+        "app.py": "say('[masked]', twice)",
+        "pasted.py": "say('[masked]')",
+        "other.py": "say('[masked]')",
+    }
+    assert not any(secret.encode() in file.read_bytes() for file in files_of(daemon))
+
+
 def test_a_token_stays_masked_while_it_is_typed_over_and_rubbed_out(editor):
     editor.record("app.py", before="use()\n")
     for at, character in enumerate(TOKEN + "tail5678"):

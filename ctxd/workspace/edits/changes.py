@@ -1,10 +1,9 @@
 """Turns changes, as editors send them, into replacements of whole lines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ctxd.errors import FailedPrecondition, InvalidArgument, ResourceExhausted
-from ctxd.workspace.masking import masked
 from ctxd.workspace.text import hunks, lines_of
 
 MAX_DOCUMENT_CHARACTERS = 4 * 2**20
@@ -15,6 +14,9 @@ _MAX_TOUCHED_CHARACTERS = 8 * MAX_DOCUMENT_CHARACTERS
 NEARBY_LINES = 8
 # A change may complete a secret, or lie inside one. So many characters on each side are looked at.
 _SECRET_REACH = 500
+
+# Gives a text with masks in the place of its secrets.
+Masker = Callable[[str], str]
 
 
 class Position(NamedTuple):
@@ -43,16 +45,16 @@ def check_size(characters: int) -> None:
         raise ResourceExhausted("DOCUMENT_TOO_LARGE", problem, limit=MAX_DOCUMENT_CHARACTERS)
 
 
-def splices_of(lines: list[str], changes: Sequence[Change]) -> list[Splice]:
+def splices_of(lines: list[str], changes: Sequence[Change], masked: Masker) -> list[Splice]:
     """Each change applies to the result of the one before. `lines` stays as it is."""
     if len(changes) > MAX_CHANGES:
         problem = f"A call takes {MAX_CHANGES:,} changes. Send the whole text instead."
         raise ResourceExhausted("TOO_MANY_CHANGES", problem, limit=MAX_CHANGES)
     if len(changes) == 1:
-        return _splices(lines, changes[0])
+        return _splices(lines, changes[0], masked)
     lines, found, touched = list(lines), [], 0
     for change in changes:
-        for splice in _splices(lines, change):
+        for splice in _splices(lines, change, masked):
             lines[splice.line : splice.line + splice.removed] = splice.lines
             found.append(splice)
             touched += sum(map(len, splice.lines))
@@ -62,7 +64,7 @@ def splices_of(lines: list[str], changes: Sequence[Change]) -> list[Splice]:
     return found
 
 
-def _splices(lines: list[str], change: Change) -> list[Splice]:
+def _splices(lines: list[str], change: Change, masked: Masker) -> list[Splice]:
     if not change.range:
         first, old, text = 0, lines, masked(change.text)
     else:
@@ -76,7 +78,7 @@ def _splices(lines: list[str], change: Change) -> list[Splice]:
         (first, head, _), (last, _, tail) = _divide(lines, start), _divide(lines, end)
         old = lines[first : last + 1]
         above, below = lines[max(0, first - 1) : first], lines[last + 1 : last + 2]
-        text = _masked_between([*above, head], change.text, [tail, *below])
+        text = _masked_between([*above, head], change.text, [tail, *below], masked)
     new = lines_of(text)
     return [
         Splice(first + hunk.new_start, hunk.end - hunk.start, new[hunk.new_start : hunk.new_end])
@@ -84,7 +86,7 @@ def _splices(lines: list[str], change: Change) -> list[Splice]:
     ]
 
 
-def _masked_between(before: list[str], text: str, after: list[str]) -> str:
+def _masked_between(before: list[str], text: str, after: list[str], masked: Masker) -> str:
     """The lines that a text makes with the last of `before` and the first of `after`."""
     lead, trail = "\n".join(before), "\n".join(after)
     near = masked(lead[-_SECRET_REACH:] + text + trail[:_SECRET_REACH])

@@ -6,6 +6,7 @@ A history in memory is used only while the store has its revision, so daemons ca
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,11 +15,13 @@ from msgspec import json, msgpack
 from msgspec.structs import replace
 
 from ctxd.errors import Aborted, CtxdError, FailedPrecondition
+from ctxd.messages.masking import Needle
 from ctxd.store import edits as store
+from ctxd.store import erased_texts
 from ctxd.store.database import Database
-from ctxd.workspace.edits.changes import Change, check_size, splices_of
+from ctxd.workspace import masking
+from ctxd.workspace.edits.changes import Change, Masker, check_size, splices_of
 from ctxd.workspace.edits.history import DocumentEvent, EditHistory, Recent, RecentEdit
-from ctxd.workspace.masking import masked
 from ctxd.workspace.text import lines_of
 
 _MAX_JOURNAL_BYTES = 8192
@@ -27,7 +30,7 @@ _LINES_AROUND_CURSOR = 5
 _EDITS_PART = ""
 
 # Returns an event to apply and journal, or changes the history itself, which takes a checkpoint.
-_Update = Callable[[EditHistory], DocumentEvent | None]
+_Update = Callable[[EditHistory, Masker], DocumentEvent | None]
 
 
 class Owner(NamedTuple):
@@ -49,6 +52,7 @@ class _Copy:
         # None: the history in memory may be anything.
         self.revision: str | None = None
         self.journal = b""
+        self.erased: list[Needle] = []
 
 
 class Recorder:
@@ -65,7 +69,7 @@ class Recorder:
         check_size(sum(len(change.text) for change in changes))
         inserted = sum(len(change.text) for change in changes if change.range)
 
-        def update(history: EditHistory) -> DocumentEvent | None:
+        def update(history: EditHistory, masked: Masker) -> DocumentEvent | None:
             known = history.documents.get(path)
             if before is not None:
                 lines = lines_of(masked(before))
@@ -78,7 +82,8 @@ class Recorder:
                 raise FailedPrecondition("DOCUMENT_NOT_OPEN", problem)
             if inserted > _MAX_JOURNAL_BYTES:
                 check_size(inserted + sum(map(len, lines)))
-            event = DocumentEvent(path, splices_of(lines, changes), stamp.time, stamp.request_id)
+            splices = splices_of(lines, changes, masked)
+            event = DocumentEvent(path, splices, stamp.time, stamp.request_id)
             if lines is known or lines == known:
                 return event
             history.open(path, lines)
@@ -91,7 +96,7 @@ class Recorder:
         """An edit from a host that sends no documents."""
         check_size(max(len(old), len(new)))
 
-        def update(history: EditHistory) -> None:
+        def update(history: EditHistory, masked: Masker) -> None:
             history.close(path)
             before, after = (lines_of(masked(text)) if text else [] for text in (old, new))
             history.add(path, line, before, after, stamp.time)
@@ -101,10 +106,10 @@ class Recorder:
         self._write(owner, update, stamp)
 
     def close(self, owner: Owner, path: str, stamp: Stamp) -> None:
-        self._write(owner, lambda history: history.close(path), stamp)
+        self._write(owner, lambda history, _: history.close(path), stamp)
 
     def clear(self, owner: Owner, path: str | None, stamp: Stamp) -> None:
-        def update(history: EditHistory) -> None:
+        def update(history: EditHistory, _: Masker) -> None:
             history.forget(path)
             for each in [path] if path else list(history.documents):
                 history.close(each)
@@ -140,6 +145,11 @@ class Recorder:
         """Whether the copy was out of date."""
         with self._database.reading() as connection:
             revision = store.revision(connection, *owner)
+            # An erasure deletes the history. One that was never stored does not show that.
+            if not revision or revision != copy.revision:
+                needles = erased_texts.every(connection, owner.tenant)
+                copy.erased = [msgpack.decode(each, type=Needle) for each in needles]
+                copy.erased.sort(key=lambda needle: -needle.length)
             if revision == copy.revision:
                 return False
             parts, journal = store.load(connection, *owner)
@@ -157,12 +167,12 @@ class Recorder:
         copy = self._copy(owner)
         with copy.lock:
             for _ in range(_ATTEMPTS):
-                if copy.revision is None:
+                if not copy.revision:
                     self._refresh(owner, copy)
                 if stamp.request_id in copy.history.recent.requests:
                     return
                 try:
-                    event = update(copy.history)
+                    event = update(copy.history, partial(masking.masked, erased=copy.erased))
                 except CtxdError:
                     # Another daemon may have had the changes that this one builds on.
                     if self._refresh(owner, copy):

@@ -44,6 +44,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant", "shard", name="pk_spending"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "erased_texts",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("needle", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "needle", name="pk_erased_texts"),
+    )
     _rewrite_nodes()
     _create_tables_of_the_past()
     _create_proxy_tables()

@@ -1,0 +1,24 @@
+"""The hashes of the texts that a tenant has erased, which keep them out of its edit history."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, select
+
+from ctxd.store.database import upsert
+from ctxd.store.schema import metadata
+
+erased_texts = Table(
+    "erased_texts",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("needle", LargeBinary, primary_key=True),
+)
+
+
+def add(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
+    rows = [{"tenant": tenant, "needle": needle} for needle in needles]
+    connection.execute(upsert(connection, erased_texts).on_conflict_do_nothing(), rows)
+
+
+def every(connection: Connection, tenant: str) -> list[bytes]:
+    return list(connection.scalars(select(erased_texts.c.needle).filter_by(tenant=tenant)))
