@@ -2,26 +2,44 @@
 
 import os
 
+import httpx
 import pytest
 
 from tests.condensing import first_text, result_of, shown_text, state_of
 from tests.histories import Script, text_of
 from tests.model_server import PROTOCOLS
+from tests.proxy.provider import Provider, forever, streaming
 
 pytestmark = [pytest.mark.llm, pytest.mark.timeout(900)]
 
 
-@pytest.fixture
-def real_chat(new_daemon):
+BRIEF_MODEL = "ctxd-test-brief"
+
+
+@pytest.fixture(scope="module")
+def server():
+    """It has a model that ends at its first full stop. The smallest ones end only by chance."""
     url, model = (os.environ.get(f"CTXD_TEST_LLM_{name}") for name in ("URL", "MODEL"))
     assert url and model, "Run this under scripts/with-local-llm, as `make test-llm` does."
-    settings = "".join(
-        f'[condense.summarisers.{protocol}]\nprotocol = "{protocol}"\nmodel = "{model}"\n'
-        f'url = "{url.rstrip("/")}{"/v1" * (protocol == "openai")}"\n'
+    brief = {"model": BRIEF_MODEL, "from": model, "parameters": {"stop": ["."]}, "stream": False}
+    with httpx.Client(base_url=url, trust_env=False, timeout=300) as client:
+        client.post("/api/create", json=brief).raise_for_status()
+        yield client
+        client.request("DELETE", "/api/delete", json={"model": BRIEF_MODEL})
+
+
+def summarisers_at(url):
+    return "".join(
+        f'[condense.summarisers.{protocol}]\nprotocol = "{protocol}"\nmodel = "{BRIEF_MODEL}"\n'
+        f'url = "{str(url).rstrip("/")}{"/v1" * (protocol == "openai")}"\n'
         "window = 4096\nmax_output_tokens = 400\ntemperature = 0\ntimeout = 300\n"
         for protocol in PROTOCOLS
     )
-    with new_daemon(settings=settings).client() as ctx:
+
+
+@pytest.fixture
+def real_chat(new_daemon, server):
+    with new_daemon(settings=summarisers_at(server.base_url)).client() as ctx:
         yield ctx.conversation("real")
 
 
@@ -44,7 +62,7 @@ def story():
 def test_a_real_summary_streams_and_is_applied(real_chat, protocol):
     body = story().body()
     before = real_chat.prepare(body)
-    # The smallest models cannot keep to six headings, nor stop.
+    # The smallest models cannot keep to six headings.
     brief = "What was the bug? Answer in one sentence."
     events = list(real_chat.condense(summariser=protocol, prompt=brief, no_fallback=True))
     result, after = events[-1].result, real_chat.prepare(body)
@@ -55,9 +73,17 @@ def test_a_real_summary_streams_and_is_applied(real_chat, protocol):
     assert "Never commit to main." in text_of(after.body)
 
 
-def test_a_real_request_is_cancelled(real_chat):
-    before = real_chat.prepare(story().body())
-    events = real_chat.condense(summariser="ollama", prompt="Write a very long essay on testing.")
-    real_chat.cancel_condensation(first_text(events).name)
-    assert state_of(result_of(events)) == "cancelled"
-    assert real_chat.prepare(story().body()).body == before.body
+def test_a_real_request_is_cancelled(new_daemon, server):
+    async def all_but_the_end(request):
+        """So the model cannot finish before the cancellation comes, however fast it is."""
+        reply = server.post("/api/chat", json=relay.seen[-1].body)
+        return await streaming(*reply.content.splitlines(keepends=True)[:-1], forever)(request)
+
+    with Provider() as relay, new_daemon(settings=summarisers_at(relay.url)).client() as ctx:
+        relay.faults.append(all_but_the_end)
+        chat = ctx.conversation("real")
+        before = chat.prepare(story().body())
+        events = chat.condense(summariser="ollama")
+        chat.cancel_condensation(first_text(events).name)
+        assert state_of(result_of(events)) == "cancelled" and relay.seen[-1].hung_up.wait(30)
+        assert chat.prepare(story().body()).body == before.body
