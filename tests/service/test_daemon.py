@@ -59,8 +59,8 @@ def test_an_idle_daemon_exits_and_both_clients_bring_it_back(new_daemon, monkeyp
     blocking, awaiting = Client(), AsyncClient()
 
     def idle_out():
-        pid = daemon.home.running().pid
-        wait_until(lambda: not is_alive(pid))
+        if endpoint := daemon.home.running():
+            wait_until(lambda: not is_alive(endpoint.pid))
 
     async def calls():
         assert (await awaiting.count_text("hello", "gpt-4o")).tokens == 1
