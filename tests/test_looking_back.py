@@ -168,10 +168,38 @@ def test_a_line_that_was_recalled_left_when_the_recall_was_dropped(chat):
     assert hit.change == report_pb2.CHANGE_KIND_RECALL_DROPPED
 
 
-def test_saved_output_is_searched_too(chat):
-    saved = chat.offload("filler\n" * 5000 + "a (needle)\n" + "filler\n" * 5000)
-    (line,) = chat.trace("A (needle)").saved
-    assert (line.id, line.line) == (saved.id, 5001)
+def test_saved_output_is_searched_too_and_dated(daemon, chat):
+    script = Script("anthropic")
+    chat.offload("filler\n" * 5000)
+    play(chat, script, 2)
+    saved = chat.offload("filler\n" * 5000 + "a (needle)\n" + "filler\n" * 5000, tool="bash")
+    play(chat, script, 1)
+    found = chat.trace("A (needle)")
+    assert [(line.id, line.line) for line in found.saved] == [(saved.id, 5001)]
+    assert found.saved_outputs == [
+        pb.SavedOutput(id=saved.id, description="Full bash output", after_turn=2)
+    ]
+    shown = daemon.run("inspect", chat.id, "--trace", "a (needle)").stdout
+    assert f"Full bash output ({saved.id}), line 5,001: saved after turn 2" in shown
+
+
+def test_a_message_that_is_pinned_after_its_cut_is_said_to_return(chat):
+    def standings(**options):
+        messages = chat.history(**options).messages
+        return [messages[index].standing for index in places]
+
+    script = Script("anthropic")
+    last = play(chat, script, 60)[-1]
+    before = [labels.STANDING_HIDDEN, labels.STANDING_STUBBED]
+    listed = [message.standing for message in chat.history().messages]
+    places = [listed.index(standing) for standing in before]
+    for index in places:
+        chat.pin(message=index)
+    assert standings() == [labels.STANDING_RETURNING] * 2
+    assert standings(turn=last.revision) == before
+    fitted = chat.prepare(script.body(), budget=3000)
+    assert standings() == [labels.STANDING_PINNED] * 2
+    assert_labels_agree(chat, fitted.body)
 
 
 def test_a_past_turn_has_its_frame_changes_and_cost_after_a_restart(new_daemon):
@@ -289,6 +317,15 @@ def test_a_refusal_is_marked_and_changes_nothing_for_the_host(chat):
     assert chat.describe().revision == first.revision
     retried = chat.prepare(more.body(), append_since=first.revision, budget=9000)
     assert retried.revision == first.revision + 1
+
+
+def test_a_refused_first_turn_is_marked(daemon, chat):
+    body = Script("anthropic", system=prose(2000)).body()
+    with pytest.raises(CannotFit) as refusal:
+        chat.prepare(body, budget=500)
+    assert [each.message for each in chat.marks().refusals] == [refusal.value.message]
+    assert refusal.value.message in daemon.run("inspect", chat.id, "--turns").stdout
+    assert chat.prepare(body).body == body and chat.turn().number == 1
 
 
 def test_undo_says_what_it_undoes_and_redo_takes_it_back(chat):

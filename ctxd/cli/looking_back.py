@@ -15,7 +15,7 @@ from ctxd.client.api import Conversation
 from ctxd.contract import enum_words
 from ctxd.v1 import condense_pb2
 from ctxd.v1 import trace_pb2 as pb
-from ctxd.v1.conversation_pb2 import STANDING_COMPACTED
+from ctxd.v1.conversation_pb2 import STANDING_COMPACTED, STANDING_RETURNING
 from ctxd.v1.report_pb2 import ChangeKind, ColdCause
 
 _SIGHTS = {
@@ -85,13 +85,19 @@ def _trace_lines(found: pb.TracePhraseResponse) -> Iterator[str]:
         place = f"#{hit.message.index} " * (hit.message.index >= 0)
         yield f"\n{place}{speaker_of(hit.message)}: {_SIGHTS[hit.sight]}{_cause(hit)}"
         yield f"  {_printable(hit.before + hit.text + hit.after)}"
+    outputs = {each.id: each for each in found.saved_outputs}
     for line in found.saved:
-        yield f"\nsaved output {line.id}, line {line.line:,}\n  {_printable(line.text)}"
+        output = outputs[line.id]
+        when = f"after turn {output.after_turn:,}" if output.after_turn else "before the first turn"
+        yield f"\n{output.description} ({line.id}), line {line.line:,}: saved {when}"
+        yield f"  {_printable(line.text)}"
     if more := found.total + found.saved_total - len(found.hits) - len(found.saved):
         yield f"\n{more:,} more."
 
 
 def _cause(hit: pb.Hit) -> str:
+    if hit.message.standing == STANDING_RETURNING:
+        return "; it is pinned, so the next turn brings it back"
     if why := _CHANGES.get(enum_words(ChangeKind, hit.change)):
         return f"; left {_when(hit.left)}: {why}" if hit.HasField("left") else f"; {why}"
     if hit.message.standing == STANDING_COMPACTED:

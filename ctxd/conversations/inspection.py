@@ -27,6 +27,7 @@ _RECORD_KEY, SYSTEM_KEY = "record", "system"
 class Standing(StrEnum):
     KEPT = "kept"
     PINNED = "pinned"
+    RETURNING = "returning"
     STUBBED = "stubbed"
     ALTERED = "altered"
     DROPPED = "dropped"
@@ -173,6 +174,8 @@ class Inspector:
         is_sent = bool(self._pieces[index]) or len(losses) < len(entry.message.blocks)
         if is_sent and not losses:
             return Standing.PINNED if index in self._pinned else Standing.KEPT
+        if index in self._pinned and self._is_cut(index):
+            return Standing.RETURNING
         if is_sent:
             is_stubbed = losses.keys() & plan.edits.get(index, {}).keys()
             return Standing.STUBBED if is_stubbed else Standing.ALTERED
@@ -180,6 +183,12 @@ class Inspector:
             return Standing.DROPPED
         is_summarised = plan.summary and index < plan.summary.before
         return Standing.SUMMARISED if is_summarised else Standing.HIDDEN
+
+    def _is_cut(self, index: int) -> bool:
+        plan = self._plan
+        return index in plan.edits or (
+            plan.hides(index, self._history) and index not in plan.spared
+        )
 
     def _is_quoted(self, entry: Entry) -> bool:
         words = [plain(block.words) for block in entry.message.blocks if block.words.strip()]

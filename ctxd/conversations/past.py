@@ -120,7 +120,8 @@ def _rebuilt(connection: "Connection", now: Snapshot, revision: int, turn: Turn)
         [node.id for node in new],
     )
     plan, header, _ = read_plan(connection, now.key, state.plan, now.properties.pins)
-    then = then.with_history(history).with_properties(setup=setup)
+    # Which messages were pinned then is not stored.
+    then = then.with_history(history).with_properties(setup=setup, pins=())
     return replace(then, revision=revision, state=state, plan=plan, plan_header=header, last=None)
 
 

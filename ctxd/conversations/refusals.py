@@ -4,11 +4,11 @@ import logging
 
 from msgspec import Struct, msgpack
 
+from ctxd.conversations.registry import Conversations
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.errors import CtxdError
 from ctxd.store import conversations as stored
 from ctxd.store import refusals
-from ctxd.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +20,14 @@ class Refusal(Struct, frozen=True):
     message: str
 
 
-def note_refusal(database: Database, tenant: str, id: str, error: CtxdError, now: float) -> None:
-    """A refused first turn leaves no conversation, and so no mark."""
+def note_refusal(conversations: Conversations, tenant: str, id: str, error: CtxdError) -> None:
+    """A refused first turn leaves an empty conversation, to hold the mark."""
     try:
-        with database.writing() as connection:
-            if key := stored.find(connection, tenant, id):
-                revision = stored.newest_number(connection, key) or 0
-                refusal = Refusal(revision, now, error.reason, error.message)
-                refusals.put(connection, key, revision, msgpack.encode(refusal))
+        with conversations.open(tenant, id, create=True) as now, now.database.writing() as to:
+            # Another daemon may have deleted it since.
+            if stored.find(to, tenant, id) == now.key:
+                refusal = Refusal(now.revision, now.clock(), error.reason, error.message)
+                refusals.put(to, now.key, now.revision, msgpack.encode(refusal))
     except CtxdError as failure:
         log.warning("A refusal was not stored: %s", failure.reason)
 

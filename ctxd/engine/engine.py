@@ -115,7 +115,7 @@ class Engine:
             if not request.dry_run:
                 from ctxd.conversations.refusals import note_refusal
 
-                note_refusal(self.database, caller.tenant, id, refusal, self.clock())
+                note_refusal(self.conversations, caller.tenant, id, refusal)
             raise
 
     def replay(self, caller: Caller, saved: "Log", options: Options) -> "Replay":

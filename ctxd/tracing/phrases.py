@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ctxd.conversations.inspection import Inspected, Inspector, plain, planned_loss
 from ctxd.conversations.snapshot import Snapshot
+from ctxd.conversations.state import Event
 from ctxd.errors import InvalidArgument
 from ctxd.fitting.plan import Loss, Plan
 from ctxd.messages import jsonio
@@ -18,6 +19,7 @@ from ctxd.offload.library import Library
 from ctxd.offload.search import MAX_RESULTS, Search
 from ctxd.pacing import paced
 from ctxd.store import artifacts, plans
+from ctxd.store import conversations as stored
 from ctxd.tracing.moments import Moment, moments
 
 # As a pattern, it is still within the limit of a search of saved output.
@@ -58,6 +60,12 @@ class Trace(NamedTuple):
     seen: bool
 
 
+class SavedOutput(NamedTuple):
+    id: str
+    description: str
+    after_turn: int
+
+
 class _Found(NamedTuple):
     # An index into the history, or a message that is not in it.
     message: int | Inspected
@@ -89,14 +97,20 @@ def trace(snapshot: Snapshot, phrase: str, offset: int, limit: int) -> Trace:
     return Trace(hits, len(found), any(pattern.search(block.text) for block in blocks))
 
 
-def in_saved_output(library: Library, key: int, phrase: str) -> Search:
+def in_saved_output(library: Library, key: int, phrase: str) -> tuple[Search, list[SavedOutput]]:
     """Line by line, since saved output may be far larger than memory."""
     pattern = r"\s+".join(_SPECIAL.sub(r"\\\g<0>", word) for word in phrase.split())
     search = Search(pattern, MAX_RESULTS, 0, case_sensitive=False)
     with library.database.reading() as connection:
         saved = artifacts.listed(connection, key)
+        turns = stored.revisions_of(connection, key, Event.TURN) if saved else []
     search.run(library.stored(each) for each in saved if each.blob)
-    return search
+    found = {match.id for match in search.matches}
+    return search, [
+        SavedOutput(each.id, each.description, sum(turn.created <= each.saved for turn in turns))
+        for each in saved
+        if each.id in found
+    ]
 
 
 def _matches(

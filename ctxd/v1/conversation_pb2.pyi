@@ -55,6 +55,8 @@ class _StandingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Standing.Val
     """
     STANDING_COMPACTED: _Standing.ValueType  # 11
     """It is sent, but the provider reads its own summary in the place of it."""
+    STANDING_RETURNING: _Standing.ValueType  # 12
+    """It was pinned after a cut had taken it, so the next turn brings it back."""
 
 class Standing(_Standing, metaclass=_StandingEnumTypeWrapper):
     """What became of a message."""
@@ -87,6 +89,8 @@ host left it out.
 """
 STANDING_COMPACTED: Standing.ValueType  # 11
 """It is sent, but the provider reads its own summary in the place of it."""
+STANDING_RETURNING: Standing.ValueType  # 12
+"""It was pinned after a cut had taken it, so the next turn brings it back."""
 Global___Standing: _TypeAlias = Standing  # noqa: Y015
 
 class _BlockKind:

@@ -28,43 +28,45 @@ from ctxd.v1 import offload_pb2 as ctxd_dot_v1_dot_offload__pb2
 from ctxd.v1 import report_pb2 as ctxd_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/trace.proto\x12\x07\x63txd.v1\x1a\x16\x63txd/v1/condense.proto\x1a\x1a\x63txd/v1/conversation.proto\x1a\x15\x63txd/v1/offload.proto\x1a\x14\x63txd/v1/report.proto\"T\n\x06Moment\x12\x10\n\x08revision\x18\x01 \x01(\x05\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.ctxd.v1.RevisionKind\x12\x13\n\x0bturn_number\x18\x03 \x01(\x05\"\\\n\x12TracePhraseRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0e\n\x06phrase\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x05\x12\r\n\x05limit\x18\x04 \x01(\x05\"\x9b\x01\n\x13TracePhraseResponse\x12\x1a\n\x04hits\x18\x01 \x03(\x0b\x32\x0c.ctxd.v1.Hit\x12\r\n\x05total\x18\x02 \x01(\x05\x12\x0c\n\x04seen\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12$\n\x05saved\x18\x05 \x03(\x0b\x32\x15.ctxd.v1.ContextMatch\x12\x13\n\x0bsaved_total\x18\x06 \x01(\x05\"\xea\x01\n\x03Hit\x12(\n\x07message\x18\x01 \x01(\x0b\x32\x17.ctxd.v1.HistoryMessage\x12\r\n\x05\x62lock\x18\x02 \x01(\x05\x12\r\n\x05start\x18\x03 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x05\x12\x0e\n\x06\x62\x65\x66ore\x18\x05 \x01(\t\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x07 \x01(\t\x12\x1d\n\x05sight\x18\x08 \x01(\x0e\x32\x0e.ctxd.v1.Sight\x12\x1d\n\x04left\x18\t \x01(\x0b\x32\x0f.ctxd.v1.Moment\x12#\n\x06\x63hange\x18\n \x01(\x0e\x32\x13.ctxd.v1.ChangeKind\"m\n\x0eGetTurnRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x12\n\x08revision\x18\x02 \x01(\x05H\x00\x12\x10\n\x06number\x18\x03 \x01(\x05H\x00\x12\x14\n\x0cwith_request\x18\x04 \x01(\x08\x42\x06\n\x04turn\"\xd7\x02\n\x0fGetTurnResponse\x12\x10\n\x08revision\x18\x01 \x01(\x05\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0c\n\x04time\x18\x03 \x01(\x01\x12#\n\x08\x66idelity\x18\x04 \x01(\x0e\x32\x11.ctxd.v1.Fidelity\x12\x0e\n\x06\x63\x61veat\x18\x05 \x01(\t\x12\x1f\n\x06report\x18\x06 \x01(\x0b\x32\x0f.ctxd.v1.Report\x12\x19\n\x0cinput_tokens\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0emessages_added\x18\x08 \x01(\x05\x12\x18\n\x10messages_removed\x18\t \x01(\x05\x12\x19\n\x11messages_restored\x18\n \x01(\x05\x12\x15\n\rframe_changes\x18\x0b \x03(\t\x12\x0e\n\x06system\x18\x0c \x01(\t\x12\r\n\x05tools\x18\r \x03(\t\x12\x0f\n\x07request\x18\x0e \x01(\x0c\x42\x0f\n\r_input_tokens\"*\n\x0fGetMarksRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"\x84\x01\n\x10GetMarksResponse\x12\"\n\x08refusals\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Refusal\x12\x0e\n\x06undone\x18\x02 \x03(\x05\x12\x1d\n\x04undo\x18\x03 \x01(\x0b\x32\x0f.ctxd.v1.Moment\x12\x1d\n\x04redo\x18\x04 \x01(\x0b\x32\x0f.ctxd.v1.Moment\"P\n\x07Refusal\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x05\x12\x0c\n\x04time\x18\x02 \x01(\x01\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"_\n\x11GetMessageRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\x16\n\x0emax_characters\x18\x04 \x01(\x05\"f\n\x12GetMessageResponse\x12)\n\x08original\x18\x01 \x01(\x0b\x32\x17.ctxd.v1.HistoryMessage\x12%\n\x04sent\x18\x02 \x03(\x0b\x32\x17.ctxd.v1.HistoryMessage\"s\n\x10ReadBlockRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\r\n\x05\x62lock\x18\x04 \x01(\x05\x12\r\n\x05start\x18\x05 \x01(\x05\x12\r\n\x05limit\x18\x06 \x01(\x05\"1\n\x11ReadBlockResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x05*\x8c\x01\n\x05Sight\x12\x15\n\x11SIGHT_UNSPECIFIED\x10\x00\x12\x12\n\x0eSIGHT_IN_PLACE\x10\x01\x12\x11\n\rSIGHT_PREVIEW\x10\x02\x12\x10\n\x0cSIGHT_QUOTED\x10\x03\x12\x12\n\x0eSIGHT_RECALLED\x10\x04\x12\x0f\n\x0bSIGHT_NOTED\x10\x05\x12\x0e\n\nSIGHT_GONE\x10\x06*\xa6\x01\n\x08\x46idelity\x12\x18\n\x14\x46IDELITY_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46IDELITY_EXACT\x10\x01\x12\x16\n\x12\x46IDELITY_RESPELLED\x10\x02\x12\x15\n\x11\x46IDELITY_UNPINNED\x10\x03\x12\x15\n\x11\x46IDELITY_NO_FRAME\x10\x04\x12\x13\n\x0f\x46IDELITY_ERASED\x10\x05\x12\x11\n\rFIDELITY_LOST\x10\x06\x32\xe2\x02\n\x0cTraceService\x12H\n\x0bTracePhrase\x12\x1b.ctxd.v1.TracePhraseRequest\x1a\x1c.ctxd.v1.TracePhraseResponse\x12<\n\x07GetTurn\x12\x17.ctxd.v1.GetTurnRequest\x1a\x18.ctxd.v1.GetTurnResponse\x12?\n\x08GetMarks\x12\x18.ctxd.v1.GetMarksRequest\x1a\x19.ctxd.v1.GetMarksResponse\x12\x45\n\nGetMessage\x12\x1a.ctxd.v1.GetMessageRequest\x1a\x1b.ctxd.v1.GetMessageResponse\x12\x42\n\tReadBlock\x12\x19.ctxd.v1.ReadBlockRequest\x1a\x1a.ctxd.v1.ReadBlockResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13\x63txd/v1/trace.proto\x12\x07\x63txd.v1\x1a\x16\x63txd/v1/condense.proto\x1a\x1a\x63txd/v1/conversation.proto\x1a\x15\x63txd/v1/offload.proto\x1a\x14\x63txd/v1/report.proto\"T\n\x06Moment\x12\x10\n\x08revision\x18\x01 \x01(\x05\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.ctxd.v1.RevisionKind\x12\x13\n\x0bturn_number\x18\x03 \x01(\x05\"\\\n\x12TracePhraseRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0e\n\x06phrase\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x05\x12\r\n\x05limit\x18\x04 \x01(\x05\"\xc8\x01\n\x13TracePhraseResponse\x12\x1a\n\x04hits\x18\x01 \x03(\x0b\x32\x0c.ctxd.v1.Hit\x12\r\n\x05total\x18\x02 \x01(\x05\x12\x0c\n\x04seen\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12$\n\x05saved\x18\x05 \x03(\x0b\x32\x15.ctxd.v1.ContextMatch\x12\x13\n\x0bsaved_total\x18\x06 \x01(\x05\x12+\n\rsaved_outputs\x18\x07 \x03(\x0b\x32\x14.ctxd.v1.SavedOutput\"B\n\x0bSavedOutput\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x12\n\nafter_turn\x18\x03 \x01(\x05\"\xea\x01\n\x03Hit\x12(\n\x07message\x18\x01 \x01(\x0b\x32\x17.ctxd.v1.HistoryMessage\x12\r\n\x05\x62lock\x18\x02 \x01(\x05\x12\r\n\x05start\x18\x03 \x01(\x05\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x05\x12\x0e\n\x06\x62\x65\x66ore\x18\x05 \x01(\t\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x07 \x01(\t\x12\x1d\n\x05sight\x18\x08 \x01(\x0e\x32\x0e.ctxd.v1.Sight\x12\x1d\n\x04left\x18\t \x01(\x0b\x32\x0f.ctxd.v1.Moment\x12#\n\x06\x63hange\x18\n \x01(\x0e\x32\x13.ctxd.v1.ChangeKind\"m\n\x0eGetTurnRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x12\n\x08revision\x18\x02 \x01(\x05H\x00\x12\x10\n\x06number\x18\x03 \x01(\x05H\x00\x12\x14\n\x0cwith_request\x18\x04 \x01(\x08\x42\x06\n\x04turn\"\xd7\x02\n\x0fGetTurnResponse\x12\x10\n\x08revision\x18\x01 \x01(\x05\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0c\n\x04time\x18\x03 \x01(\x01\x12#\n\x08\x66idelity\x18\x04 \x01(\x0e\x32\x11.ctxd.v1.Fidelity\x12\x0e\n\x06\x63\x61veat\x18\x05 \x01(\t\x12\x1f\n\x06report\x18\x06 \x01(\x0b\x32\x0f.ctxd.v1.Report\x12\x19\n\x0cinput_tokens\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0emessages_added\x18\x08 \x01(\x05\x12\x18\n\x10messages_removed\x18\t \x01(\x05\x12\x19\n\x11messages_restored\x18\n \x01(\x05\x12\x15\n\rframe_changes\x18\x0b \x03(\t\x12\x0e\n\x06system\x18\x0c \x01(\t\x12\r\n\x05tools\x18\r \x03(\t\x12\x0f\n\x07request\x18\x0e \x01(\x0c\x42\x0f\n\r_input_tokens\"*\n\x0fGetMarksRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"\x84\x01\n\x10GetMarksResponse\x12\"\n\x08refusals\x18\x01 \x03(\x0b\x32\x10.ctxd.v1.Refusal\x12\x0e\n\x06undone\x18\x02 \x03(\x05\x12\x1d\n\x04undo\x18\x03 \x01(\x0b\x32\x0f.ctxd.v1.Moment\x12\x1d\n\x04redo\x18\x04 \x01(\x0b\x32\x0f.ctxd.v1.Moment\"P\n\x07Refusal\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x05\x12\x0c\n\x04time\x18\x02 \x01(\x01\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"_\n\x11GetMessageRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\x16\n\x0emax_characters\x18\x04 \x01(\x05\"f\n\x12GetMessageResponse\x12)\n\x08original\x18\x01 \x01(\x0b\x32\x17.ctxd.v1.HistoryMessage\x12%\n\x04sent\x18\x02 \x03(\x0b\x32\x17.ctxd.v1.HistoryMessage\"s\n\x10ReadBlockRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\r\n\x05\x62lock\x18\x04 \x01(\x05\x12\r\n\x05start\x18\x05 \x01(\x05\x12\r\n\x05limit\x18\x06 \x01(\x05\"1\n\x11ReadBlockResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\x05*\x8c\x01\n\x05Sight\x12\x15\n\x11SIGHT_UNSPECIFIED\x10\x00\x12\x12\n\x0eSIGHT_IN_PLACE\x10\x01\x12\x11\n\rSIGHT_PREVIEW\x10\x02\x12\x10\n\x0cSIGHT_QUOTED\x10\x03\x12\x12\n\x0eSIGHT_RECALLED\x10\x04\x12\x0f\n\x0bSIGHT_NOTED\x10\x05\x12\x0e\n\nSIGHT_GONE\x10\x06*\xa6\x01\n\x08\x46idelity\x12\x18\n\x14\x46IDELITY_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46IDELITY_EXACT\x10\x01\x12\x16\n\x12\x46IDELITY_RESPELLED\x10\x02\x12\x15\n\x11\x46IDELITY_UNPINNED\x10\x03\x12\x15\n\x11\x46IDELITY_NO_FRAME\x10\x04\x12\x13\n\x0f\x46IDELITY_ERASED\x10\x05\x12\x11\n\rFIDELITY_LOST\x10\x06\x32\xe2\x02\n\x0cTraceService\x12H\n\x0bTracePhrase\x12\x1b.ctxd.v1.TracePhraseRequest\x1a\x1c.ctxd.v1.TracePhraseResponse\x12<\n\x07GetTurn\x12\x17.ctxd.v1.GetTurnRequest\x1a\x18.ctxd.v1.GetTurnResponse\x12?\n\x08GetMarks\x12\x18.ctxd.v1.GetMarksRequest\x1a\x19.ctxd.v1.GetMarksResponse\x12\x45\n\nGetMessage\x12\x1a.ctxd.v1.GetMessageRequest\x1a\x1b.ctxd.v1.GetMessageResponse\x12\x42\n\tReadBlock\x12\x19.ctxd.v1.ReadBlockRequest\x1a\x1a.ctxd.v1.ReadBlockResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ctxd.v1.trace_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SIGHT']._serialized_start=1792
-  _globals['_SIGHT']._serialized_end=1932
-  _globals['_FIDELITY']._serialized_start=1935
-  _globals['_FIDELITY']._serialized_end=2101
+  _globals['_SIGHT']._serialized_start=1905
+  _globals['_SIGHT']._serialized_end=2045
+  _globals['_FIDELITY']._serialized_start=2048
+  _globals['_FIDELITY']._serialized_end=2214
   _globals['_MOMENT']._serialized_start=129
   _globals['_MOMENT']._serialized_end=213
   _globals['_TRACEPHRASEREQUEST']._serialized_start=215
   _globals['_TRACEPHRASEREQUEST']._serialized_end=307
   _globals['_TRACEPHRASERESPONSE']._serialized_start=310
-  _globals['_TRACEPHRASERESPONSE']._serialized_end=465
-  _globals['_HIT']._serialized_start=468
-  _globals['_HIT']._serialized_end=702
-  _globals['_GETTURNREQUEST']._serialized_start=704
-  _globals['_GETTURNREQUEST']._serialized_end=813
-  _globals['_GETTURNRESPONSE']._serialized_start=816
-  _globals['_GETTURNRESPONSE']._serialized_end=1159
-  _globals['_GETMARKSREQUEST']._serialized_start=1161
-  _globals['_GETMARKSREQUEST']._serialized_end=1203
-  _globals['_GETMARKSRESPONSE']._serialized_start=1206
-  _globals['_GETMARKSRESPONSE']._serialized_end=1338
-  _globals['_REFUSAL']._serialized_start=1340
-  _globals['_REFUSAL']._serialized_end=1420
-  _globals['_GETMESSAGEREQUEST']._serialized_start=1422
-  _globals['_GETMESSAGEREQUEST']._serialized_end=1517
-  _globals['_GETMESSAGERESPONSE']._serialized_start=1519
-  _globals['_GETMESSAGERESPONSE']._serialized_end=1621
-  _globals['_READBLOCKREQUEST']._serialized_start=1623
-  _globals['_READBLOCKREQUEST']._serialized_end=1738
-  _globals['_READBLOCKRESPONSE']._serialized_start=1740
-  _globals['_READBLOCKRESPONSE']._serialized_end=1789
-  _globals['_TRACESERVICE']._serialized_start=2104
-  _globals['_TRACESERVICE']._serialized_end=2458
+  _globals['_TRACEPHRASERESPONSE']._serialized_end=510
+  _globals['_SAVEDOUTPUT']._serialized_start=512
+  _globals['_SAVEDOUTPUT']._serialized_end=578
+  _globals['_HIT']._serialized_start=581
+  _globals['_HIT']._serialized_end=815
+  _globals['_GETTURNREQUEST']._serialized_start=817
+  _globals['_GETTURNREQUEST']._serialized_end=926
+  _globals['_GETTURNRESPONSE']._serialized_start=929
+  _globals['_GETTURNRESPONSE']._serialized_end=1272
+  _globals['_GETMARKSREQUEST']._serialized_start=1274
+  _globals['_GETMARKSREQUEST']._serialized_end=1316
+  _globals['_GETMARKSRESPONSE']._serialized_start=1319
+  _globals['_GETMARKSRESPONSE']._serialized_end=1451
+  _globals['_REFUSAL']._serialized_start=1453
+  _globals['_REFUSAL']._serialized_end=1533
+  _globals['_GETMESSAGEREQUEST']._serialized_start=1535
+  _globals['_GETMESSAGEREQUEST']._serialized_end=1630
+  _globals['_GETMESSAGERESPONSE']._serialized_start=1632
+  _globals['_GETMESSAGERESPONSE']._serialized_end=1734
+  _globals['_READBLOCKREQUEST']._serialized_start=1736
+  _globals['_READBLOCKREQUEST']._serialized_end=1851
+  _globals['_READBLOCKRESPONSE']._serialized_start=1853
+  _globals['_READBLOCKRESPONSE']._serialized_end=1902
+  _globals['_TRACESERVICE']._serialized_start=2217
+  _globals['_TRACESERVICE']._serialized_end=2571
 # @@protoc_insertion_point(module_scope)

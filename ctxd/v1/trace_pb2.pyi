@@ -183,6 +183,7 @@ class TracePhraseResponse(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     SAVED_FIELD_NUMBER: _builtins.int
     SAVED_TOTAL_FIELD_NUMBER: _builtins.int
+    SAVED_OUTPUTS_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     """How many there are on all pages. Counting stops at 100,000."""
     seen: _builtins.bool
@@ -201,6 +202,10 @@ class TracePhraseResponse(_message.Message):
         The model has only a preview of that, which is among the hits if it holds the phrase.
         """
 
+    @_builtins.property
+    def saved_outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavedOutput]:
+        """The outputs that those lines are in."""
+
     def __init__(
         self,
         *,
@@ -210,14 +215,45 @@ class TracePhraseResponse(_message.Message):
         revision: _builtins.int = ...,
         saved: _abc.Iterable[_offload_pb2.ContextMatch] | None = ...,
         saved_total: _builtins.int = ...,
+        saved_outputs: _abc.Iterable[Global___SavedOutput] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "revision", b"revision", "saved", b"saved", "saved_total", b"saved_total", "seen", b"seen", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "revision", b"revision", "saved", b"saved", "saved_outputs", b"saved_outputs", "saved_total", b"saved_total", "seen", b"seen", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TracePhraseResponse: _TypeAlias = TracePhraseResponse  # noqa: Y015
+
+@_typing.final
+class SavedOutput(_message.Message):
+    """An output that the host saved with Offload."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    AFTER_TURN_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its id."""
+    description: _builtins.str
+    """What it is, such as "Full bash output"."""
+    after_turn: _builtins.int
+    """The number of the turn after which it was last saved. Zero: before the first."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        description: _builtins.str = ...,
+        after_turn: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_turn", b"after_turn", "description", b"description", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavedOutput: _TypeAlias = SavedOutput  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
@@ -258,7 +294,7 @@ class Hit(_message.Message):
     @_builtins.property
     def left(self) -> Global___Moment:
         """When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
-        For a hit that is gone, when its last copy in a preview or the record left.
+        For a hit that is gone, when its last copy in a preview, the record or a note left.
         """
 
     def __init__(

@@ -91,6 +91,23 @@ def test_a_double_click_undoes_once_and_the_chart_has_marks(daemon, chat, page, 
     expect(page.get_by_role("figure")).to_contain_text("1 refused")
 
 
+def test_a_refused_first_turn_saved_output_and_a_late_pin_are_named(daemon, chat, page, show):
+    script = Script("anthropic", system=prose(600))
+    with pytest.raises(CannotFit) as refusal:
+        chat.prepare(script.body(), budget=300)
+    show(daemon, chat.id)
+    expect(page.get_by_text("first turn was refused")).to_contain_text(refusal.value.message)
+    play(chat, script, 60)
+    expect(page.get_by_role("figure")).to_contain_text("1 refused")
+    chat.pin(message=2)
+    page.get_by_role("listbox", name=HISTORY).press("Home")
+    expect(rows(page, HISTORY).filter(has_text="pinned: back next turn")).to_have_count(1)
+    chat.offload("filler\n" * 5000 + "a needle\n" + "filler\n" * 5000, tool="bash")
+    page.get_by_label("Trace a phrase").fill("a needle")
+    region(page, "Hits").get_by_role("button", name="Saved after turn 60").click()
+    expect(region(page, "Content").get_by_role("heading")).to_have_text("Full bash output")
+
+
 def test_a_held_or_doubled_enter_deletes_nothing(daemon, chat, page, show):
     chat.prepare(Script("anthropic").body())
     show(daemon, chat.id)

@@ -45,6 +45,7 @@ export function ConversationPage({ id, tab = "messages", turn, onReport }: Props
   if (error instanceof NotFound || !story) return <Problem error={error} />;
   const { report, revision } = story.now;
   const created = story.revisions[0]?.time;
+  const refusal = story.marks.refusals.at(-1);
   const shown = past.value?.report ?? report;
   const change = (work: () => Promise<unknown>) =>
     action.run(() => work().finally(() => setChanges((count) => count + 1)));
@@ -82,6 +83,7 @@ export function ConversationPage({ id, tab = "messages", turn, onReport }: Props
         </p>
       )}
       <Problem error={action.error ?? (error instanceof Unavailable ? undefined : error)} />
+      {!report && refusal && <p class="problem">Its first turn was refused: {refusal.message}</p>}
       {report && shown && (
         <div class="overview">
           <Usage report={shown} turn={past.value?.number} />

@@ -17,6 +17,7 @@ const WHOLE = [Standing.KEPT, Standing.PINNED];
 
 interface Place {
   id: string;
+  title: string;
   offset: number;
   /** Set for a match, whose line is marked. */
   line?: number;
@@ -26,6 +27,7 @@ interface Place {
 async function search(chat: Conversation, pattern: string, signal: AbortSignal) {
   const { matches, total } = await chat.grep(pattern, { maxResults: MOST_MATCHES, signal });
   const { messages } = await chat.history({ window: true, maxCharacters: 1, signal });
+  const { items } = await chat.listContext({ limit: MOST_ITEMS, signal });
   const rows = matches.flatMap((match) => {
     const [id, block] = match.id.split(".");
     const sent = messages.find((message) => message.id === id);
@@ -36,8 +38,9 @@ async function search(chat: Conversation, pattern: string, signal: AbortSignal) 
         : WHOLE.includes(sent.standing));
     if (isWhole || match.id.startsWith("p")) return [];
     const other = match.id.startsWith("a") ? "saved output" : "a hidden message";
-    const where = sent ? `${speaker(sent)} #${sent.index}` : other;
-    return [{ ...match, note: `${where} · line ${number(match.line)}` }];
+    const listed = items.find((item) => item.id === match.id)?.description;
+    const title = sent ? `${speaker(sent)} #${sent.index}` : (listed ?? other);
+    return [{ ...match, title, note: `${title} · line ${number(match.line)}` }];
   });
   const more = total > matches.length ? `, among the first ${number(matches.length)}` : "";
   return { rows, count: plural(rows.length, "matching line") + more };
@@ -47,7 +50,14 @@ async function find(chat: Conversation, pattern: string, signal: AbortSignal) {
   if (pattern) return search(chat, pattern, signal);
   const { items, total } = await chat.listContext({ limit: MOST_ITEMS, signal });
   const rows = items.map(({ id, description, size }) => {
-    return { id, offset: 0, line: 0, text: description, note: plural(size, "byte") };
+    return {
+      id,
+      title: description,
+      offset: 0,
+      line: 0,
+      text: description,
+      note: plural(size, "byte"),
+    };
   });
   const some = rows.length < total ? `${number(rows.length)} of ` : "";
   return { rows, count: some + plural(total, "item") };
@@ -79,11 +89,11 @@ export function Offloaded({ chat, revision }: { chat: Conversation; revision: nu
         </header>
         <Problem error={error} />
         <ul class="found" onKeyDown={onKeyDown}>
-          {value?.rows.map(({ id, offset, line, text, note }, at) => (
+          {value?.rows.map(({ id, title, offset, line, text, note }, at) => (
             <li key={`${id} ${offset}`}>
               <button
                 aria-current={id === place?.id && offset === place.offset}
-                onClick={() => setPlace({ id, offset, line })}
+                onClick={() => setPlace({ id, title, offset, line })}
                 {...item(at)}
               >
                 <span>{text}</span>
@@ -141,7 +151,7 @@ export function Reader(props: { chat: Conversation; place: Place; revision: numb
   return (
     <>
       <header>
-        <h2>{place.id}</h2>
+        <h2 title={place.id}>{place.title}</h2>
         <span class="quiet">
           bytes {number(start)}–{number(nextOffset)} of {number(size)}
         </span>

@@ -4,7 +4,7 @@ import type { Conversation } from "ctxd-client/browser";
 import { RevisionKind } from "ctxd-client/v1/condense";
 import { Standing } from "ctxd-client/v1/conversation";
 import type { ContextMatch } from "ctxd-client/v1/offload";
-import { type Hit, Sight } from "ctxd-client/v1/trace";
+import { type Hit, type SavedOutput, Sight } from "ctxd-client/v1/trace";
 import { useEffect, useState } from "preact/hooks";
 import { tracer } from "./daemon.js";
 import { useLoad } from "./loading.js";
@@ -12,7 +12,7 @@ import { MessageDialog } from "./MessageDialog.js";
 import { Reader } from "./Offloaded.js";
 import { Problem } from "./Problem.js";
 import { useRoving } from "./roving.js";
-import { cause, number, plural, speaker, when } from "./words.js";
+import { cause, number, plural, speaker, when, why } from "./words.js";
 
 const PAGE = 100;
 const TYPING_MS = 200;
@@ -26,11 +26,15 @@ const SIGHTS: Partial<Record<Sight, string>> = {
 };
 
 function departure({ left, change, sight, message }: Hit): string {
+  if (message?.standing === Standing.RETURNING) return why(message);
   if (cause(change)) return `${left ? `Left ${when(left)}. ` : ""}${cause(change)}`;
   if (message?.standing === Standing.COMPACTED)
     return "The provider reads its own summary instead.";
   return sight === Sight.IN_PLACE ? "" : "A repair took it out.";
 }
+
+const savedWhen = ({ afterTurn }: SavedOutput) =>
+  afterTurn ? `after turn ${number(afterTurn)}` : "before the first turn";
 
 interface Props {
   chat: Conversation;
@@ -42,7 +46,7 @@ interface Props {
 export function Trace({ chat, phrase: typed, revision, onTurn }: Props) {
   const [{ phrase, offset }, setAsked] = useState({ phrase: typed, offset: 0 });
   const [opened, setOpened] = useState<Hit>();
-  const [saved, setSaved] = useState<ContextMatch>();
+  const [saved, setSaved] = useState<ContextMatch & { title: string }>();
   useEffect(() => {
     setSaved(undefined);
     const timer = setTimeout(() => setAsked({ phrase: typed, offset: 0 }), TYPING_MS);
@@ -57,6 +61,7 @@ export function Trace({ chat, phrase: typed, revision, onTurn }: Props) {
   const { onKeyDown, item } = useRoving(hits.length + (value?.saved.length ?? 0));
   if (!value || error) return <Problem error={error} />;
   const total = value.total + value.savedTotal;
+  const outputOf = (line: ContextMatch) => value.savedOutputs.find(({ id }) => id === line.id)!;
   const turnTo = (to: number) => () => setAsked({ phrase, offset: to });
   const left = opened?.left?.kind === RevisionKind.TURN ? opened.left : undefined;
   return (
@@ -98,10 +103,16 @@ export function Trace({ chat, phrase: typed, revision, onTurn }: Props) {
           ))}
           {value.saved.map((line, at) => (
             <li key={`${line.id} ${line.offset}`}>
-              <button {...item(hits.length + at)} onClick={() => setSaved(line)}>
+              <button
+                {...item(hits.length + at)}
+                onClick={() => setSaved({ ...line, title: outputOf(line).description })}
+              >
                 <div class="hit">
-                  <b>saved output</b>
-                  <small>line {number(line.line)} · The model gets only a preview of it.</small>
+                  <b>{outputOf(line).description}</b>
+                  <small>
+                    line {number(line.line)} · Saved {savedWhen(outputOf(line))}. The model gets
+                    only a preview of it.
+                  </small>
                 </div>
                 <p>{line.text}</p>
               </button>

@@ -34,6 +34,7 @@ const STANDINGS: Partial<Record<Standing, string>> = {
   [Standing.DROPPED]: "It is not sent: a repair dropped it, or the host left it out.",
   [Standing.COMPACTED]: "It is sent, but the provider reads its own summary instead.",
   [Standing.PINNED]: "It is pinned, so no cut takes it.",
+  [Standing.RETURNING]: "It is pinned, so the next turn brings it back.",
   [Standing.HIDDEN]: "Its step was old at a cut or a condensation. A summary stands for it.",
   [Standing.SUMMARISED]: "Its step was condensed. A model's summary stands for it.",
   [Standing.REDACTED]: "It was erased.",
@@ -64,6 +65,7 @@ function changeOf({ standing, blocks }: HistoryMessage) {
 
 export function standingOf(message: HistoryMessage): string {
   if (message.quoted) return "quoted in the record";
+  if (message.standing === Standing.RETURNING) return "pinned: back next turn";
   const word = message.standing === Standing.RECORD ? "summary" : named(Standing, message.standing);
   const change = changeOf(message);
   return change ? `${word}: ${change[0]}` : word;

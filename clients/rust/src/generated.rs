@@ -1470,6 +1470,8 @@ pub enum Standing {
     Dropped = 10,
     /// It is sent, but the provider reads its own summary in the place of it.
     Compacted = 11,
+    /// It was pinned after a cut had taken it, so the next turn brings it back.
+    Returning = 12,
 }
 impl Standing {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -1490,6 +1492,7 @@ impl Standing {
             Self::Altered => "STANDING_ALTERED",
             Self::Dropped => "STANDING_DROPPED",
             Self::Compacted => "STANDING_COMPACTED",
+            Self::Returning => "STANDING_RETURNING",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -1507,6 +1510,7 @@ impl Standing {
             "STANDING_ALTERED" => Some(Self::Altered),
             "STANDING_DROPPED" => Some(Self::Dropped),
             "STANDING_COMPACTED" => Some(Self::Compacted),
+            "STANDING_RETURNING" => Some(Self::Returning),
             _ => None,
         }
     }
@@ -5709,6 +5713,22 @@ pub struct TracePhraseResponse {
     /// How many such lines there are.
     #[prost(int32, tag = "6")]
     pub saved_total: i32,
+    /// The outputs that those lines are in.
+    #[prost(message, repeated, tag = "7")]
+    pub saved_outputs: ::prost::alloc::vec::Vec<SavedOutput>,
+}
+/// An output that the host saved with Offload.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SavedOutput {
+    /// Its id.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// What it is, such as "Full bash output".
+    #[prost(string, tag = "2")]
+    pub description: ::prost::alloc::string::String,
+    /// The number of the turn after which it was last saved. Zero: before the first.
+    #[prost(int32, tag = "3")]
+    pub after_turn: i32,
 }
 /// One place where a phrase stands.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -5738,7 +5758,7 @@ pub struct Hit {
     #[prost(enumeration = "Sight", tag = "8")]
     pub sight: i32,
     /// When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
-    /// For a hit that is gone, when its last copy in a preview or the record left.
+    /// For a hit that is gone, when its last copy in a preview, the record or a note left.
     #[prost(message, optional, tag = "9")]
     pub left: ::core::option::Option<Moment>,
     /// What was done to the block then.

@@ -49,8 +49,9 @@ class TraceService:
         )
         if not request.offset:
             library = Library(self._conversations, caller.tenant, id)
-            saved = phrases.in_saved_output(library, now.key, request.phrase)
+            saved, outputs = phrases.in_saved_output(library, now.key, request.phrase)
             reply.saved.extend(ContextMatch(**match._asdict()) for match in saved.matches)
+            reply.saved_outputs.extend(pb.SavedOutput(**each._asdict()) for each in outputs)
             reply.saved_total = min(saved.total, 2**31 - 1)
         return reply
 

@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ctxd/v1/trace.proto.
  */
 export const file_ctxd_v1_trace: GenFile = /*@__PURE__*/
-  fileDesc("ChNjdHhkL3YxL3RyYWNlLnByb3RvEgdjdHhkLnYxIlQKBk1vbWVudBIQCghyZXZpc2lvbhgBIAEoBRIjCgRraW5kGAIgASgOMhUuY3R4ZC52MS5SZXZpc2lvbktpbmQSEwoLdHVybl9udW1iZXIYAyABKAUiXAoSVHJhY2VQaHJhc2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIOCgZwaHJhc2UYAiABKAkSDgoGb2Zmc2V0GAMgASgFEg0KBWxpbWl0GAQgASgFIpsBChNUcmFjZVBocmFzZVJlc3BvbnNlEhoKBGhpdHMYASADKAsyDC5jdHhkLnYxLkhpdBINCgV0b3RhbBgCIAEoBRIMCgRzZWVuGAMgASgIEhAKCHJldmlzaW9uGAQgASgFEiQKBXNhdmVkGAUgAygLMhUuY3R4ZC52MS5Db250ZXh0TWF0Y2gSEwoLc2F2ZWRfdG90YWwYBiABKAUi6gEKA0hpdBIoCgdtZXNzYWdlGAEgASgLMhcuY3R4ZC52MS5IaXN0b3J5TWVzc2FnZRINCgVibG9jaxgCIAEoBRINCgVzdGFydBgDIAEoBRILCgNlbmQYBCABKAUSDgoGYmVmb3JlGAUgASgJEgwKBHRleHQYBiABKAkSDQoFYWZ0ZXIYByABKAkSHQoFc2lnaHQYCCABKA4yDi5jdHhkLnYxLlNpZ2h0Eh0KBGxlZnQYCSABKAsyDy5jdHhkLnYxLk1vbWVudBIjCgZjaGFuZ2UYCiABKA4yEy5jdHhkLnYxLkNoYW5nZUtpbmQibQoOR2V0VHVyblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhIKCHJldmlzaW9uGAIgASgFSAASEAoGbnVtYmVyGAMgASgFSAASFAoMd2l0aF9yZXF1ZXN0GAQgASgIQgYKBHR1cm4i1wIKD0dldFR1cm5SZXNwb25zZRIQCghyZXZpc2lvbhgBIAEoBRIOCgZudW1iZXIYAiABKAUSDAoEdGltZRgDIAEoARIjCghmaWRlbGl0eRgEIAEoDjIRLmN0eGQudjEuRmlkZWxpdHkSDgoGY2F2ZWF0GAUgASgJEh8KBnJlcG9ydBgGIAEoCzIPLmN0eGQudjEuUmVwb3J0EhkKDGlucHV0X3Rva2VucxgHIAEoBUgAiAEBEhYKDm1lc3NhZ2VzX2FkZGVkGAggASgFEhgKEG1lc3NhZ2VzX3JlbW92ZWQYCSABKAUSGQoRbWVzc2FnZXNfcmVzdG9yZWQYCiABKAUSFQoNZnJhbWVfY2hhbmdlcxgLIAMoCRIOCgZzeXN0ZW0YDCABKAkSDQoFdG9vbHMYDSADKAkSDwoHcmVxdWVzdBgOIAEoDEIPCg1faW5wdXRfdG9rZW5zIioKD0dldE1hcmtzUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkihAEKEEdldE1hcmtzUmVzcG9uc2USIgoIcmVmdXNhbHMYASADKAsyEC5jdHhkLnYxLlJlZnVzYWwSDgoGdW5kb25lGAIgAygFEh0KBHVuZG8YAyABKAsyDy5jdHhkLnYxLk1vbWVudBIdCgRyZWRvGAQgASgLMg8uY3R4ZC52MS5Nb21lbnQiUAoHUmVmdXNhbBIWCg5hZnRlcl9yZXZpc2lvbhgBIAEoBRIMCgR0aW1lGAIgASgBEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIl8KEUdldE1lc3NhZ2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRILCgNrZXkYAiABKAkSDAoEdHVybhgDIAEoBRIWCg5tYXhfY2hhcmFjdGVycxgEIAEoBSJmChJHZXRNZXNzYWdlUmVzcG9uc2USKQoIb3JpZ2luYWwYASABKAsyFy5jdHhkLnYxLkhpc3RvcnlNZXNzYWdlEiUKBHNlbnQYAiADKAsyFy5jdHhkLnYxLkhpc3RvcnlNZXNzYWdlInMKEFJlYWRCbG9ja1JlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgsKA2tleRgCIAEoCRIMCgR0dXJuGAMgASgFEg0KBWJsb2NrGAQgASgFEg0KBXN0YXJ0GAUgASgFEg0KBWxpbWl0GAYgASgFIjEKEVJlYWRCbG9ja1Jlc3BvbnNlEgwKBHRleHQYASABKAkSDgoGbGVuZ3RoGAIgASgFKowBCgVTaWdodBIVChFTSUdIVF9VTlNQRUNJRklFRBAAEhIKDlNJR0hUX0lOX1BMQUNFEAESEQoNU0lHSFRfUFJFVklFVxACEhAKDFNJR0hUX1FVT1RFRBADEhIKDlNJR0hUX1JFQ0FMTEVEEAQSDwoLU0lHSFRfTk9URUQQBRIOCgpTSUdIVF9HT05FEAYqpgEKCEZpZGVsaXR5EhgKFEZJREVMSVRZX1VOU1BFQ0lGSUVEEAASEgoORklERUxJVFlfRVhBQ1QQARIWChJGSURFTElUWV9SRVNQRUxMRUQQAhIVChFGSURFTElUWV9VTlBJTk5FRBADEhUKEUZJREVMSVRZX05PX0ZSQU1FEAQSEwoPRklERUxJVFlfRVJBU0VEEAUSEQoNRklERUxJVFlfTE9TVBAGMuICCgxUcmFjZVNlcnZpY2USSAoLVHJhY2VQaHJhc2USGy5jdHhkLnYxLlRyYWNlUGhyYXNlUmVxdWVzdBocLmN0eGQudjEuVHJhY2VQaHJhc2VSZXNwb25zZRI8CgdHZXRUdXJuEhcuY3R4ZC52MS5HZXRUdXJuUmVxdWVzdBoYLmN0eGQudjEuR2V0VHVyblJlc3BvbnNlEj8KCEdldE1hcmtzEhguY3R4ZC52MS5HZXRNYXJrc1JlcXVlc3QaGS5jdHhkLnYxLkdldE1hcmtzUmVzcG9uc2USRQoKR2V0TWVzc2FnZRIaLmN0eGQudjEuR2V0TWVzc2FnZVJlcXVlc3QaGy5jdHhkLnYxLkdldE1lc3NhZ2VSZXNwb25zZRJCCglSZWFkQmxvY2sSGS5jdHhkLnYxLlJlYWRCbG9ja1JlcXVlc3QaGi5jdHhkLnYxLlJlYWRCbG9ja1Jlc3BvbnNlYgZwcm90bzM", [file_ctxd_v1_condense, file_ctxd_v1_conversation, file_ctxd_v1_offload, file_ctxd_v1_report]);
+  fileDesc("ChNjdHhkL3YxL3RyYWNlLnByb3RvEgdjdHhkLnYxIlQKBk1vbWVudBIQCghyZXZpc2lvbhgBIAEoBRIjCgRraW5kGAIgASgOMhUuY3R4ZC52MS5SZXZpc2lvbktpbmQSEwoLdHVybl9udW1iZXIYAyABKAUiXAoSVHJhY2VQaHJhc2VSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIOCgZwaHJhc2UYAiABKAkSDgoGb2Zmc2V0GAMgASgFEg0KBWxpbWl0GAQgASgFIsgBChNUcmFjZVBocmFzZVJlc3BvbnNlEhoKBGhpdHMYASADKAsyDC5jdHhkLnYxLkhpdBINCgV0b3RhbBgCIAEoBRIMCgRzZWVuGAMgASgIEhAKCHJldmlzaW9uGAQgASgFEiQKBXNhdmVkGAUgAygLMhUuY3R4ZC52MS5Db250ZXh0TWF0Y2gSEwoLc2F2ZWRfdG90YWwYBiABKAUSKwoNc2F2ZWRfb3V0cHV0cxgHIAMoCzIULmN0eGQudjEuU2F2ZWRPdXRwdXQiQgoLU2F2ZWRPdXRwdXQSCgoCaWQYASABKAkSEwoLZGVzY3JpcHRpb24YAiABKAkSEgoKYWZ0ZXJfdHVybhgDIAEoBSLqAQoDSGl0EigKB21lc3NhZ2UYASABKAsyFy5jdHhkLnYxLkhpc3RvcnlNZXNzYWdlEg0KBWJsb2NrGAIgASgFEg0KBXN0YXJ0GAMgASgFEgsKA2VuZBgEIAEoBRIOCgZiZWZvcmUYBSABKAkSDAoEdGV4dBgGIAEoCRINCgVhZnRlchgHIAEoCRIdCgVzaWdodBgIIAEoDjIOLmN0eGQudjEuU2lnaHQSHQoEbGVmdBgJIAEoCzIPLmN0eGQudjEuTW9tZW50EiMKBmNoYW5nZRgKIAEoDjITLmN0eGQudjEuQ2hhbmdlS2luZCJtCg5HZXRUdXJuUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEgoIcmV2aXNpb24YAiABKAVIABIQCgZudW1iZXIYAyABKAVIABIUCgx3aXRoX3JlcXVlc3QYBCABKAhCBgoEdHVybiLXAgoPR2V0VHVyblJlc3BvbnNlEhAKCHJldmlzaW9uGAEgASgFEg4KBm51bWJlchgCIAEoBRIMCgR0aW1lGAMgASgBEiMKCGZpZGVsaXR5GAQgASgOMhEuY3R4ZC52MS5GaWRlbGl0eRIOCgZjYXZlYXQYBSABKAkSHwoGcmVwb3J0GAYgASgLMg8uY3R4ZC52MS5SZXBvcnQSGQoMaW5wdXRfdG9rZW5zGAcgASgFSACIAQESFgoObWVzc2FnZXNfYWRkZWQYCCABKAUSGAoQbWVzc2FnZXNfcmVtb3ZlZBgJIAEoBRIZChFtZXNzYWdlc19yZXN0b3JlZBgKIAEoBRIVCg1mcmFtZV9jaGFuZ2VzGAsgAygJEg4KBnN5c3RlbRgMIAEoCRINCgV0b29scxgNIAMoCRIPCgdyZXF1ZXN0GA4gASgMQg8KDV9pbnB1dF90b2tlbnMiKgoPR2V0TWFya3NSZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCSKEAQoQR2V0TWFya3NSZXNwb25zZRIiCghyZWZ1c2FscxgBIAMoCzIQLmN0eGQudjEuUmVmdXNhbBIOCgZ1bmRvbmUYAiADKAUSHQoEdW5kbxgDIAEoCzIPLmN0eGQudjEuTW9tZW50Eh0KBHJlZG8YBCABKAsyDy5jdHhkLnYxLk1vbWVudCJQCgdSZWZ1c2FsEhYKDmFmdGVyX3JldmlzaW9uGAEgASgFEgwKBHRpbWUYAiABKAESDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiXwoRR2V0TWVzc2FnZVJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEgsKA2tleRgCIAEoCRIMCgR0dXJuGAMgASgFEhYKDm1heF9jaGFyYWN0ZXJzGAQgASgFImYKEkdldE1lc3NhZ2VSZXNwb25zZRIpCghvcmlnaW5hbBgBIAEoCzIXLmN0eGQudjEuSGlzdG9yeU1lc3NhZ2USJQoEc2VudBgCIAMoCzIXLmN0eGQudjEuSGlzdG9yeU1lc3NhZ2UicwoQUmVhZEJsb2NrUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSCwoDa2V5GAIgASgJEgwKBHR1cm4YAyABKAUSDQoFYmxvY2sYBCABKAUSDQoFc3RhcnQYBSABKAUSDQoFbGltaXQYBiABKAUiMQoRUmVhZEJsb2NrUmVzcG9uc2USDAoEdGV4dBgBIAEoCRIOCgZsZW5ndGgYAiABKAUqjAEKBVNpZ2h0EhUKEVNJR0hUX1VOU1BFQ0lGSUVEEAASEgoOU0lHSFRfSU5fUExBQ0UQARIRCg1TSUdIVF9QUkVWSUVXEAISEAoMU0lHSFRfUVVPVEVEEAMSEgoOU0lHSFRfUkVDQUxMRUQQBBIPCgtTSUdIVF9OT1RFRBAFEg4KClNJR0hUX0dPTkUQBiqmAQoIRmlkZWxpdHkSGAoURklERUxJVFlfVU5TUEVDSUZJRUQQABISCg5GSURFTElUWV9FWEFDVBABEhYKEkZJREVMSVRZX1JFU1BFTExFRBACEhUKEUZJREVMSVRZX1VOUElOTkVEEAMSFQoRRklERUxJVFlfTk9fRlJBTUUQBBITCg9GSURFTElUWV9FUkFTRUQQBRIRCg1GSURFTElUWV9MT1NUEAYy4gIKDFRyYWNlU2VydmljZRJICgtUcmFjZVBocmFzZRIbLmN0eGQudjEuVHJhY2VQaHJhc2VSZXF1ZXN0GhwuY3R4ZC52MS5UcmFjZVBocmFzZVJlc3BvbnNlEjwKB0dldFR1cm4SFy5jdHhkLnYxLkdldFR1cm5SZXF1ZXN0GhguY3R4ZC52MS5HZXRUdXJuUmVzcG9uc2USPwoIR2V0TWFya3MSGC5jdHhkLnYxLkdldE1hcmtzUmVxdWVzdBoZLmN0eGQudjEuR2V0TWFya3NSZXNwb25zZRJFCgpHZXRNZXNzYWdlEhouY3R4ZC52MS5HZXRNZXNzYWdlUmVxdWVzdBobLmN0eGQudjEuR2V0TWVzc2FnZVJlc3BvbnNlEkIKCVJlYWRCbG9jaxIZLmN0eGQudjEuUmVhZEJsb2NrUmVxdWVzdBoaLmN0eGQudjEuUmVhZEJsb2NrUmVzcG9uc2ViBnByb3RvMw", [file_ctxd_v1_condense, file_ctxd_v1_conversation, file_ctxd_v1_offload, file_ctxd_v1_report]);
 
 /**
  * A point in a conversation's past.
@@ -145,6 +145,13 @@ export type TracePhraseResponse = Message<"ctxd.v1.TracePhraseResponse"> & {
    * @generated from field: int32 saved_total = 6;
    */
   savedTotal: number;
+
+  /**
+   * The outputs that those lines are in.
+   *
+   * @generated from field: repeated ctxd.v1.SavedOutput saved_outputs = 7;
+   */
+  savedOutputs: SavedOutput[];
 };
 
 /**
@@ -153,6 +160,41 @@ export type TracePhraseResponse = Message<"ctxd.v1.TracePhraseResponse"> & {
  */
 export const TracePhraseResponseSchema: GenMessage<TracePhraseResponse> = /*@__PURE__*/
   messageDesc(file_ctxd_v1_trace, 2);
+
+/**
+ * An output that the host saved with Offload.
+ *
+ * @generated from message ctxd.v1.SavedOutput
+ */
+export type SavedOutput = Message<"ctxd.v1.SavedOutput"> & {
+  /**
+   * Its id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * What it is, such as "Full bash output".
+   *
+   * @generated from field: string description = 2;
+   */
+  description: string;
+
+  /**
+   * The number of the turn after which it was last saved. Zero: before the first.
+   *
+   * @generated from field: int32 after_turn = 3;
+   */
+  afterTurn: number;
+};
+
+/**
+ * Describes the message ctxd.v1.SavedOutput.
+ * Use `create(SavedOutputSchema)` to create a new message.
+ */
+export const SavedOutputSchema: GenMessage<SavedOutput> = /*@__PURE__*/
+  messageDesc(file_ctxd_v1_trace, 3);
 
 /**
  * One place where a phrase stands.
@@ -218,7 +260,7 @@ export type Hit = Message<"ctxd.v1.Hit"> & {
 
   /**
    * When its block stopped being sent whole. Absent if it still is, or if no cut is the cause.
-   * For a hit that is gone, when its last copy in a preview or the record left.
+   * For a hit that is gone, when its last copy in a preview, the record or a note left.
    *
    * @generated from field: ctxd.v1.Moment left = 9;
    */
@@ -237,7 +279,7 @@ export type Hit = Message<"ctxd.v1.Hit"> & {
  * Use `create(HitSchema)` to create a new message.
  */
 export const HitSchema: GenMessage<Hit> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 3);
+  messageDesc(file_ctxd_v1_trace, 4);
 
 /**
  * Asks for a turn.
@@ -288,7 +330,7 @@ export type GetTurnRequest = Message<"ctxd.v1.GetTurnRequest"> & {
  * Use `create(GetTurnRequestSchema)` to create a new message.
  */
 export const GetTurnRequestSchema: GenMessage<GetTurnRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 4);
+  messageDesc(file_ctxd_v1_trace, 5);
 
 /**
  * A past turn.
@@ -401,7 +443,7 @@ export type GetTurnResponse = Message<"ctxd.v1.GetTurnResponse"> & {
  * Use `create(GetTurnResponseSchema)` to create a new message.
  */
 export const GetTurnResponseSchema: GenMessage<GetTurnResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 5);
+  messageDesc(file_ctxd_v1_trace, 6);
 
 /**
  * Asks for the marks.
@@ -422,7 +464,7 @@ export type GetMarksRequest = Message<"ctxd.v1.GetMarksRequest"> & {
  * Use `create(GetMarksRequestSchema)` to create a new message.
  */
 export const GetMarksRequestSchema: GenMessage<GetMarksRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 6);
+  messageDesc(file_ctxd_v1_trace, 7);
 
 /**
  * What the list of turns does not show.
@@ -464,7 +506,7 @@ export type GetMarksResponse = Message<"ctxd.v1.GetMarksResponse"> & {
  * Use `create(GetMarksResponseSchema)` to create a new message.
  */
 export const GetMarksResponseSchema: GenMessage<GetMarksResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 7);
+  messageDesc(file_ctxd_v1_trace, 8);
 
 /**
  * A turn that was refused. It made no revision.
@@ -506,7 +548,7 @@ export type Refusal = Message<"ctxd.v1.Refusal"> & {
  * Use `create(RefusalSchema)` to create a new message.
  */
 export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 8);
+  messageDesc(file_ctxd_v1_trace, 9);
 
 /**
  * Asks for a message.
@@ -548,7 +590,7 @@ export type GetMessageRequest = Message<"ctxd.v1.GetMessageRequest"> & {
  * Use `create(GetMessageRequestSchema)` to create a new message.
  */
 export const GetMessageRequestSchema: GenMessage<GetMessageRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 9);
+  messageDesc(file_ctxd_v1_trace, 10);
 
 /**
  * A message, twice.
@@ -576,7 +618,7 @@ export type GetMessageResponse = Message<"ctxd.v1.GetMessageResponse"> & {
  * Use `create(GetMessageResponseSchema)` to create a new message.
  */
 export const GetMessageResponseSchema: GenMessage<GetMessageResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 10);
+  messageDesc(file_ctxd_v1_trace, 11);
 
 /**
  * Asks for part of a block.
@@ -632,7 +674,7 @@ export type ReadBlockRequest = Message<"ctxd.v1.ReadBlockRequest"> & {
  * Use `create(ReadBlockRequestSchema)` to create a new message.
  */
 export const ReadBlockRequestSchema: GenMessage<ReadBlockRequest> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 11);
+  messageDesc(file_ctxd_v1_trace, 12);
 
 /**
  * Part of a block.
@@ -660,7 +702,7 @@ export type ReadBlockResponse = Message<"ctxd.v1.ReadBlockResponse"> & {
  * Use `create(ReadBlockResponseSchema)` to create a new message.
  */
 export const ReadBlockResponseSchema: GenMessage<ReadBlockResponse> = /*@__PURE__*/
-  messageDesc(file_ctxd_v1_trace, 12);
+  messageDesc(file_ctxd_v1_trace, 13);
 
 /**
  * Whether the model sees a text.
