@@ -67,7 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 def real_model(body):
     # Ollama refuses tools for a model whose template has no place for them.
-    sent = {key: value for key, value in body.items() if key != "tools"} | {"max_tokens": 12}
+    sent = {key: value for key, value in body.items() if key != "tools"}
+    sent |= {"max_tokens": 12, "temperature": 0}
     url = f"{os.environ['CTXD_TEST_LLM_URL']}/v1/chat/completions"
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(url, json.dumps(sent).encode(), headers)

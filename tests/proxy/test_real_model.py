@@ -13,19 +13,19 @@ pytestmark = [pytest.mark.llm, pytest.mark.timeout(900)]
 def through_openai(url, **request):
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="none")
     more = {"max_tokens": 8, "stream": True, "stream_options": {"include_usage": True}}
-    *chunks, last = client.chat.completions.create(**request, **more)
+    *chunks, last = client.chat.completions.create(**request, **more, temperature=0)
     return "".join(c.choices[0].delta.content or "" for c in chunks), last.usage.prompt_tokens
 
 
 def through_anthropic(url, **request):
     client = anthropic.Anthropic(base_url=url, api_key="none")
-    with client.messages.stream(**request, max_tokens=8) as events:
+    with client.messages.stream(**request, max_tokens=8, extra_body={"temperature": 0}) as events:
         usage = events.get_final_message().usage
         return events.get_final_text(), usage.input_tokens + (usage.cache_read_input_tokens or 0)
 
 
 def through_ollama(url, **request):
-    reply = ollama.Client(host=url).chat(**request, options={"num_predict": 8})
+    reply = ollama.Client(host=url).chat(**request, options={"num_predict": 8, "temperature": 0})
     return reply.message.content, reply.prompt_eval_count
 
 
