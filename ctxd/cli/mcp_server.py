@@ -77,13 +77,13 @@ async def _recent_edits(ctx: AsyncClient, workspace: str) -> types.CallToolResul
 async def _reply_from(
     ctx: AsyncClient, conversations: Sequence[str], call: types.CallToolRequestParams
 ) -> CallToolResponse:
-    """An agent does not say which of its conversations is calling, so the last used answer."""
+    """An agent does not say which conversation is calling, so the most recent ones answer."""
     wanted = 1 if (call.arguments or {}).get("id") else _MOST_JOINED
     found: list[CallToolResponse] = []
     empty: list[CallToolResponse] = []
     for id in conversations:
         reply = await ctx.conversation(id).tool_result(call.name, call.arguments)
-        # Without a find, a reply is only the line that ends every one.
+        # A search that finds nothing replies with one line, its footer.
         has_find = not reply.is_error and (wanted == 1 or "\n" in reply.text)
         (found if has_find else empty).append(reply)
         if len(found) == wanted:

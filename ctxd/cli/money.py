@@ -26,7 +26,7 @@ def dollars(cost: pb.Cost | pb.ColdCache, field: str) -> str:
 
 
 def in_dollars(amount: float, beside: float = 0) -> str:
-    """Amounts that stand `beside` one other get its digits."""
+    """With `beside`, it has as many decimals as that amount, so that the two compare."""
     digits = 2 if abs(beside or amount) >= 1 or not amount else 4
     return f"{'-' * (round(amount, digits) < 0)}${abs(amount):,.{digits}f}"
 

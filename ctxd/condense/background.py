@@ -20,7 +20,7 @@ _WORTH_A_REQUEST = 0.1
 
 
 class _Asked(Struct):
-    """Spares the turns of one epoch from asking again. The store has the last word."""
+    """The epoch in which a summary was last asked for, so that its other turns do not ask."""
 
     epoch: int | None = None
 

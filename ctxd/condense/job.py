@@ -26,7 +26,7 @@ from ctxd.messages.model import Entry
 from ctxd.settings.condense import MIN_WINDOW
 from ctxd.tokens.tokenizer import BUILT_IN
 
-# The summariser's tokenizer may be a guess, and its chat template is not counted.
+# Less than all, since the tokenizer may be a guess, and the chat template is not counted.
 _USABLE_WINDOW = 0.85
 _MIN_PART_TOKENS = 150
 # No model's count of a prompt is far below this tokenizer's.
@@ -91,7 +91,7 @@ class Writer:
 
     def _read(self) -> tuple[str, list[transcript.Part]]:
         job, tokenizer = self._job, self._summariser.tokenizer()
-        # The notes so far take as much as the reply may.
+        # The summary so far is in the prompt, and may be as long as a reply.
         room = self._input_limit() - self._max_output
         room -= tokenizer.count(job.brief.system + job.brief.user(" ", " ", ""))
         task = transcript.opening(job.task, tokenizer, room // 5)
@@ -201,7 +201,7 @@ def _cut_short() -> CtxdError:
 def _check_all_was_read(prompt: Prompt, read: int) -> None:
     """Ollama drops what does not fit its context length, and answers as if it had not."""
     sent = _THRIFTIEST.count(prompt.system + prompt.user)
-    # A smaller figure than any context length is a proxy's placeholder.
+    # A count below any real context length is a proxy's placeholder, and proves nothing.
     if MIN_WINDOW <= read < _LEAST_READ * sent:
         problem = (
             f"The summariser read {read:,} of about {sent:,} tokens. Lower its window in the"

@@ -81,7 +81,7 @@ def cancel(session: Session, name: str, why: Aborted) -> RunState:
 
 
 class Leases:
-    """Those of one conversation, for callers that do not run them. Its methods block."""
+    """One conversation's condensations, whichever daemon runs them. Its methods block."""
 
     def __init__(self, conversations: Conversations, tenant: str, id: str) -> None:
         self._conversations, self._tenant, self._id = conversations, tenant, id
@@ -100,7 +100,7 @@ class Leases:
         raise not_found()
 
     def sweep(self) -> bool:
-        """End those whose runner is gone. Gives whether any other is running."""
+        """End the condensations whose lease has run out. Gives whether any still runs."""
         with self._conversations.database.reading() as connection:
             if stored_conversations.find(connection, self._tenant, self._id) != self.key:
                 raise NotFound.conversation(self._id)

@@ -114,7 +114,7 @@ def measured(run_state: RunState, viewer: Viewer, before: int) -> RunState:
 
 
 def with_record(run_state: RunState, viewer: Viewer, plan: Plan) -> RunState:
-    """With the message that stands for a plan's hidden steps. It is the built-in one's text."""
+    """With the plan's record as the summary, and as the text too if no model wrote one."""
     record = jsonio.well_formed(jsonio.from_utf8(plan.record))
     run_state = measured(run_state, viewer, plan.hidden)
     run_state = run_state.noting(summary_tokens=viewer.note(plan.record).tokens)

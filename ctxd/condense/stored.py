@@ -143,7 +143,7 @@ class StoredSubject(Subject):
         if layer and (self.ask.automatic or (is_awaited and snapshot.plan.hidden >= self.before)):
             tokens = target.counter.tokenizer.count(layer.text)
             run_state = run_state.noting(state=Phase.READY, summary_tokens=tokens)
-            # It is counted by the cut that uses it.
+            # The statistics count it later, with the cut that uses it.
             writes = [self._storing(layer, ready=True)]
             ready = run_state.showing(summary=layer.text)
             return leases.commit_end(session, row, ready, writes=writes)

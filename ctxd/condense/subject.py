@@ -23,7 +23,7 @@ from ctxd.conversations.target import Target
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
 
-# The words that a model is asked for, for each token of: the messages, the budget, its own limit.
+# A model is asked for so many words for each token of the messages, and of the budget.
 _WORDS_BY_SOURCE = 0.025
 _WORDS_BY_BUDGET = 0.04
 # Small models write twice what they are asked for, and a summary that is cut short is lost.
@@ -57,7 +57,7 @@ class Subject(ABC):
             return
         if not ask.automatic:
             summariser.check()
-            # Spend nothing where even the record with no model's text in it is no gain.
+            # This raises, before a model is paid, if even the built-in summary would save nothing.
             plans.condensed(shown, self.before, None)
         words = min(
             max(_FEWEST_WORDS, _WORDS_BY_SOURCE * self.started.condensation.original_tokens),

@@ -5,9 +5,9 @@ from msgspec import Struct
 from ctxd.conversations.target import Target
 from ctxd.settings.condense import INHERIT, CondenseSettings, Trigger
 
-# The messages to keep and the most to show, for a history longer than the first figure.
+# Each row: a history longer than this, the messages that it keeps, the most that it shows.
 _ADAPTIVE = ((200, 15, 40), (100, 20, 50), (0, 25, 60))
-# From this share of the window on, both are lower by so much.
+# Once this share of the window is full, fewer messages are kept and shown.
 _PRESSURE = 0.75
 _FEWER_KEPT, _FEWER_SHOWN = 5, 10
 

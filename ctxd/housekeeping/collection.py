@@ -22,7 +22,7 @@ _IDLE_RATIO = 20
 class Footprint(NamedTuple):
     id: str
     used: float
-    # What deleting it frees, once all that were used before it have gone.
+    # The bytes that deleting it frees, if every less recently used conversation goes too.
     size: int
 
 
@@ -60,7 +60,7 @@ def collect(
 
 
 def _delete_if_idle(conversations: Conversations, tenant: str, measured: Footprint) -> bool:
-    """It stays if it has been used since it was measured."""
+    """A conversation that has been used since it was measured is not deleted."""
     with conversations.database.reading() as connection:
         uses = footprints.last_uses(connection, tenant, measured.id)
     is_idle = [use.time for use in uses] == [measured.used]

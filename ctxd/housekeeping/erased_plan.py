@@ -12,7 +12,7 @@ from ctxd.messages.model import Entry, Kind
 
 
 def plan_without(snapshot: Snapshot, nodes: set[bytes], pins: Iterable[Pin]) -> Plan:
-    """Only what cannot have been derived from the nodes. The next turn cuts again if it must."""
+    """The plan without all that may quote the nodes. The next turn cuts again if it must."""
     history, plan = snapshot.history, snapshot.plan
     erased = [index for index, node in enumerate(history.ids) if node in nodes]
     steps = set(map(history.step_of, erased))

@@ -19,7 +19,7 @@ from ctxd.offload.recall.ranking import Ranking, query_of, spans
 PASSAGES, MAX_PASSAGES = 8, 50
 MAX_QUERY_CHARACTERS = 1000
 
-# Of one content that is searched by its id, or of all saved output together.
+# The most that is searched: of one content that is named, or of all saved output together.
 _MOST_BYTES = 16 * 2**20
 _BATCH = 512
 
@@ -43,7 +43,7 @@ class _ContentIndex:
     def search(
         self, contents: Iterable[Content], each: int, query: Mapping[str, int], limit: int
     ) -> Iterator[Hit]:
-        """It reads `each` bytes of a content, and the first contents up to a total."""
+        """Searches the first `each` bytes of every content, until the total limit is reached."""
         by_id, room = {}, _MOST_BYTES
         for content in contents:
             if not content.media_type and (room := room - min(each, content.size)) >= 0:

@@ -4,7 +4,7 @@ import re
 
 from ctxd.offload.names import ToolName
 
-# Of a context tool, in bytes.
+# The most bytes that a context tool replies with.
 LONGEST_REPLY = 256 * 1024
 
 _ARTIFACT = re.compile(r"a\d{1,15}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import re2
 
-# Matches are dense if so many in a row are on average this near to each other.
+# Matches count as dense if _SAMPLE of them in a row average under _DENSE_BYTES apart.
 _SAMPLE = 4
 _DENSE_BYTES = 1000
 _STRIDE = 32

@@ -127,7 +127,7 @@ def _is_news(tracker: Tracker, plan: Plan, status: Status) -> bool:
 
 
 def _was_sent(plan: Plan, file: TrackedFile) -> bool:
-    """A notice goes with the message that it follows, if the host rewords that."""
+    """Whether the file's notice was sent. It is lost if the host rewords the message before it."""
     if file.told_after is None or file.told_after < plan.hidden:
         return True
     return any(note.after == file.told_after and is_notice(note.text) for note in plan.notes)

@@ -30,7 +30,7 @@ Context = RequestContext[bytes, bytes]
 class Calls(ConnectASGIApplication[None]):
     def __init__(self, router: Router, token: str) -> None:
         self._router, self._authenticate = router, rights.browser(token)
-        # The router admits a request once it has been read. Until then, it has a place here.
+        # The router counts a request only once it is read, so those being read are limited here.
         self._arrivals = Admission(router.core)
         self._arriving: dict[Context, tuple[MethodDescriptor, Caller, int]] = {}
         # A browser cannot stream a request.

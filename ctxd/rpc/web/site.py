@@ -40,7 +40,7 @@ _HEADERS = [
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
 ]
-# Any other name may be a stranger's that resolves to loopback. A tunnel may change the port.
+# Only these, against DNS rebinding. Any port is taken, since a tunnel may change it.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?")
 _DRAIN_SECONDS = 1
 
@@ -51,7 +51,7 @@ class Site:
     def __init__(self, router: Router, bound: socket.socket, token: str) -> None:
         self.port: int = bound.getsockname()[1]
         self.token = token
-        # Those that may call, besides its own.
+        # The origins that may call, besides the page's own.
         self.origins: set[str] = set()
         self._files = {
             path: Response((_PAGE / name).read_bytes(), media_type=media_type)
@@ -102,5 +102,5 @@ class Site:
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """Signals are the daemon's."""
+        """The daemon handles signals itself, so uvicorn must not."""
         return nullcontext()

@@ -87,7 +87,7 @@ class Draft:
         return self._changed.get(path) or self._stored.files.get(path)
 
     def put(self, path: str, file: TrackedFile) -> None:
-        """A new record in it joins the log, and going back to an older one takes one out."""
+        """If the file's record is new, the log gains it. If it is older, the log loses the last."""
         old = self.get(path)
         if not old and len(self._stored.files or self._changed) >= MAX_TRACKED_FILES:
             problem = f"A conversation may track {MAX_TRACKED_FILES:,} files. Start a new one."
@@ -131,7 +131,7 @@ class Draft:
         return StoredFiles(self.tracking, self.all(), self._last_number)
 
     def transition(self) -> Transition | None:
-        """Naming a workspace is no reason to create a conversation."""
+        """None if nothing has changed, or if a new conversation would hold only its workspace."""
         snapshot, tracking = self._snapshot, self.tracking
         has_news = self._changed or tracking.notices or tracking.rule_tokens is not None
         if not (self.is_changed and (snapshot.key or has_news)):

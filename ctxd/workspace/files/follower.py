@@ -18,7 +18,7 @@ from ctxd.fitting.working_set.replacements import Replacement, replacements, wri
 from ctxd.messages.jsonio import utf8
 from ctxd.workspace.files.content import MISSING, Content
 from ctxd.workspace.files.model import Read, Source, Spot, TrackedFile
-from ctxd.workspace.files.shown import Sight, sight_of
+from ctxd.workspace.files.shown import SeenLines, seen_lines
 from ctxd.workspace.files.tracker import Tracker
 from ctxd.workspace.masking import masked
 
@@ -52,7 +52,7 @@ def follow(tracker: Tracker, tools: FileTools, first_new: int) -> None:
         with suppress(CtxdError):
             by_path[tracker.name(touch.use.path)].append(touch)
     for path, touches in by_path.items():
-        # Nor is a folder, or a file past the limit.
+        # A folder is not tracked either, nor a file past the limit on tracked files.
         with suppress(CtxdError):
             _FileFollower(tracker, path).follow(touches)
 
@@ -149,45 +149,45 @@ class _FileFollower:
     def _read(self, touch: _Touch, is_final: bool) -> Content | None:
         output, use = touch.exchange.output, touch.use
         assert output
-        sight, content = Sight(use.first, use.last or 0), next(iter(self._versions), None)
+        shown, content = SeenLines(use.first, use.last or 0), next(iter(self._versions), None)
         if is_stub(output.block.text):
             if self._file.reads or content is MISSING:
                 return None
         elif seen := self._seen(touch, is_final):
-            sight, content = seen
+            shown, content = seen
         else:
             return None
         content = content or Content.unknown()
-        self._add(touch, Spot(output.index, output.position), content, sight)
+        self._add(touch, Spot(output.index, output.position), content, shown)
         return content
 
-    def _seen(self, touch: _Touch, is_final: bool) -> tuple[Sight, Content] | None:
-        use, whole = touch.use, Sight(touch.use.first, touch.use.last or 0)
-        found: list[tuple[Sight, Content]] = []
+    def _seen(self, touch: _Touch, is_final: bool) -> tuple[SeenLines, Content] | None:
+        use, whole = touch.use, SeenLines(touch.use.first, touch.use.last or 0)
+        found: list[tuple[SeenLines, Content]] = []
         for version in self._versions or [MISSING]:
             text = "" if version is MISSING else _text_of(version)
             if text is None or self._path.endswith(_RENDERED):
                 return whole, _without_text(version)
-            if not (sight := sight_of(touch.exchange, use, text)):
+            if not (shown := seen_lines(touch.exchange, use, text)):
                 return (whole, Content.unknown()) if not self._versions else None
-            if sight.other_text is None:
-                return sight, version if self._versions else Content.of(b"")
-            found.append((sight, version))
-        sight, version = found[-1]
-        if is_final and self._tracker.disk and not sight.is_edited:
+            if shown.other_text is None:
+                return shown, version if self._versions else Content.of(b"")
+            found.append((shown, version))
+        shown, version = found[-1]
+        if is_final and self._tracker.disk and not shown.is_edited:
             if self._is_untouched_since_asked(touch):
                 return whole, _without_text(version)
             # A shell may be in another folder, where the name is another file's.
             is_unsure = touch.exchange.command and not posixpath.isabs(use.path)
-            if is_unsure and not self._file.reads and (version is MISSING or _is_long(sight)):
+            if is_unsure and not self._file.reads and (version is MISSING or _is_long(shown)):
                 return None
-        is_whole = (sight.first, sight.last) == (1, 0)
-        if sight.other_text and (is_whole or (is_final and self._versions)):
-            return sight, Content.of(utf8(sight.other_text))
-        return sight, Content.unknown()
+        is_whole = (shown.first, shown.last) == (1, 0)
+        if shown.other_text and (is_whole or (is_final and self._versions)):
+            return shown, Content.of(utf8(shown.other_text))
+        return shown, Content.unknown()
 
     def _is_untouched_since_asked(self, touch: _Touch) -> bool:
-        """Then the read showed this very file, in a layout that is not understood."""
+        """If so, the output differs from the file only by a layout that is not understood."""
         snapshot, disk = self._tracker.snapshot, self._tracker.disk
         if not (disk and snapshot.state.turn and touch.call.index >= snapshot.state.length):
             return False
@@ -202,7 +202,7 @@ class _FileFollower:
         elif (
             not reads and (use.removed or exchange.command) and not replacements(exchange, use.path)
         ):
-            return None  # As for a log that a command fills, the model has seen none of it.
+            return None  # The model has seen none of it, such as a log that a command fills.
         elif reads and self._has_base and not exchange.failed:
             seen = (tracker.draft.text(path, "seen") or b"").decode(errors="replace")
             text = _applied(seen, replacements(exchange, use.path))
@@ -219,7 +219,7 @@ class _FileFollower:
                 return None
             call = exchange.call
             spot = Spot(call.index, call.position) if call else Spot(touch.call.index, 0)
-            self._add(touch, spot, content, Sight(1, 0))
+            self._add(touch, spot, content, SeenLines(1, 0))
             return content
         if is_confirmed:
             newest = reads[-1].version
@@ -230,12 +230,12 @@ class _FileFollower:
         self._log(touch, tracker.adopted(path, replace(self._file, reads=reads), content))
         return content
 
-    def _add(self, touch: _Touch, spot: Spot, content: Content, sight: Sight) -> None:
+    def _add(self, touch: _Touch, spot: Spot, content: Content, shown: SeenLines) -> None:
         call, history = touch.exchange.call, self._tracker.snapshot.history
         read = Read(
             _SOURCES[touch.use.access],
-            sight.first,
-            sight.last,
+            shown.first,
+            shown.last,
             call.block.call_id if call else "",
             spot=replace(spot, node=history.ids[spot.index]),
         )
@@ -251,7 +251,7 @@ class _FileFollower:
 
 
 def _without_text(content: Content) -> Content:
-    """So that no diff quotes a file which the output may not have shown, as a refusal does not."""
+    """The output may have been a refusal, so no diff may quote the file as if it was seen."""
     return Content(content.version)
 
 
@@ -262,13 +262,13 @@ def _text_of(content: Content) -> str | None:
     return None
 
 
-def _is_long(sight: Sight) -> bool:
-    """Only in a few lines could an edit leave less than half alike."""
-    return not sight.other_text or sight.other_text.count("\n") > 3
+def _is_long(shown: SeenLines) -> bool:
+    """A long output that is mostly unlike the file is of another file, and not of an edit."""
+    return not shown.other_text or shown.other_text.count("\n") > 3
 
 
 def _applied(text: str, changes: Iterable[Replacement]) -> str | None:
-    """None unless there are some, and each has one meaning."""
+    """The text after the changes. None if there are none, or one matches no place or several."""
     result = None
     for change in changes:
         places = text.count(change.old) if change.old else 0

@@ -52,7 +52,7 @@ class Record(Struct, frozen=True, array_like=True):
         return Record(number, source, now, edit_date, self.user_edit_date)
 
 
-class Moment(Struct, frozen=True, array_like=True):
+class HistoryPoint(Struct, frozen=True, array_like=True):
     """Where the conversation stood: its revision, its history's length, and a node near its end."""
 
     revision: int = 0
@@ -76,7 +76,7 @@ class Read(Struct, frozen=True, array_like=True):
     first: int = 1
     last: int = 0
     call_id: str = ""
-    moment: Moment = Moment()
+    moment: HistoryPoint = HistoryPoint()
     # The version of the file, and for part of it, that of those lines.
     version: bytes = b""
     part: bytes = b""
@@ -126,7 +126,7 @@ class TrackedFile(Struct, frozen=True, omit_defaults=True):
     announced: bytes = b""
     # The version that a notice last told the model about, and where.
     told: bytes = b""
-    told_at: Moment = Moment()
+    told_at: HistoryPoint = HistoryPoint()
     # The entry that the notice follows.
     told_after: int | None = None
     # Whether it said that the change is unsaved.

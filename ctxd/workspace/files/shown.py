@@ -32,7 +32,7 @@ _MOST_REMARKS = 8
 _ROUND, _LONG_LINE = 50, 150
 
 
-class Sight(NamedTuple):
+class SeenLines(NamedTuple):
     # From 1 and inclusive. A last line of zero means to the end.
     first: int
     last: int
@@ -42,10 +42,10 @@ class Sight(NamedTuple):
     is_edited: bool = False
 
 
-def sight_of(exchange: Exchange, use: FileUse, text: str) -> Sight | None:
+def seen_lines(exchange: Exchange, use: FileUse, text: str) -> SeenLines | None:
     """`text` is the file now. None if the output is only a remark, as "unchanged" is."""
     output = _unwrapped(exchange.output.block.text if exchange.output else "", text)
-    lines, asked = text.rstrip().split("\n"), Sight(use.first, use.last or 0)
+    lines, asked = text.rstrip().split("\n"), SeenLines(use.first, use.last or 0)
     wanted = lines[use.first - 1 : use.last]
     if output.strip() == "\n".join(wanted).strip():
         return asked
@@ -65,22 +65,22 @@ def sight_of(exchange: Exchange, use: FileUse, text: str) -> Sight | None:
     last = first + same - 1
     if all(_agreeing(run, lines[at - 1 :]) == len(run) for at, run in runs[1:]):
         if same == len(shown) and not any(lines[last : use.last]):
-            return Sight(first, use.last or 0)
+            return SeenLines(first, use.last or 0)
         if same == len(shown) > 0 and (runs[1:] or use.last or _stops_short(output, shown)):
-            return Sight(first, last)
+            return SeenLines(first, last)
     own = set(lines)
     foreign = [line for line in shown if line not in own]
     is_abridged = any(map(_OMISSION.search, foreign))
     if is_abridged and len(foreign) <= 2 * _MOST_REMARKS:
         # The tool left out the middle, and broke the lines around the gap.
-        return Sight(first, first + max(1, _occurring(output, lines[first - 1 : use.last])) - 1)
+        return SeenLines(first, first + max(1, _occurring(output, lines[first - 1 : use.last])) - 1)
     is_whole = first == 1 and not (runs[1:] or use.last or _stops_short(output, shown))
     seen = [] if is_whole else lines.copy()
     for at, run in runs:
         seen += [""] * (at - 1 - len(seen))
         seen[at - 1 : at - 1 + len(run)] = run
     is_edited = 2 * len(foreign) <= len(shown)
-    return Sight(
+    return SeenLines(
         runs[0][0],
         0 if is_whole else runs[-1][0] + max(1, len(runs[-1][1])) - 1,
         "" if is_abridged else "\n".join(seen) + "\n",
@@ -126,7 +126,7 @@ def _content(listing: Listing, use: FileUse, lines: list[str]) -> list[str]:
     start = max(
         (at + 1 for at, line in enumerate(shown[:_MOST_REMARKS]) if is_remark(line)), default=0
     )
-    # A line of the file among them shows that they are no heading.
+    # The heading of remarks ends at the first line that is the file's own.
     start = next((at for at in range(start) if shown[at] and not is_remark(shown[at])), start)
     shown = shown[start:]
     for _ in range(_MOST_REMARKS):

@@ -16,7 +16,7 @@ from ctxd.workspace.files.model import (
     MENTIONS,
     WRITES,
     Freshness,
-    Moment,
+    HistoryPoint,
     Read,
     Source,
     TrackedFile,
@@ -67,7 +67,7 @@ class Tracker:
             self.disk = last.disk
 
     def name(self, path: str) -> str:
-        """As the workspace names it. What the spelling tells about secrets is remembered."""
+        """The workspace's name for a path. A file reached by a link like .env becomes secret."""
         name, tracking = self.workspace.name(path), self.draft.tracking
         if holds_secrets(last_part(path), self._secret_files) and self.may_show(name):
             self.draft.tracking = replace(tracking, secret=tracking.secret | {name})
@@ -99,12 +99,12 @@ class Tracker:
             seen = Content.unknown() if changed else present
             self.keep(path, "seen", seen)
             source = Source.READ_TOOL if file.record.source not in MENTIONS else file.record.source
-            moment = Moment(revision=self.visibility.now().revision)
+            moment = HistoryPoint(revision=self.visibility.now().revision)
             file = file.with_read(Read(source, moment=moment), seen)
         self.draft.put(path, file.observed(present))
 
     def announce(self, path: str, content: Content | None) -> None:
-        """An untracked file needs none: nothing is watching it."""
+        """Expect the agent's write to a tracked file, so that it is not taken for the user's."""
         self.refresh([path])
         if file := self.draft.get(path):
             until, version = self.now + _ANNOUNCED_MILLISECONDS, content.version if content else b""

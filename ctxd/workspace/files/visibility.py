@@ -9,27 +9,27 @@ from ctxd.fitting.file_use import Access
 from ctxd.fitting.stubs.text import is_stub
 from ctxd.messages.model import Kind
 from ctxd.workspace.files.calls import calls_of
-from ctxd.workspace.files.model import MENTIONS, WRITES, Moment, Read
+from ctxd.workspace.files.model import MENTIONS, WRITES, HistoryPoint, Read
 
 
 class Visibility:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
-    def now(self) -> Moment:
+    def now(self) -> HistoryPoint:
         history = self._snapshot.history
         # Not the last node: hosts take reminders out of their last message in the next turn.
         node = history.ids[-2] if len(history) > 1 else b""
-        return Moment(self._snapshot.revision + 1, len(history), node)
+        return HistoryPoint(self._snapshot.revision + 1, len(history), node)
 
-    def has(self, moment: Moment) -> bool:
+    def has(self, moment: HistoryPoint) -> bool:
         """Whether the history has only grown since."""
         history = self._snapshot.history
         is_same = not moment.node or history.has(moment.length - 2, moment.node)
         return is_same and len(history) >= moment.length
 
     def earlier_call(self, root: str, path: str, read: Read) -> int | None:
-        """For a host that records a read after the turn that holds it."""
+        """The entry of a matching call in the window: a host may record a read after its turn."""
         shown = (i for i, e in self._matches(root, path, read) if self._shows_call(e, read))
         return max(shown, default=None)
 
@@ -46,7 +46,7 @@ class Visibility:
         return later or (earlier if self.has(read.moment) else [])
 
     def call_id(self, root: str, path: str, read: Read) -> str:
-        """Empty unless it tells the read's call from all others."""
+        """The id of the read's call, or empty if other calls have that id too."""
         if spot := read.spot:
             history = self._snapshot.history
             named = calls_of(self._snapshot).by_id.get(read.call_id, ())

@@ -11,7 +11,7 @@ from ctxd.workspace.boundary import Workspace
 
 
 class Watcher:
-    """Watching whole trees would use up the system's watches on dependencies and build output."""
+    """Watches single folders. Whole trees would use up the system's watches on build output."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
