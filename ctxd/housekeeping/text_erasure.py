@@ -53,7 +53,7 @@ def erase_text(
         if not only_here:
             erased_texts.add(connection, tenant, map(msgpack.encode, needles))
         rules.rewrite(connection, tenant, partial(masked, needles=needles))
-    database.reclaim()
+    database.reclaim(scrub=True)
     return erased
 
 
