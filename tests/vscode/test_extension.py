@@ -94,6 +94,21 @@ def test_an_unsaved_buffer_counts_until_it_is_reverted(ctx, window):
     wait_until(lambda: chat.file_states() == {name: "current"})
 
 
+def test_an_unsaved_buffer_stops_counting_when_its_window_closes(ctx, new_window, tmp_path):
+    window = new_window(tmp_path)
+    name = new_file(window, "left.py")
+    chat, _, _ = feed(ctx, window)
+    chat.record_file(name)
+    window.type("import decimal\n")
+    wait_until(lambda: chat.file_states() == {name: "changed"})
+
+    # The page loads anew, and to close it before then would hang.
+    with window.page.expect_navigation(timeout=60_000):
+        window.run("Workspaces: Close Workspace")
+    wait_until(lambda: chat.file_states() == {name: "current"})
+    window.page.close()
+
+
 def test_pins(ctx, window):
     name = new_file(window, "pinned.py")
     chat, script, _ = feed(ctx, window)
@@ -109,6 +124,12 @@ def test_pins(ctx, window):
     window.choose("Remove a Pin")
     expect(window.page.get_by_placeholder("Which pin?")).to_be_visible()
     window.choose("VAT = 0.2")
+    wait_until(lambda: not chat.describe().pins)
+
+    chat.pin("Build in $(pwd), on $(uname -m).")
+    window.run("ctxd: Remove a Pin")
+    expect(window.page.get_by_placeholder("Which pin?")).to_be_visible()
+    window.choose("Build in $(pwd), on $(uname -m).", "Build")
     wait_until(lambda: not chat.describe().pins)
 
 
@@ -221,6 +242,9 @@ def test_an_agent_in_the_terminal_has_a_meter_and_hears_of_edits(ctx, window, mo
     shutil.copy(Path(__file__).with_name("agent.mjs"), window.folder)
 
     model.queue("I have read basket.py.", input_tokens=14_500)
+    home = Path(psutil.Process(ctx.status().pid).environ()["HOME"])
+    # It drops what the extension appended, as a profile that sets PATH would.
+    (home / ".bashrc").write_text("PS1='$ '; PATH=${PATH%:*/extensions/ctxd.*}\n")
     terminal = window.open_terminal()
     window.type("ctxd run --budget 40000 -- node agent.mjs task.json\n")
     expect(terminal).to_contain_text("I have read basket.py.", timeout=60_000)

@@ -44,6 +44,11 @@ function unlinked(text: string): string {
   return `ctxd: ${text.replaceAll("](", "] (")}`;
 }
 
+/** A list draws `$(name)` as an icon, and shell code is full of those. */
+function asLabel(text: string): string {
+  return text.replace(/\s+/g, " ").replace(/\$\([a-z\d-]+(~[a-z]+)?\)/gi, "\\$&");
+}
+
 async function pin(chat: Conversation): Promise<string> {
   const { document, selections = [] } = vscode.window.activeTextEditor ?? {};
   const chosen = selections.filter((selection) => document?.getText(selection).trim());
@@ -66,7 +71,7 @@ async function pin(chat: Conversation): Promise<string> {
 async function unpin(chat: Conversation): Promise<string | void> {
   const { pins } = await chat.describe();
   if (!pins.length) return "Nothing is pinned.";
-  const items = pins.map(({ id, text }) => ({ id, label: text.replace(/\s+/g, " ") || id }));
+  const items = pins.map(({ id, text }) => ({ id, label: asLabel(text) || id }));
   const chosen = await vscode.window.showQuickPick(items, { placeHolder: "Which pin?" });
   if (chosen && (await chat.unpin(chosen.id))) return "The pin is removed.";
 }
@@ -75,6 +80,7 @@ async function inspect(ctx: Client, conversation: string | undefined): Promise<v
   const { address, token } = await ctx.service(InspectorService).openInspector({});
   // In a remote window this forwards the port, and may drop a fragment.
   const page = await vscode.env.asExternalUri(vscode.Uri.parse(address));
-  const fragment = new URLSearchParams({ token, ...(conversation && { conversation }) });
-  await vscode.env.openExternal(page.with({ fragment: decodeURIComponent(fragment.toString()) }));
+  // VS Code applies `encodeURI` itself, so no link can hold & or + in an id. Then the list opens.
+  const named = conversation && !/[&+]/.test(conversation) ? `&conversation=${conversation}` : "";
+  await vscode.env.openExternal(page.with({ fragment: `token=${token}${named}` }));
 }

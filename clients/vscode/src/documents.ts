@@ -50,9 +50,11 @@ export class Documents {
     review();
   }
 
-  dispose(): void {
+  /** A window that closes sends no event for its documents, and an agent may outlive it. */
+  async close(): Promise<void> {
     this.#listeners.dispose();
-    this.#followed.forEach(({ timer }) => clearTimeout(timer));
+    this.#followed.forEach((_, document) => this.#leave(document));
+    await this.#reports;
   }
 
   /** The Output pane, settings, diffs and files from elsewhere are documents too. */
@@ -99,7 +101,9 @@ export class Documents {
     this.#followed.delete(document);
     this.#withdraw(document, followed);
     const { workspace } = followed;
-    this.ctx.closeDocument(document.fileName, { workspace }).catch(this.#failed);
+    // The client sends this after the document's edits, so `close` waits for those too.
+    const closed = this.ctx.closeDocument(document.fileName, { workspace }).catch(this.#failed);
+    this.#reports = Promise.all([this.#reports, closed]).then(() => {});
   }
 
   #tell(document: vscode.TextDocument, followed: Followed): void {

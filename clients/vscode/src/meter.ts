@@ -32,7 +32,9 @@ export class Meter {
   }
 
   async refresh(): Promise<ConversationInfo[]> {
-    const folders = vscode.workspace.workspaceFolders ?? [];
+    // The `fsPath` of a virtual folder, such as "/", would name an unrelated one on the disk.
+    const folders =
+      vscode.workspace.workspaceFolders?.filter(({ uri }) => uri.scheme === "file") ?? [];
     const pages = await Promise.all(
       folders.map(({ uri }) => this.ctx.conversations({ workspace: uri.fsPath, pageSize: RECENT })),
     );
