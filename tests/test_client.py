@@ -197,3 +197,8 @@ def test_no_imports_go_in_a_circle_even_for_type_checkers():
     imports = {name: graph.find_modules_directly_imported_by(name) & modules for name in modules}
     order = list(TopologicalSorter(imports).static_order())
     assert order.index("ctxd.client.calls") < order.index("ctxd.client.transport")
+
+
+def test_a_conversations_handle_prints_its_id_and_workspace(ctx, tmp_path):
+    assert repr(ctx.conversation("a")) == "<Conversation 'a'>"
+    assert repr(ctx.conversation("a", tmp_path)) == f"<Conversation 'a' in {tmp_path}>"

@@ -43,6 +43,10 @@ class _ConversationCalls(
         self.id = id
         self.workspace = root_text(workspace) or None
 
+    def __repr__(self) -> str:
+        place = f" in {self.workspace}" if self.workspace else ""
+        return f"<{type(self).__name__} {self.id!r}{place}>"
+
 
 class Conversation(_ConversationCalls, Blocking):
     """A handle on a stored conversation. The first call that writes to it creates it."""
