@@ -18,7 +18,6 @@ pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 # How the blocks start that do not run on their page's turn, and why.
 ELSEWHERE = {
     "make demo": ".ci/run runs it",
-    "make test": ".ci/run runs it",
     "CTXD_TEST_KILLS=": "it runs these tests",
     "address=$(ctxd ensure": "test_grpcurl.py runs it",
     "go mod init": "test_a_go_client runs it",
