@@ -5,9 +5,11 @@ import json
 import random
 
 import pytest
+from anthropic.types import ToolUseBlock
 
 from ctxd import AsyncClient, CtxdError
 from ctxd.client.calls import Call, call
+from ctxd.client.connection import Connection
 from ctxd.v1 import conversation_pb2 as pb
 from ctxd.v1.message_pb2 import Continuation, ModelRequest
 from tests.histories import DIALECTS, Script, history, prose, text_of
@@ -65,7 +67,8 @@ def test_whatever_a_host_does_to_its_history_it_gets_what_the_bytes_get(ctx, cha
             script.system = f"It is turn {turn}."
         elif change == "rival":
             for each in (chat, twin):
-                ctx.conversation(each.id).prepare(script.body(script.entries[:1]), budget=BUDGET)
+                rivals = json.dumps(script.body(script.entries[:1])).encode()
+                ctx.conversation(each.id).prepare(rivals, budget=BUDGET)
         body = script.step(prose(300, turn)).body()
         options = {"budget": BUDGET, "dry_run": change == "preview"}
         ours, theirs = (
@@ -81,6 +84,39 @@ def test_a_change_deep_inside_an_old_message_is_seen(chat):
     script.entries[2]["content"][0]["content"] = "changed output"
     chat.prepare(script.steps(1).body())
     assert "changed output" in str(chat.history())
+
+
+def test_a_change_inside_an_old_sdk_object_is_seen(chat):
+    call = ToolUseBlock(type="tool_use", id="a", name="bash", input={"force": 1})
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "Done."}
+    messages = [*HELLO, {"role": "assistant", "content": [call]}]
+    messages.append({"role": "user", "content": [result]})
+    changes = [
+        (lambda: None, b'"force":1'),
+        (lambda: call.input.update(force=True), b'"force":true'),
+        (lambda: setattr(call, "name", "shell"), b'"shell"'),
+        (lambda: setattr(call, "unlisted", "field"), b'"unlisted"'),
+    ]
+    for change, expected in changes:
+        change()
+        for _ in range(3):
+            messages += MORE
+            chat.prepare({"model": "claude-sonnet-4-5", "messages": messages})
+            assert expected in chat.history().messages[1].entry
+
+
+def test_a_new_handle_leaves_out_what_the_client_has_sent(ctx, chat, monkeypatch):
+    script, forms, start = Script("gemini").steps(2), [], Connection.start
+
+    def noting(self, call, *rest):
+        forms.append(call.request.request.WhichOneof("form"))
+        return start(self, call, *rest)
+
+    monkeypatch.setattr(Connection, "start", noting)
+    for _ in range(2):
+        body = script.steps(1).body()
+        assert ctx.conversation(chat.id).prepare(body).body == body
+    assert forms == ["body", "continuation"]
 
 
 def test_a_history_may_outgrow_one_request(chat):

@@ -20,6 +20,7 @@ from ctxd.client.paths import PathLike, path_text, root_text
 from ctxd.client.pieces import pieces_of
 from ctxd.client.sdk_values import request_of
 from ctxd.client.sent import SentHistory, frozen
+from ctxd.client.transport import AsyncTransport, Transport
 from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages import jsonio
@@ -50,6 +51,7 @@ class TurnCalls(OnConversation):
     # The last turn that this handle prepared.
     _turn = 0
     _sent: SentHistory | None = None
+    _transport: Transport | AsyncTransport
 
     @unary
     def prepare(
@@ -73,7 +75,7 @@ class TurnCalls(OnConversation):
         body, request_id = snapshot(body), new_request_id()
         sent = None
         if isinstance(body, dict) and not append_since:
-            sent = frozen(request_of(body), self._sent)
+            sent = frozen(request_of(body), self._transport.sent.get(self.id) or self._sent)
 
         def sending(
             form: Body | Continuation, whole: _Whole = None, id: str = request_id
@@ -95,6 +97,7 @@ class TurnCalls(OnConversation):
             self._turn = self._turn if dry_run else reply.revision
             if sent and reply.history_key:
                 self._sent = sent.history(request_id, reply.history_key)
+                self._transport.sent.put(self.id, self._sent)
             return fitted_of(body, reply, reply.revision)
 
         def sending_whole(whole: dict[str, Any]) -> Call[Fitted]:
@@ -104,8 +107,8 @@ class TurnCalls(OnConversation):
             calls = [sending(piece, id=id) for id, piece in pieces_of(whole, request_id)] or [one]
             return replace(calls[-1], before=calls[:-1])
 
-        if sent and sent.continuation:
-            return sending(sent.continuation, lambda: sending_whole(sent.whole))
+        if sent and (continuation := sent.continuation()):
+            return sending(continuation, lambda: sending_whole(sent.whole))
         return sending_whole(sent.whole) if sent else sending(body)
 
     @unary
@@ -235,5 +238,6 @@ class TurnCalls(OnConversation):
     @unary
     def delete(self) -> Call[bool]:
         """Erase the conversation. Returns whether there was one."""
+        self._transport.sent.put(self.id, None)
         request = pb.DeleteConversationRequest(conversation_id=self.id)
         return call(request, pb.DeleteConversationResponse).then(lambda reply: reply.deleted)

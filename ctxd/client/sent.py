@@ -1,18 +1,22 @@
-"""What a handle has sent, so that its next turn can leave that out."""
+"""What a client has sent of each conversation, so that the next turn can leave that out."""
 
+import threading
+from collections import OrderedDict
 from itertools import compress, count
 from operator import ne
 from typing import Any, NamedTuple
 
+from ctxd.client.likeness import likeness
 from ctxd.client.sdk_values import as_json
 from ctxd.limits import MAX_REQUEST_BYTES
 from ctxd.messages import jsonio
 from ctxd.v1.message_pb2 import Continuation
 
-# The fields that hold a tool's own JSON. The model sees the order of the keys in these alone.
-_TOOL_JSON = frozenset({"input", "args", "arguments", "response", "json", "output"})
 # It leaves room for the options. Past it, the whole history goes in pieces.
 _MAX_CONTINUATION_BYTES = MAX_REQUEST_BYTES - 2**20
+_REMEMBERED_BYTES = 64 * 2**20
+# What the two copies of an entry take besides its text.
+_ENTRY_BYTES = 1000
 
 
 class SentHistory(NamedTuple):
@@ -21,83 +25,84 @@ class SentHistory(NamedTuple):
     request_id: str
     key: str
     entries: list[Any]
-    # For each entry, a value that equals only what has the same JSON.
-    strict: list[Any]
+    likenesses: list[Any]
+    # At least the memory that it takes.
+    size: int
+
+
+class SentHistories:
+    """Those of the conversations last prepared, for services that make a handle for each turn."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._recent: OrderedDict[str, SentHistory] = OrderedDict()
+        self._size = 0
+
+    def get(self, id: str) -> SentHistory | None:
+        return self._recent.get(id)
+
+    def put(self, id: str, sent: SentHistory | None) -> None:
+        with self._lock:
+            if old := self._recent.pop(id, None):
+                self._size -= old.size
+            if sent and sent.size <= _REMEMBERED_BYTES:
+                self._recent[id] = sent
+                self._size += sent.size
+            while self._size > _REMEMBERED_BYTES:
+                self._size -= self._recent.popitem(last=False)[1].size
 
 
 class Frozen(NamedTuple):
     """A copy of a body that nothing the host does later can change."""
 
-    whole: dict[str, Any]
-    # Its shorter form, if it continues the last one; and the strict entries that both open with.
-    continuation: Continuation | None
-    kept: list[Any]
+    # Its history lacks the first `kept` entries of the `last` one.
+    rest: dict[str, Any]
+    last: SentHistory | None = None
+    kept: int = 0
+
+    @property
+    def whole(self) -> dict[str, Any]:
+        if not (last := self.last):
+            return self.rest
+        return self.rest | {last.key: _continued(last.entries, self.kept, self.rest[last.key])}
+
+    def continuation(self) -> Continuation | None:
+        if not self.last or len(data := as_json(jsonio.dumps, self.rest)) > _MAX_CONTINUATION_BYTES:
+            return None
+        return Continuation(request_id=self.last.request_id, kept=self.kept, body=data)
 
     def history(self, request_id: str, key: str) -> SentHistory:
-        entries = self.whole[key]
-        new = map(_strict, entries[len(self.kept) :])
-        return SentHistory(request_id, key, entries, [*self.kept, *new])
+        new, last = self.rest[key], self.last or SentHistory("", key, [], [], 0)
+        return SentHistory(
+            request_id,
+            key,
+            _continued(last.entries, self.kept, new),
+            _continued(last.likenesses, self.kept, list(map(likeness, new))),
+            last.size - _size(last.entries[self.kept :]) + _size(new),
+        )
 
 
 def frozen(body: dict[str, Any], last: SentHistory | None) -> Frozen:
-    """Only new entries are copied: copying all would set off the host's full garbage collections.
-
-    Copies share their strings, which then compare by address, so old text is not read again.
-    """
-    if not (last and isinstance(entries := body.get(last.key), list)):
-        return Frozen(as_json(jsonio.copied, body), None, [])
-    kept = _agreement(entries, last.strict)
-    rest = as_json(jsonio.copied, body | {last.key: entries[kept:]})
-    if not kept:
-        return Frozen(rest, None, [])
-    data = as_json(jsonio.dumps, rest)
-    is_small = len(data) <= _MAX_CONTINUATION_BYTES
-    return Frozen(
-        rest | {last.key: last.entries[:kept] + rest[last.key]},
-        Continuation(request_id=last.request_id, kept=kept, body=data) if is_small else None,
-        last.strict[:kept],
-    )
+    """It copies only new entries. Copying all would set off the host's full garbage collections."""
+    entries = body.get(last.key) if last else None
+    if last and isinstance(entries, list) and (kept := _agreement(entries, last)):
+        return Frozen(as_json(jsonio.copied, body | {last.key: entries[kept:]}), last, kept)
+    return Frozen(as_json(jsonio.copied, body))
 
 
-def _agreement(entries: list[Any], strict: list[Any]) -> int:
-    for index in compress(count(), map(ne, strict, entries)):
-        # An SDK's object equals its copy only once it is plain too.
-        if strict[index] != as_json(jsonio.copied, entries[index]):
+def _agreement(entries: list[Any], last: SentHistory) -> int:
+    """Hosts edit old messages in place, so each is looked at: the only cost that grows."""
+    for index in compress(count(), map(ne, last.likenesses, entries)):
+        # An SDK's object equals the likeness of its JSON only once it is plain too.
+        if likeness(last.entries[index]) != as_json(jsonio.copied, entries[index]):
             return index
-    return min(len(strict), len(entries))
+        last.likenesses[index] = likeness(entries[index])
+    return min(len(last.entries), len(entries))
 
 
-class _Number:
-    """Python takes 1, 1.0 and True for equal, and JSON does not."""
-
-    __slots__ = ("_value",)
-
-    def __init__(self, value: float) -> None:
-        self._value = value
-
-    def __eq__(self, other: object) -> bool:
-        return other is self._value or (type(other) is type(self._value) and other == self._value)
+def _continued(old: list[Any], kept: int, new: list[Any]) -> list[Any]:
+    return (old if kept == len(old) else old[:kept]) + new
 
 
-class _Ordered:
-    __slots__ = ("_fields", "_keys")
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self._fields, self._keys = fields, list(fields)
-
-    def __eq__(self, other: Any) -> bool:
-        return bool(self._fields == other) and self._keys == list(other)
-
-
-def _strict(value: Any, is_ordered: bool = False) -> Any:
-    """Most values stay plain, so that the interpreter compares them without calling back."""
-    if isinstance(value, dict):
-        fields = value.copy()
-        for key, item in value.items():
-            if type(item) is not str:
-                fields[key] = _strict(item, is_ordered or key in _TOOL_JSON)
-        return _Ordered(fields) if is_ordered and len(fields) > 1 else fields
-    if isinstance(value, list | tuple):
-        items = [_strict(item, is_ordered) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return _Number(value) if isinstance(value, int | float) else value
+def _size(entries: list[Any]) -> int:
+    return len(jsonio.dumps(entries)) + _ENTRY_BYTES * len(entries) if entries else 0

@@ -16,6 +16,7 @@ from google.protobuf.message import Message
 from ctxd.client.calls import Call
 from ctxd.client.connection import Connection, Tls
 from ctxd.client.launch import ensure
+from ctxd.client.sent import SentHistories
 from ctxd.errors import CtxdError, Unavailable
 from ctxd.home import Endpoint, Home
 from ctxd.v1.daemon_pb2 import GetStatusRequest
@@ -97,6 +98,7 @@ class Transport:
     def __init__(self, target: Destination) -> None:
         self._target = target
         self._connection: Connection | None = None
+        self.sent = SentHistories()
         self._lock = threading.Lock()
 
     def unary(self, call: Call[T]) -> T:
@@ -168,6 +170,7 @@ class AsyncTransport:
     def __init__(self, target: Destination) -> None:
         self._target = target
         self._connection: Connection | None = None
+        self.sent = SentHistories()
 
     async def unary(self, call: Call[T]) -> T:
         tries = _Tries(self._target.timeout)

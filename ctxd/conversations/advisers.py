@@ -1,6 +1,6 @@
 """How other features have a say in a turn: they get a snapshot, and answer with data."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 from msgspec import Struct
 
@@ -56,4 +56,8 @@ class Adviser:
 
     def after_loss(self, pending: PendingTurn, goal: Goal) -> Offer | None:
         """What to bring back. Called once the plan fits, if it leaves anything out."""
+        return None
+
+    def chore(self, snapshot: Snapshot, target: Target) -> Callable[[], object] | None:
+        """A short piece of work that a later turn would otherwise do, if there is any."""
         return None

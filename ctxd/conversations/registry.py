@@ -1,7 +1,6 @@
 """All conversations: gives access to each under its lock, and forks, lists and deletes them."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from ctxd.conversations.loading import is_current
 from ctxd.conversations.owners import RowOwner
-from ctxd.conversations.pieces import Pieces
+from ctxd.conversations.recent import Name, Recent
 from ctxd.conversations.session import Session
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Erased, Event, State, Turn
@@ -28,10 +27,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 T = TypeVar("T")
-_Name = tuple[str, str]
 
-# Sessions stay in memory up to about this many bytes; the newest one stays whatever its size.
-_CACHE_BYTES = 128 * 2**20
 _ATTEMPTS = 20
 _FORKED = (
     stored.revisions,
@@ -67,9 +63,8 @@ class Conversations:
         self.listeners: list[Callable[[str, str], None]] = []
         self._lock = threading.Lock()
         # A session that is in use stays the only one for its conversation, even once evicted.
-        self._alive: WeakValueDictionary[_Name, Session] = WeakValueDictionary()
-        self._recent: OrderedDict[_Name, tuple[Session, int]] = OrderedDict()
-        self._bytes = 0
+        self._alive: WeakValueDictionary[Name, Session] = WeakValueDictionary()
+        self._recent = Recent()
 
     @contextmanager
     def open(self, tenant: str, id: str, *, create: bool = False) -> Iterator[Snapshot]:
@@ -81,6 +76,19 @@ class Conversations:
                 self.update(tenant, id, _store_if_new, create=True)
             session.snapshot.require_stored()
             yield session.snapshot
+
+    @contextmanager
+    def as_held(self, tenant: str, id: str) -> Iterator[Snapshot | None]:
+        """The conversation as this process has it, which may be behind. None: busy, or not held."""
+        with self._lock:
+            session = self._alive.get((tenant, id))
+        if not (session and session.lock.acquire(blocking=False)):
+            yield None
+            return
+        try:
+            yield None if session.is_stale else session.snapshot
+        finally:
+            session.lock.release()
 
     def apply(
         self,
@@ -215,26 +223,14 @@ class Conversations:
             try:
                 yield session
             finally:
-                self._remember(session)
+                with self._lock:
+                    self._recent.keep(session)
                 if session.snapshot.revision != revision:
                     self._changed(tenant, id)
 
     def _changed(self, tenant: str, id: str) -> None:
         for listener in self.listeners:
             listener(tenant, id)
-
-    def _remember(self, session: Session) -> None:
-        # An entry is held as bytes, as text and in the last request, beside its costs and stubs.
-        snapshot = session.snapshot
-        entries, size = snapshot.history.in_memory
-        size = 50_000 + 4 * size + 1300 * entries + 200 * len(snapshot.history)
-        size += pieces.size if (pieces := snapshot.memos.get(Pieces)) else 0
-        name = (snapshot.tenant, snapshot.id)
-        with self._lock:
-            self._bytes += size - self._recent.pop(name, (session, 0))[1]
-            self._recent[name] = session, size
-            while self._bytes > _CACHE_BYTES and len(self._recent) > 1:
-                self._bytes -= self._recent.popitem(last=False)[1][1]
 
 
 def _store_if_new(session: Session) -> None:

@@ -31,6 +31,7 @@ from ctxd.errors import AlreadyExists, FailedPrecondition
 from ctxd.home import Endpoint, Home
 from ctxd.proxy.listener import ProxyListener
 from ctxd.rpc.admission import MAX_CALLS
+from ctxd.rpc.chores import Chores
 from ctxd.rpc.core import Core
 from ctxd.rpc.retirement import retire_if_replaced
 from ctxd.rpc.router import Router
@@ -109,6 +110,7 @@ async def _run(home: Home, options: ServeOptions) -> None:
     router = Router(core, observer, options.max_calls)
     # After an upgrade in place, a late import may fail, and the daemon must still be stoppable.
     import_module("ctxd.rpc.services.daemon")
+    core.engine.followers.append(Chores(core, router.admission).after_turn)
     core.web = WebListener(router)
     surroundings = ProxySurroundings(router)
     core.proxy = ProxyListener(surroundings, home.proxy, options.proxy_port, DRAIN_SECONDS)

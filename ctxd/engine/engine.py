@@ -118,6 +118,22 @@ class Engine:
                 note_refusal(self.conversations, caller.tenant, id, refusal)
             raise
 
+    def chore(self, snapshot: "Snapshot", target: Target) -> Callable[[], object] | None:
+        """Work that makes a later turn quicker, if there is any. It stores nothing."""
+        for adviser in self._advisers:
+            if chore := adviser.chore(snapshot, target):
+                return chore
+        return None
+
+    def work_ahead(self, tenant: str, id: str) -> bool:
+        """Do one chore of a conversation that is in memory. Whether there was one."""
+        with self.conversations.as_held(tenant, id) as snapshot:
+            if not (snapshot and snapshot.last and snapshot.last.view):
+                return False
+            if chore := self.chore(snapshot, snapshot.target()):
+                chore()
+            return bool(chore)
+
     def replay(self, caller: Caller, saved: "Log", options: Options) -> "Replay":
         """Its turns are decided as `prepare` decides them, and never committed."""
         from ctxd.conversations.snapshot import Snapshot

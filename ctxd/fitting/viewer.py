@@ -79,17 +79,20 @@ class Viewer:
         """A viewer that starts from this one's work. The counter must give the same counts."""
         if history is self.history and frame is self.frame and counter is self.counter:
             return self
-        new = copy(self)
+        new, stamps = self.copied(), self.history.stamps
         new.history, new.frame, new.counter = history, frame, counter
         new.renderer = replace(self.renderer, history=history, counter=counter)
-        new._plain, new._shaped = self._of_shown(self._plain), self._of_shown(self._shaped)
-        new._ends = self._ends.copy()
-        new._notes, new._segments = self._notes.copy(), self._segments.copy()
-        new._joined, stamps = self._joined.copy(), self.history.stamps
         if history.compaction != self.history.compaction:
             # A summary changes what counts before it, and whether the task may be empty.
             stamps = [object(), *stamps[1:]]
         new._catch_up(stamps)
+        return new
+
+    def copied(self) -> "Viewer":
+        new = copy(self)
+        new._plain, new._shaped = self._of_shown(self._plain), self._of_shown(self._shaped)
+        new._ends, new._joined = self._ends.copy(), self._joined.copy()
+        new._notes, new._segments = self._notes.copy(), self._segments.copy()
         return new
 
     def reader(self, tools: FileTools) -> StepReader:

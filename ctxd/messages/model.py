@@ -39,6 +39,10 @@ class Origin(StrEnum):
     MODEL = "model"
 
 
+# Python 3.11 takes ten times as long to look up a member, and every message is asked these often.
+_ASSISTANT, _USER, _CALL, _RESULT = Role.ASSISTANT, Role.USER, Kind.TOOL_CALL, Kind.TOOL_RESULT
+
+
 class Media(Struct, frozen=True):
     """An image, a document or audio: inline as base64, or remote when `data` is empty."""
 
@@ -109,15 +113,15 @@ class Message(Struct, frozen=True, gc=False):
 
     @property
     def calls(self) -> list[Block]:
-        return [block for block in self.blocks if block.kind is Kind.TOOL_CALL]
+        return [block for block in self.blocks if block.kind is _CALL]
 
     @property
     def results(self) -> list[Block]:
-        return [block for block in self.blocks if block.kind is Kind.TOOL_RESULT]
+        return [block for block in self.blocks if block.kind is _RESULT]
 
     @property
     def from_model(self) -> bool:
-        return self.role is Role.ASSISTANT
+        return self.role is _ASSISTANT
 
     @property
     def from_user(self) -> bool:
@@ -135,7 +139,7 @@ class Message(Struct, frozen=True, gc=False):
     @property
     def opens_turn(self) -> bool:
         """Whether a provider sees a new user turn here, and so may drop earlier reasoning."""
-        return self.role is Role.USER and not self.results
+        return self.role is _USER and not self.results
 
 
 class Entry(Struct, frozen=True, gc=False):

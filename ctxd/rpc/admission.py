@@ -64,6 +64,7 @@ class Admission:
         self.running = [0, 0]
         self._by_tenant: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
         self._bytes = 0
+        self._last_left = 0.0
         self._usage: dict[str, _StorageUse] = {}
 
     def enter(self, method: MethodDescriptor | Work, caller: Caller, size: int) -> None:
@@ -90,6 +91,11 @@ class Admission:
             self._by_tenant[stream][caller.tenant] -= 1
         self.running[stream] -= 1
         self._bytes -= size
+        self._last_left = time.monotonic()
+
+    def quiet_seconds(self) -> float:
+        """For how long no call has run. Streams do not count, since they mostly wait."""
+        return 0.0 if self.running[False] else time.monotonic() - self._last_left
 
     async def check_storage(self, method: MethodDescriptor | Work, tenant: str, size: int) -> None:
         """Measuring reads all of a tenant's rows, so it is done only if the cap may be near."""

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ _NEIGHBOURS = {1: 0.5, -1: 0.35, 2: 0.3, -2: 0.15}
 _OTHER_SPEAKERS = 0.7
 _SIGNED = re.compile(r"(?:[\[(][^\n]{0,60}?[\])] *)?(\w{2,30})[:：]")
 _BATCH = 256
+_BYTES_AT_ONCE = 16_000
 
 
 class Passage(Struct, frozen=True, gc=False):
@@ -51,6 +53,13 @@ class HistoryIndex:
     def backlog(self, history: History) -> int:
         """About how many entries a search would have to index first."""
         return len(history) - len(self._ids)
+
+    def advance(self, history: History) -> None:
+        """Index a little more of it, though not the last entry, which may be the next query."""
+        start = len(self._ids)
+        sizes = accumulate(map(len, history.raws[start : start + _BATCH]))
+        some = 1 + sum(size < _BYTES_AT_ONCE for size in sizes)
+        self._follow(history, min(start + some, len(history) - 1))
 
     def search(
         self,
