@@ -15,6 +15,7 @@ from ctxd.messages.dialects import Dialect
 from ctxd.messages.dialects.parts import ANNOTATION, field, locate, malformed
 from ctxd.messages.model import Block, Entry, Json, Kind, Message, Origin, Role
 from ctxd.messages.origin.words import is_reminder, origin_of, passed_on, relayed_words
+from ctxd.pacing import LARGE_BYTES, holds_any
 
 _HOST_ORIGINS = (Origin.USER, Origin.INJECTED, Origin.TOOL)
 
@@ -25,16 +26,17 @@ def digest(*pieces: bytes) -> bytes:
 
 def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
     """`position` is the entry's index in the request, for the error if it is malformed."""
+    is_large = len(raw) >= LARGE_BYTES
     try:
         value = jsonio.loads(raw)
         if isinstance(value, str) and (spelled := dialect.text_entry(value)):
             return make_entry(dialect, spelled)
         if not isinstance(value, dict):
             raise malformed("a message must be an object")
-        if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH:
+        if is_large or raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH:
             jsonio.check_depth(value)
         # The last is a key that might be spelled with escapes.
-        may_be_marked = dialect.marker_sign in raw or b"ctxd" in raw or b"\\u00" in raw
+        may_be_marked = holds_any(raw, dialect.marker_sign, b"ctxd", b"\\u00")
         message = _attributed(dialect.read(value), value if may_be_marked else None)
     except InvalidArgument as error:
         place = f"{dialect.history_key}[{position}]"
@@ -47,7 +49,8 @@ def read_entry(dialect: Dialect, raw: bytes, position: int = 0) -> Entry:
         dialect.strip_annotations(value) | dialect.strip_cache_markers(value) or b'"ctxd"' in raw
     )
     dialect.normalise(value)
-    return Entry(raw, message, digest(jsonio.dumps(value, sort_keys=True)), marked)
+    identity = digest(jsonio.dumps(value, sort_keys=True, is_large=is_large))
+    return Entry(raw, message, identity, marked)
 
 
 def make_entry(dialect: Dialect, value: Json) -> Entry:

@@ -13,6 +13,8 @@ import msgspec
 
 from ctxd.errors import InvalidArgument
 from ctxd.limits import MAX_JSON_DEPTH, MAX_VALUES
+from ctxd.messages import large_json
+from ctxd.pacing import holds_any
 
 _STEP = 1 << 18
 # An escaped backslash, a surrogate pair, and half of one: escaped, or as bytes.
@@ -27,7 +29,9 @@ def loads(data: bytes | str) -> Any:
     check_values(data)
     try:
         try:
-            return msgspec.json.decode(data)
+            return (
+                large_json.decoded(data) if isinstance(data, bytes) else msgspec.json.decode(data)
+            )
         except ValueError:
             return json.loads(data, parse_constant=refuse_constant)
     except RecursionError:
@@ -57,9 +61,10 @@ def refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+def dumps(value: Any, *, sort_keys: bool = False, is_large: bool = False) -> bytes:
     try:
-        return msgspec.json.encode(value, enc_hook=_plain, order="sorted" if sort_keys else None)
+        ready = large_json.with_strings_encoded(value) if is_large else value
+        return msgspec.json.encode(ready, enc_hook=_plain, order="sorted" if sort_keys else None)
     except UnicodeEncodeError:
         text = json.dumps(value, default=_plain, separators=(",", ":"), sort_keys=sort_keys)
         return text.encode()
@@ -94,6 +99,12 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def utf8_length(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(len(utf8(text[at : at + _STEP])) for at in range(0, len(text), _STEP))
+
+
 def from_utf8(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
 
@@ -107,7 +118,7 @@ def well_formed(text: str) -> str:
 
 def well_formed_json(raw: bytes) -> bytes:
     """JSON with each lone surrogate as U+FFFD, for providers, which refuse half a character."""
-    if not (b"\\ud" in raw or b"\\uD" in raw or b"\xed" in raw):
+    if not holds_any(raw, b"\\ud", b"\\uD", b"\xed"):
         return raw
     return _SURROGATES.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
 

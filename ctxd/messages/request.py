@@ -23,7 +23,7 @@ from ctxd.messages.frame import Frame
 from ctxd.messages.model import Entry, Role
 from ctxd.messages.recognition import WRAPPER_KEYS, recognise
 from ctxd.messages.shapes import check_frame, read_known_entry
-from ctxd.pacing import paced
+from ctxd.pacing import LARGE_BYTES, give_way, paced
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
@@ -219,7 +219,7 @@ def _framed(dialect: Dialect, fields: Fields, leading: tuple[bytes, ...]) -> Req
 def _split_object(body: bytes) -> dict[str, bytes]:
     jsonio.check_values(body)
     try:
-        return {key: bytes(raw) for key, raw in _OBJECT.decode(body).items()}
+        return {key: _copied(raw) for key, raw in _OBJECT.decode(body).items()}
     except (ValueError, RecursionError):
         value = jsonio.loads(body)
     if not isinstance(value, dict):
@@ -229,9 +229,16 @@ def _split_object(body: bytes) -> dict[str, bytes]:
     return {key: jsonio.dumps(item) for key, item in value.items()}
 
 
+def _copied(raw: Raw) -> bytes:
+    give_way(len(raw))
+    return bytes(raw)
+
+
 def _split_history(dialect: Dialect, history: bytes) -> tuple[list[bytes], bool]:
     try:
-        return list(map(bytes, _LIST.decode(history))), True
+        give_way(len(history))
+        raws = _LIST.decode(history)
+        return list(map(_copied if len(history) >= LARGE_BYTES else bytes, raws)), True
     except ValueError:
         value = jsonio.loads(history)
     if isinstance(value, list):

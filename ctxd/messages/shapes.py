@@ -14,6 +14,7 @@ from ctxd.messages.entries import read_entry
 from ctxd.messages.frame import Frame
 from ctxd.messages.model import Block, Entry, Json, Kind
 from ctxd.messages.quoting import one_line
+from ctxd.pacing import holds_any
 
 _USE_PROXY = "Give its provider the base URL that `ctxd proxy` prints, or send typed messages."
 _SEND_REQUEST = "Send the request body that the provider would get."
@@ -102,7 +103,7 @@ def read_known_entry(dialect: Dialect, raw: bytes, position: int) -> Entry:
             refuse_named(dialect.history_key, jsonio.loads(raw), position)
         raise
     blocks = entry.message.blocks
-    might_hide_calls = entry.message.from_model and any(sign in raw for sign in _CALL_SIGNS)
+    might_hide_calls = entry.message.from_model and holds_any(raw, *_CALL_SIGNS)
     if not dialect.is_typed and (not blocks or might_hide_calls or any(map(_is_unread, blocks))):
         value = jsonio.loads(raw)
         refuse_named(dialect.history_key, value, position)

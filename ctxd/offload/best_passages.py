@@ -97,7 +97,7 @@ def _in_history(snapshot: Snapshot, query: Mapping[str, int], limit: int) -> Ite
         text = history.entries[passage.index].message.blocks[passage.position].text
         yield Hit(
             block_reference(history.ids[passage.index], passage.position),
-            len(jsonio.utf8(text[: passage.start])),
+            jsonio.utf8_length(text[: passage.start]),
             jsonio.well_formed(text[passage.start : passage.stop]),
             author_of(reader, passage),
             strength,

@@ -7,6 +7,7 @@ from google.protobuf.message_factory import GetMessageClass
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_REQUEST_BYTES, MAX_VALUES
 from ctxd.messages.jsonio import too_many_values
+from ctxd.pacing import give_way
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -22,7 +23,10 @@ def parse(kind: Descriptor, data: bytes) -> Message:
     try:
         if is_large(data):
             _count_fields(kind, data)
-        return GetMessageClass(kind).FromString(data)
+            give_way(len(data))
+        message = GetMessageClass(kind).FromString(data)
+        give_way(len(data))
+        return message
     except (DecodeError, LookupError):
         problem = f"The request is not a valid {kind.name}, or is nested too deeply."
         raise InvalidArgument("MALFORMED_REQUEST", problem) from None

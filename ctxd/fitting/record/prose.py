@@ -56,7 +56,7 @@ def particulars(text: str) -> set[str]:
 
 def size(text: str) -> int:
     """A length by which scripts compare: a Chinese character says as much as three letters."""
-    return len(text) if text.isascii() else len(jsonio.utf8(text))
+    return jsonio.utf8_length(text)
 
 
 def asks(sentence: str) -> bool:

@@ -168,7 +168,7 @@ def _quote(history: History, words: Words, links: Links) -> Iterator[str]:
             yield fenced(typed)
         reference = block_reference(history.ids[words.index], words.position)
         left_out = "Pasted text" if words.has_paste else "The middle of this message"
-        length = human_size(len(jsonio.utf8(text[gap.start : gap.stop])))
+        length = human_size(jsonio.utf8_length(text[gap.start : gap.stop]))
         yield f"Left out: {links.pointer(left_out, reference, length)}"
         if gap.preview:
             yield fenced(gap.preview, "preview")

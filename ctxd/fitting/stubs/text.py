@@ -64,7 +64,7 @@ def human_size(size: int) -> str:
 def size_of(block: Block) -> str:
     if block.media:
         return human_size(len(block.media.data) * 3 // 4) if block.media.data else "remote"
-    size = human_size(len(jsonio.utf8(block.text)))
+    size = human_size(jsonio.utf8_length(block.text))
     return f"{size} and {len(block.attachments)} attached" if block.attachments else size
 
 
