@@ -59,6 +59,7 @@ class _Session:
         self._early_usage: LoggedUsage | None = None
         self._awaits_usage: int | None = None
         self._last_count: object = None
+        self._last_before_summary: Json | None = None
 
     def take(self, line: Json) -> None:
         kind, payload = line.get("type"), peek(line, "payload", dict)
@@ -110,11 +111,17 @@ class _Session:
         if not self.calls:
             kept = peek(payload, "replacement_history", list)
             said = [{"type": "message", "role": "user", "content": summary}] if summary else []
-            self.items = [item for item in kept if isinstance(item, dict)] or self.items + said
+            if items := [item for item in kept if isinstance(item, dict)]:
+                self.items = items
+            else:
+                self.items += said
             return
         self.omitted[SUMMARIES] += 1
         # A summary that the model wrote is also there as its last reply.
         last = self.items[-1]
+        if last is self._last_before_summary:
+            return
+        self._last_before_summary = last
         text = "".join(peek(part, "text", str) for part in peek(last, "content", list))
         if text and last.get("role") == "assistant" and summary.endswith(text):
             self._drop_last()

@@ -82,7 +82,6 @@ def _as_message(text: str, dialect: Dialect | None) -> Reading:
 
 
 def _read_json(name: str, text: str, dialect: Dialect | None) -> Reading:
-    jsonio.check_values(text)
     values, unfinished = records_of(name, text)
     if not values:
         raise empty(name)

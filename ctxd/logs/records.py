@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_LOG_LINES
+from ctxd.logs.text import pasting_mistake
 from ctxd.messages import jsonio
 
 # Files that were joined with `cat` keep their byte-order marks.
 _GAP = re.compile("[ \t\r\n\ufeff]*")
-_NOT_JSON = {("```",): "remove the Markdown fence", ("//", "/*", "#"): "JSON has no comments"}
 
 
 class Records(NamedTuple):
@@ -20,6 +20,7 @@ class Records(NamedTuple):
 
 
 def records_of(name: str, text: str) -> Records:
+    jsonio.check_values(text)
     decoder = json.JSONDecoder(parse_constant=jsonio.refuse_constant)
     values: list[Any] = []
     position = 0
@@ -29,6 +30,8 @@ def records_of(name: str, text: str) -> Records:
             raise ResourceExhausted("TOO_MANY_LINES", problem, limit=MAX_LOG_LINES)
         try:
             value, position = decoder.raw_decode(text, position)
+        except RecursionError:
+            raise jsonio.too_deep() from None
         except ValueError as error:
             broken = _broken(name, text, position, error)
             if values and text.find("\n", position) < 0:
@@ -41,6 +44,14 @@ def records_of(name: str, text: str) -> Records:
 def _after_gap(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
     return gap.end() if gap else position
+
+
+def _usual_mistake(text: str, at: int) -> str:
+    if text.startswith(("//", "/*", "#"), at):
+        return "JSON has no comments"
+    if text.startswith(("]", "}"), at) and text[:at].rstrip().endswith(","):
+        return "remove the comma before the bracket"
+    return pasting_mistake(text, at)
 
 
 def _broken(name: str, text: str, start: int, error: ValueError) -> InvalidArgument:
@@ -57,7 +68,7 @@ def _broken(name: str, text: str, start: int, error: ValueError) -> InvalidArgum
     if is_cut or error.pos == len(text):
         end = len(text[: end if is_cut else None].rstrip())
         error = json.JSONDecodeError("it breaks off", text, end)
-    elif cause := next((v for k, v in _NOT_JSON.items() if text.startswith(k, error.pos)), ""):
+    elif cause := _usual_mistake(text, error.pos):
         error = json.JSONDecodeError(cause, text, error.pos)
     place = f"line {error.lineno}, column {error.colno}"
     problem = f"{name} is not valid JSON at {place}: {error.msg.removesuffix(' at')}."

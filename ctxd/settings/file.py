@@ -6,7 +6,10 @@ import tomllib
 from pathlib import Path
 
 from ctxd.errors import FailedPrecondition
+from ctxd.logs.text import pasting_mistake
 from ctxd.settings.tables import Table
+
+_PLACE = re.compile(r"\(at line (\d+), column (\d+)\)$")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,7 +35,16 @@ def parsed(text: str) -> Table:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         without_keys = re.sub(r"\('.*?',?\)", "a table", str(error))
-        raise broken(f"It is not valid TOML: {without_keys}.") from None
+        problem = ": ".join(filter(None, (without_keys, _advice(text, str(error)))))
+        raise broken(f"It is not valid TOML: {problem}.") from None
+
+
+def _advice(text: str, error: str) -> str:
+    if error.startswith(("Invalid hex value", "Unescaped '\\'")):
+        return "put a text with backslashes, such as a Windows path, in single quotes"
+    if not (place := _PLACE.search(error)):
+        return ""
+    return pasting_mistake(text.split("\n")[int(place[1]) - 1], int(place[2]) - 1)
 
 
 def broken(problem: str, **details: str) -> FailedPrecondition:

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from ctxd.errors import CtxdError, FailedPrecondition, InvalidArgument, Unavailable
 from ctxd.home import write_atomically
-from ctxd.messages import jsonio
+from ctxd.logs.records import records_of
+from ctxd.logs.text import decoded
 from ctxd.models.catalogue import Catalogue, Listing, shipped_catalogue
 from ctxd.models.derive import indexed, read_table
-from ctxd.settings.file import decoded
 
 MAX_SOURCE_BYTES = 32 * 2**20
 _DOWNLOAD_SECONDS = 30
+_SOURCE = "The source"
 
 
 def stored_catalogue(path: Path) -> Catalogue:
@@ -41,10 +42,14 @@ def store_catalogue(path: Path, source: str) -> int:
     if len(content) > MAX_SOURCE_BYTES:
         raise _unusable(f"is over {MAX_SOURCE_BYTES >> 20} MiB")
     try:
-        table = jsonio.loads(decoded(content))
-    except CtxdError:
-        raise _unusable("is not JSON") from None
-    if not (models := read_table(table) if isinstance(table, dict) else {}):
+        tables, unfinished = records_of(_SOURCE, decoded(_SOURCE, content))
+        if unfinished:
+            raise unfinished
+    except CtxdError as error:
+        raise _refused(error.message) from None
+    if len(tables) != 1:
+        raise _unusable("holds several JSON values, not one table" if tables else "is empty")
+    if not (models := read_table(tables[0]) if isinstance(tables[0], dict) else {}):
         raise _unusable('has no row like "NAME": {"max_input_tokens": 8192}')
     write_atomically(path, msgspec.json.encode(models))
     return len(models)
@@ -81,6 +86,8 @@ def _download(url: str) -> bytes:
 
 
 def _unusable(problem: str) -> InvalidArgument:
-    return InvalidArgument(
-        "INVALID_CATALOGUE", f"The source {problem}. The catalogue is as it was."
-    )
+    return _refused(f"{_SOURCE} {problem}.")
+
+
+def _refused(sentence: str) -> InvalidArgument:
+    return InvalidArgument("INVALID_CATALOGUE", f"{sentence} The catalogue is as it was.")

@@ -142,6 +142,13 @@ def test_codex_is_joined_across_a_compaction_and_rolled_back(ctx):
     assert [note.rpartition(" ")[2] for note in reply.notes] == ["1.", "3."]
 
 
+def test_codex_keeps_each_summary_that_comes_before_its_first_reply(ctx):
+    log = Codex()
+    for summary in ("One.", "Two."):
+        log.write(type="compacted", payload={"message": summary})
+    assert [item["content"] for item in read(ctx, log)[0]["input"]] == ["One.", "Two."]
+
+
 def test_the_first_layout_of_codex_is_read(ctx):
     item = Codex().say("user", "Hello.")
     lines = [{"id": "s", "instructions": None}, {"record_type": "state"}, item]

@@ -237,6 +237,10 @@ def test_refresh(new_daemon, served, tmp_path):
         for source in (f"{served}/page.json", tmp_path / "empty.json", tmp_path, tmp_path / "no"):
             with pytest.raises(InvalidArgument, match="as it was"):
                 ctx.refresh_models(source)
+        for text, cause in [("", "is empty"), ("{}\n{}", "several"), ('{\n"a": 1,}', "line 2")]:
+            (tmp_path / "bad.json").write_text(text)
+            with pytest.raises(InvalidArgument, match=cause):
+                ctx.refresh_models(tmp_path / "bad.json")
         daemon.restart()
         windows = [ctx.limits(model).window for model in ("Rocket 2", "acme/gpt-4o", "gpt-4o")]
         assert windows == [50_000, 9000, 128_000]

@@ -141,6 +141,10 @@ def test_a_wrong_update_is_named_and_saves_nothing(own, file, key, value, words)
     [
         (b"[size]\nmode = fixed", "line 2"),
         (b"[size]\n# caf\xe9", "Line 2 is not UTF-8"),
+        ("[size]\nmode = \u201cfixed\u201d".encode(), "retype or remove the left double quotation"),
+        ("[size]\r\n\u00a0mode = 1".encode(), "line 2.*no-break space"),
+        (b"```toml\n[size]\n```", "remove the Markdown fence"),
+        (b'[models.a]\ntokenizer = "C:\\Users\\a.json"', "in single quotes"),
         (b"[Size]", "Size is not a setting. Use size"),
         (b'[models.a.size]\nfixed_tokens = "9"', "models.a.size.fixed_tokens"),
         (b"tenants = 1", "tenants must hold"),

@@ -83,6 +83,36 @@ def test_nested_rules_are_listed_but_not_those_of_dependencies(ctx, tmp_path):
     assert not ctx.render_rules(tmp_path, paths=paths).text
 
 
+@pytest.mark.parametrize(
+    "odd_line",
+    [b"# caf\xe9", b"a\\", b"!", b"[z-a]", b"*a" * 50_000],
+    ids=lambda line: repr(line[:9]),
+)
+def test_an_odd_line_of_gitignore_leaves_the_others_in_force(ctx, tmp_path, odd_line):
+    write(tmp_path, "build/AGENTS.md", "1"), write(tmp_path, "src/AGENTS.md", "2")
+    write(tmp_path, ".gitignore", odd_line + b"\r\nbuild/\r\n")
+    assert [rule.path for rule in ctx.list_rules(tmp_path).rules] == ["src/AGENTS.md"]
+
+
+@pytest.mark.parametrize(
+    ("globs", "cause"),
+    [
+        ("[z-a]", "malformed"),
+        ("!" * 5000, "too long"),
+        ("{a,b}" * 30, "too long"),
+        ("a.ts," * 5000, "too long"),
+    ],
+    ids=lambda text: text[:9],
+)
+def test_a_rule_with_unusable_globs_is_named_and_the_others_apply(ctx, tmp_path, globs, cause):
+    write(tmp_path, ".cursor/rules/a.mdc", front(f'globs: "{globs}"'))
+    write(tmp_path, "AGENTS.md", "Be brief.")
+    rendered = ctx.render_rules(tmp_path, paths=["a.ts"])
+    [problem] = rendered.problems
+    assert problem.path == ".cursor/rules/a.mdc" and cause in problem.message
+    assert [rule.path for rule in rendered.included] == ["AGENTS.md"]
+
+
 def test_imports_stay_inside_the_boundary(ctx, tmp_path):
     root = tmp_path / "project"
     write(tmp_path, "private.md", "private"), write(root, ".env", "hunter2")

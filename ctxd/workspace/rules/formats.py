@@ -17,7 +17,7 @@ _KEY = re.compile(r"^ ?([A-Za-z][\w-]*) *:", re.MULTILINE)
 _COMMENT = re.compile(r"(?:^|[ \t])#.*", re.MULTILINE)
 _LISTED = re.compile(r"(?:\{[^{}\n]*\}|[^,\n])+")
 _CODE = re.compile(
-    r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)|(`+)[^`\n]+\2|<!--.*?(?:-->|\Z)",
+    r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)|(?<!`)(`++)[^`\n]++\2|<!--.*?(?:-->|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
@@ -127,7 +127,7 @@ def _listed(value: str) -> list[str]:
 
 
 def _anywhere(glob: str) -> str:
-    return f"!{_anywhere(glob[1:])}" if glob.startswith("!") else posixpath.join("**", glob)
+    return "!" * glob.startswith("!") + posixpath.join("**", glob.removeprefix("!"))
 
 
 def _for_files(document: Document, globs: list[str]) -> Document:

@@ -205,7 +205,7 @@ class RuleLibrary:
         return ""
 
     def _note(self, problem: Problem) -> None:
-        if problem not in self.problems:
+        if len(self.problems) < MAX_RULES and problem not in self.problems:
             self.problems.append(problem)
 
     def send(self, files: Mapping[store.Name, bytes]) -> None:
