@@ -150,7 +150,8 @@ def test_a_line_goes_on_from_a_turn_whose_plan_is_no_longer_the_newest(
     rewound = host.twin(5)
     id = after_a_cut(provider, rewound)
     if is_erased:
-        ctx.erase_text("brown fox", only_in=id)
+        # Text of this host's own, since every new conversation through the proxy keeps it out.
+        ctx.erase_text(host.history[2]["content"].splitlines()[0], only_in=id)
     fork = after_a_cut(provider, host)
     assert fork != id
     chat = ctx.conversation(fork)
