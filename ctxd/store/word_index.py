@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 
 _SCHEMA = """
 PRAGMA temp_store = MEMORY;
-PRAGMA journal_mode = OFF;
 CREATE VIRTUAL TABLE documents USING fts5(terms, content='', tokenize='ascii');
 CREATE VIRTUAL TABLE vocabulary USING fts5vocab(documents, 'row');
 """
