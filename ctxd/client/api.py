@@ -16,6 +16,7 @@ from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
 from ctxd.client.paths import root_text
 from ctxd.client.proxy import ProxyCalls
+from ctxd.client.reprs import shorten_reprs
 from ctxd.client.rules import ConversationRulesCalls, RulesCalls
 from ctxd.client.settings import SettingsCalls
 from ctxd.client.text import TextCalls
@@ -28,6 +29,8 @@ from ctxd.home import Home
 __all__ = ["AsyncClient", "AsyncConversation", "Client", "Conversation", "Fitted", "Tls"]
 
 FolderPath = str | os.PathLike[str]
+
+shorten_reprs()
 
 
 class _ConversationCalls(
