@@ -55,7 +55,7 @@ def checked_boundary(shown: Shown, wanted: int) -> int:
     if before - shown.plan.first_shown(shown.history) > 1:
         return before
     if shown.plan.hidden:
-        problem = "Too little has happened since the last summary. Condense later, or keep fewer."
+        problem = "Too little is left since the last cut or summary. Condense later, or keep fewer."
         raise FailedPrecondition("RECENTLY_CONDENSED", problem)
     problem = (
         "At most one message could be summarised, since the task and the newest messages stay."
