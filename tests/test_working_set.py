@@ -108,6 +108,35 @@ def test_a_change_that_cannot_be_applied_is_named(chat, command):
     assert "out of date" not in after_cuts(chat, read(script))
 
 
+def test_a_replacement_everywhere_is_applied(chat):
+    script = edit(read(Script("anthropic")), "load(", "load(\n", replace_all=True)
+    edit(script, "weight_2 = load(\n74)", "weight_2 = 0")
+    expected = SOURCE.replace("load(74)", "0").replace("load(", "load(\n")
+    assert copy_in(after_cuts(chat, script)) == [expected]
+
+
+def test_a_file_that_edits_keep_doubling_has_no_copy(chat):
+    script = read(Script("anthropic"))
+    for _ in range(50):
+        edit(script, "load", "load load", replace_all=True)
+    assert not any("weight_1 " in passage for passage in copy_in(after_cuts(chat, script)))
+
+
+def test_a_patch_of_very_many_files_is_named_but_not_applied(chat):
+    others = "".join(f"*** Delete File: old/{n}.py\n" for n in range(200))
+    patch = PATCH.replace("*** End", f"{others}*** End")
+    script = edit(read(Script("anthropic")), "weight_1 ", "first ")
+    script.step("Done.", tool="apply_patch", arguments={"input": patch})
+    assert "out of date: `apply_patch`" in after_cuts(chat, script)
+
+
+def test_a_file_is_followed_however_many_commands_came_before(chat):
+    script = Script("anthropic")
+    for _ in range(210):
+        script.step("", arguments={"command": "git checkout ."})
+    assert copy_in(after_cuts(chat, edit(read(script)))) == [SOURCE.replace(OLD, NEW)]
+
+
 def test_a_removed_file_has_no_copy(chat):
     script = edit(read(Script("anthropic"))).step("", arguments={"command": f"rm {PATH}"})
     assert LINES[0] not in after_cuts(chat, script)

@@ -7,7 +7,8 @@ from collections.abc import Container
 # A huge output is known by its two ends.
 _MOST_CHARACTERS = 200_000
 _LONGEST_NAME = 100
-_WORD = re.compile(r"[A-Za-z_/.~][A-Za-z0-9_./-]{2,}[A-Za-z0-9_]")
+# A run of punctuation is matched too, or each of its characters would start a new search.
+_WORD = re.compile(r"[A-Za-z_/.~](?:[A-Za-z0-9_./-]{2,}[A-Za-z0-9_]|[./-]{20,})")
 # Paths, code, and codes such as those of bookings and tickets.
 _IS_NAME = re.compile(r"[_/]|[a-z][A-Z]|\w\w\.[A-Za-z]|^[A-Z]+\d[A-Z\d]*$")
 # Prose such as "left/right", hashes, random ids, rules, closing tags and classes of characters.
@@ -37,7 +38,7 @@ def names_in(text: str) -> dict[str, float]:
         word if "/" in word else word.lstrip(".~"): count**0.5
         for word, count in Counter(_WORD.findall(text)).items()
         if 4 < len(word) <= _LONGEST_NAME and not (word.isalpha() and word.islower())
-        if _IS_NAME.search(word) and not _IS_NOISE.search(word)
+        if word[-1] not in "./-" and _IS_NAME.search(word) and not _IS_NOISE.search(word)
     }
     for name in weights.keys() & defined_in(text):
         weights[name] += 1

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 _LONGEST = 20_000
-_HEREDOC = re.compile(r"<<(?<!<<<)-? ?(['\"]?)(\w+)\1([^\n]*+)\n")
+_HEREDOC = re.compile(r"<<(?<!<<<)-? ?(['\"]?)(\w++)\1([^\n]*+)\n")
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
 _TOKEN = re.compile(
     r"(?P<comment>#[^\n]*+)|(?P<redirect>[\d&]?>>?[&|]?|<<<|<<|<)|(?P<separator>&&|\|\||[;|&\n()])"

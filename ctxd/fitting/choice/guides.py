@@ -16,7 +16,7 @@ _DOCUMENT = re.compile(r"(?i)\.(?:md|mdx|markdown|txt|rst|adoc|org)$|^[^.]+$")
 _GUIDING_PATH = re.compile(
     r"(?i)(?<![a-z])(?:skill\.md|(?:plans?|todos?|checklist|tasks)(?![a-z]))"
 )
-_OPEN_ITEM = re.compile(r"^\s*[-*] \[ \] ", re.MULTILINE)
+_OPEN_ITEM = re.compile(r"^[ \t]*+[-*] \[ \] ", re.MULTILINE)
 # So many of the user's newest messages, besides the task, can point to a file.
 _MESSAGES = 30
 _CHARACTERS = 30_000

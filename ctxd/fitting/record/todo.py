@@ -20,7 +20,7 @@ _RIDER = "task_progress"
 _LISTS = ("todos", "plan", "todoList", "todo_list", "tasks", "items")
 _TEXTS = ("content", "step", "subject", "title", "text", "task", "description")
 _IDS = ("id", "taskId", "task_id")
-_CHECKBOX = re.compile(r"^[ \t]*(?:[-*+]|\d+[.)])?[ \t]*\[([ xX~-]?)\][ \t]+(\S.*)", re.MULTILINE)
+_CHECKBOX = re.compile(r"(?m)^[ \t]*+(?:[-*+]|\d+[.)])?[ \t]*\[([ xX~-]?)\][ \t]+(\S.*)")
 _STATUS_OF_BOX = {"x": "completed", "X": "completed", "-": "in_progress", "~": "in_progress"}
 _NEW_ID = re.compile(r'(?i)(?:#|\bid"?: ?"?|\btask (?=[\w-]*\d|[a-f]{6}\b))([\w-]{1,40})')
 _DONE = {"completed", "complete", "done", "closed", "cancelled", "canceled"}

@@ -1,7 +1,8 @@
 """Follows the reads and edits of a history, file by file."""
 
 import posixpath
-from collections.abc import Iterable, Set
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from ctxd.fitting.working_set.known_text import KnownText, Sighting
 from ctxd.fitting.working_set.listings import Listing, listings
 from ctxd.fitting.working_set.replacements import replacements, written
 from ctxd.messages.quoting import one_line
+
+# Each command that may change any file is checked against all files, so only the work since the
+# newest few is followed.
+_MOST_SWEEPS = 200
 
 
 class Touch(NamedTuple):
@@ -99,25 +104,22 @@ class FileInPlay:
             self.known.forget_lines(listing)
 
 
-def files_in_play(reader: StepReader, steps: Iterable[int]) -> list[FileInPlay]:
+def files_in_play(reader: StepReader, steps: Sequence[int]) -> list[FileInPlay]:
     """The files that some steps touch. The steps must be in order."""
-    by_name: dict[str, list[tuple[list[object], FileInPlay]]] = {}
-    for step in steps:
-        for exchange in reader.exchanges(step):
-            origin = origin_of(exchange)
-            if exchange.sweeps:
-                for _, swept in chain.from_iterable(by_name.values()):
-                    if exchange.may_sweep(swept.path):
-                        swept.events.append(Touch(step, exchange, FileUse(Access.EDIT, swept.path)))
-            for use in exchange.files:
-                namesakes = by_name.setdefault(posixpath.basename(use.path), [])
-                file = _file_at(use.path, [file for where, file in namesakes if where == origin])
-                if not file:
-                    namesakes.append((origin, file := FileInPlay(use.path)))
-                file.path = max(file.path, use.path, key=len)
-                file.touches.append(Touch(step, exchange, use))
-                file.events.append(file.touches[-1])
-    return [file for namesakes in by_name.values() for _, file in namesakes]
+    exchanges = [(step, exchange) for step in steps for exchange in reader.exchanges(step)]
+    sweeping = [at for at, (_, exchange) in enumerate(exchanges) if exchange.sweeps]
+    start = sweeping[-_MOST_SWEEPS] if len(sweeping) > _MOST_SWEEPS else 0
+    by_name: defaultdict[tuple[str, str], _Namesakes] = defaultdict(_Namesakes)
+    for step, exchange in exchanges[start:]:
+        if exchange.sweeps:
+            for swept in chain.from_iterable(each.files for each in by_name.values()):
+                if exchange.may_sweep(swept.path):
+                    swept.events.append(Touch(step, exchange, FileUse(Access.EDIT, swept.path)))
+        for use in exchange.files:
+            file = by_name[posixpath.basename(use.path), repr(origin_of(exchange))].at(use.path)
+            file.touches.append(Touch(step, exchange, use))
+            file.events.append(file.touches[-1])
+    return [file for namesakes in by_name.values() for file in namesakes.files]
 
 
 def origin_of(exchange: Exchange) -> list[object]:
@@ -125,15 +127,29 @@ def origin_of(exchange: Exchange) -> list[object]:
     return [exchange.arguments.get(key) for key in ("owner", "repo", "ref", "branch")]
 
 
-def _file_at(path: str, namesakes: list[FileInPlay]) -> FileInPlay | None:
-    """A relative path is the one absolute path that ends with it."""
-    same = [file for file in namesakes if file.path == path] or [
-        file
-        for file in namesakes
-        if posixpath.isabs(file.path) != posixpath.isabs(path)
-        and (file.path.endswith("/" + path) or path.endswith("/" + file.path))
-    ]
-    return same[0] if len(same) == 1 else None
+class _Namesakes:
+    def __init__(self) -> None:
+        self.files: list[FileInPlay] = []
+        self._absolute: dict[str, FileInPlay] = {}
+        self._relative: dict[str, FileInPlay] = {}
+
+    def at(self, path: str) -> FileInPlay:
+        """A relative path is the one absolute path that ends with it."""
+        is_absolute = posixpath.isabs(path)
+        own = self._absolute if is_absolute else self._relative
+        if path in own:
+            return own[path]
+        if is_absolute:
+            same = [each for each in self._relative if path.endswith(f"/{each}")]
+            if len(same) == 1:
+                own[path] = self._relative.pop(same[0])
+                own[path].path = path
+                return own[path]
+        elif len(same := [each for each in self._absolute if each.endswith(f"/{path}")]) == 1:
+            return self._absolute[same[0]]
+        own[path] = FileInPlay(path)
+        self.files.append(own[path])
+        return own[path]
 
 
 def _is_whole(use: FileUse, shown: list[Listing]) -> bool:

@@ -12,6 +12,10 @@ from ctxd.fitting.working_set.replacements import Replacement
 
 # The characters at each end of a passage that tell whether another text overlaps it.
 _EDGE = 200
+# Each read and edit looks through all passages, so past this many the oldest are forgotten.
+_MOST_PASSAGES = 100
+# Replacing everywhere can multiply a passage. One that would gain more characters is forgotten.
+_MOST_GROWTH = 100_000
 _WORDED = re.compile(r"\w")
 
 
@@ -87,13 +91,16 @@ class KnownText:
 
     def replace(self, change: Replacement, sighting: Sighting) -> None:
         if change.old and change.everywhere and any(change.old in p.text for p in self.passages):
+            growth = max(0, len(change.new) - len(change.old))
+            self.passages = [
+                each
+                for each in self.passages
+                if each.text.count(change.old) * growth <= _MOST_GROWTH
+            ]
             for passage in self.passages:
-                end = len(passage.text)
-                while (start := passage.text.rfind(change.old, 0, end)) >= 0:
-                    self._splice(passage, start, change, sighting)
-                    end = start
+                self._splice(passage, change, sighting)
         elif found := self._only_place_of(change.old):
-            self._splice(found[0], found[0].text.find(change.old), change, sighting)
+            self._splice(found[0], change, sighting)
             self._forget_any_of(change.old, found[0])
         else:
             self._forget_any_of(change.old)
@@ -105,16 +112,20 @@ class KnownText:
             return None
         return having[0], having[0].text.count("\n", 0, having[0].text.find(text))
 
-    def _splice(
-        self, passage: Passage, start: int, change: Replacement, sighting: Sighting
-    ) -> None:
-        text, line = passage.text, passage.text.count("\n", 0, start)
-        gone, added = change.old.count("\n") + 1, change.new.count("\n") + 1
-        passage.text = text[:start] + change.new + text[start + len(change.old) :]
-        passage.sightings[line : line + gone] = [sighting] * added
+    def _splice(self, passage: Passage, change: Replacement, sighting: Sighting) -> None:
+        """Replace every occurrence in the passage."""
+        *befores, _ = parts = passage.text.split(change.old)
+        gone, added = change.old.count("\n"), change.new.count("\n")
+        old, new, line = passage.sightings, passage.sightings[:1], 0
+        for before in befores:
+            start = line + before.count("\n")
+            new += old[line + 1 : start + 1]
+            new[-1:] = [sighting] * (added + 1)
+            line = start + gone
+        passage.text, passage.sightings = change.new.join(parts), new + old[line + 1 :]
         for later in self.passages:
             if later.first > passage.first > 0:
-                later.first = max(passage.first + 1, later.first + added - gone)
+                later.first = max(passage.first + 1, later.first + len(befores) * (added - gone))
 
     def _forget_any_of(self, old: str, found_in: Passage | None = None) -> None:
         """The replaced text may overlap a passage's end, or differ from it in white space."""
@@ -137,6 +148,7 @@ class KnownText:
     def _add(self, first: int, text: str, sighting: Sighting) -> None:
         if text.strip():
             self.passages.append(Passage(first, text, [sighting] * (text.count("\n") + 1)))
+            del self.passages[:-_MOST_PASSAGES]
 
     @staticmethod
     def _mark(passage: Passage, line: int, text: str, sighting: Sighting) -> None:

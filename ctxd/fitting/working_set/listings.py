@@ -8,7 +8,7 @@ from ctxd.fitting.exchanges import Exchange
 NUMBERED = re.compile(r"^ *(\d{1,7})(→|\t| ?\| ?|[:.](?: |$)|$)(.*)", re.MULTILINE)
 _ASKS_FOR_NUMBERS = re.compile(r"\bnl |cat -n")
 # What a tool prints before and after the text of a file that has no line numbers.
-_OPENING = re.compile(r"(?:(?:[A-Z][\w ]+[:\d].*|<\w+>.*</\w+>)\n){1,6}(?:Output:|<output>)\n")
+_OPENING = re.compile(r"(?:(?>[A-Z][\w ]+[:\d].*|<\w+>.*</\w+>)\n){1,6}(?:Output:|<output>)\n")
 _CLOSING = re.compile(
     r"\n(?:</output>|<[^\n]*exit code[^\n]*>|\n\[[^\n]*\blines\b[^\n]*\])\s*\Z", re.IGNORECASE
 )

@@ -11,13 +11,19 @@ from ctxd.messages.model import Json
 
 _PAIRS = (("oldstring", "newstring"), ("oldtext", "newtext"), ("oldstr", "newstr"), ("old", "new"))
 _CONTENTS = ("content", "contents", "filetext", "text")
+# A patch is read once for each of its files, so one with more is not followed.
+_MOST_PATCHED_FILES = 100
 _EVERYWHERE = ("replaceall", "allowmultiple")
-_HEREDOC = re.compile(r"<< ?(['\"]?)(\w+)\1[^\n]*\n(.*?)\n\2$", re.DOTALL | re.MULTILINE)
+# What is never closed takes the rest of the text, so that it is read only once.
+_HEREDOC = re.compile(
+    r"<< ?(['\"]?)(\w++)\1[^\n]*+\n?(.*?)(?:(\n\2$)|\Z)", re.DOTALL | re.MULTILINE
+)
 _SEARCH_BLOCK = re.compile(
-    r"^[-<]{3,} SEARCH>?\n(?:(?::\w+_line: ?\d+\n)+-+\n)?(.*?)^={3,}\n(.*?)^[+>]{3,} REPLACE",
+    r"^[-<]{3,} SEARCH>?\n(?:(?::\w+_line: ?\d+\n)+-+\n)?"
+    r"(.*?)(?:^={3,}\n|\Z)(.*?)(?:^([+>]{3,} REPLACE)|\Z)",
     re.DOTALL | re.MULTILINE,
 )
-_PATCH_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+?)\s*$", re.MULTILINE)
+_PATCH_HEADER = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.*\S)\s*$", re.MULTILINE)
 _MOVE = re.compile(r"\A\s*\*\*\* Move to: .*")
 _HUNK_START = re.compile(r"^@@.*\n", re.MULTILINE)
 
@@ -33,10 +39,10 @@ def written(exchange: Exchange, path: str) -> str | None:
     if section := _patch_section(exchange, path):
         return _side(section, "+")
     if heredocs := _HEREDOC.findall(exchange.command):
-        quote, _, text = heredocs[0]
+        quote, _, text, end = heredocs[0]
         # The shell expands variables in the text unless the delimiter is quoted.
         is_literal = quote or not re.search(r"[$`\\]", text)
-        is_only = len(heredocs) == 1 and _gets_heredoc(exchange.command, path)
+        is_only = end and len(heredocs) == 1 and _gets_heredoc(exchange.command, path)
         return str(text) if is_only and is_literal else None
     values = _by_plain_key(exchange.arguments)
     content = next((values[key] for key in _CONTENTS if isinstance(values.get(key), str)), None)
@@ -75,11 +81,14 @@ def _replacements(arguments: Json, *, nested: bool = False) -> Iterator[Replacem
             for item in value:
                 yield from _replacements(item, nested=True) if isinstance(item, dict) else ()
         elif isinstance(value, str) and " SEARCH" in value:
-            for old, new in _SEARCH_BLOCK.findall(_unix(value)):
-                yield Replacement(old.removesuffix("\n"), new.removesuffix("\n"))
+            for old, new, end in _SEARCH_BLOCK.findall(_unix(value)):
+                if end:
+                    yield Replacement(old.removesuffix("\n"), new.removesuffix("\n"))
 
 
 def _patch_section(exchange: Exchange, path: str) -> str | None:
+    if len(exchange.files) > _MOST_PATCHED_FILES:
+        return None
     for value in (*exchange.arguments.values(), exchange.command):
         if isinstance(value, str) and "*** Begin Patch" in value:
             _, *parts = _PATCH_HEADER.split(_unix(value).partition("*** End Patch")[0])
