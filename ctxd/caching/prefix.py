@@ -7,13 +7,11 @@ from msgspec import Struct
 
 from ctxd.fitting.view import View
 from ctxd.messages import jsonio
-from ctxd.messages.frame import Frame, Tool
+from ctxd.messages.frame import Frame, Tool, is_billing_header
 from ctxd.messages.repair import Item
 
 # Places in a request before its first entry, in the order in which the provider reads them.
 TOOLS, SYSTEM = -2, -1
-# Claude Code changes this block with every request, and the provider leaves it out of the prompt.
-_BILLING = "x-anthropic-billing-header:"
 _MOST_NAME = 64
 
 
@@ -66,7 +64,7 @@ def system_tokens(view: View, characters: int) -> int:
 
 
 def prompt_length(text: str) -> int:
-    return 0 if text.startswith(_BILLING) else len(text)
+    return 0 if is_billing_header(text) else len(text)
 
 
 def _opening(view: View, index: int) -> bytes:

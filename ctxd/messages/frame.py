@@ -97,3 +97,8 @@ class Frame(Struct, frozen=True):
     def manual_thinking(self) -> bool:
         """Whether Claude's turn in progress must open with its thinking."""
         return self.settings.thinking == "enabled"
+
+
+def is_billing_header(text: str) -> bool:
+    """Claude Code changes this system block with every request, and no model is shown it."""
+    return text.startswith("x-anthropic-billing-header:")

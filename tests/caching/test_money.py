@@ -101,6 +101,15 @@ def test_the_hosts_own_change_is_named(chat, change, expected, place):
     assert cause(chat.prepare(script.steps(1).body(), cache=True).report.cache) is None
 
 
+def test_a_billing_header_that_changes_keeps_the_cache_warm(chat):
+    script = script_for()
+    prompt = {"type": "text", "text": script.system}
+    for number in range(2):
+        script.system = [{"type": "text", "text": f"x-anthropic-billing-header: {number};"}, prompt]
+        cache = chat.prepare(script.steps(1).body(), cache=True).report.cache
+    assert cause(cache) is None and cache.read_tokens > 1000
+
+
 def test_nothing_is_written_after_a_part_that_changes_every_turn(chat):
     script = script_for().steps(1)
     script.extra["tools"] = TOOLS
