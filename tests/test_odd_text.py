@@ -1,6 +1,6 @@
 """Long runs and damaged texts, wherever ctxd reads what a model, a tool or a person wrote.
 
-The runs are so long that a reader whose time grew with their square would meet the tests' timeout.
+The runs are so long that a reader whose time grew with their square would take minutes.
 CTXD_TEST_FUZZ is the number of damaged inputs for each test.
 """
 
@@ -108,6 +108,11 @@ def test_a_damaged_query_is_searched(chat):
     for seed in range(ROUNDS):
         query = f"lighthouse {damaged(random.Random(seed), WRITTEN)}"[:1000]
         assert "The lighthouse is red." in [each.text for each in chat.search(query).passages]
+
+
+def test_a_long_run_of_accents_is_indexed(chat):
+    chat.prepare(Script("anthropic").step("\u0301\u0316" * 250_000, "The lighthouse.").body())
+    assert chat.search("lighthouse").passages[0].text == "The lighthouse."
 
 
 def test_a_damaged_rule_keeps_its_text():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ctxd.errors import InvalidArgument, ResourceExhausted
 from ctxd.limits import MAX_LOG_LINES
-from ctxd.logs.text import pasting_mistake
+from ctxd.logs.text import decoded, pasting_mistake
 from ctxd.messages import jsonio
 
 # Files that were joined with `cat` keep their byte-order marks.
@@ -39,6 +39,17 @@ def records_of(name: str, text: str) -> Records:
             raise broken from None
         values.append(value)
     return Records(values)
+
+
+def only_value(name: str, data: bytes) -> Any:
+    """Of a file that must hold exactly one."""
+    values, unfinished = records_of(name, decoded(name, data))
+    if unfinished:
+        raise unfinished
+    if len(values) != 1:
+        problem = "holds several JSON values, not one" if values else "is empty"
+        raise InvalidArgument("MALFORMED_JSON", f"{name} {problem}.")
+    return values[0]
 
 
 def _after_gap(text: str, position: int) -> int:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from ctxd.errors import CtxdError, FailedPrecondition, InvalidArgument, Unavailable
 from ctxd.home import write_atomically
-from ctxd.logs.records import records_of
-from ctxd.logs.text import decoded
+from ctxd.logs.records import only_value
 from ctxd.models.catalogue import Catalogue, Listing, shipped_catalogue
 from ctxd.models.derive import indexed, read_table
 
@@ -42,14 +41,10 @@ def store_catalogue(path: Path, source: str) -> int:
     if len(content) > MAX_SOURCE_BYTES:
         raise _unusable(f"is over {MAX_SOURCE_BYTES >> 20} MiB")
     try:
-        tables, unfinished = records_of(_SOURCE, decoded(_SOURCE, content))
-        if unfinished:
-            raise unfinished
+        table = only_value(_SOURCE, content)
     except CtxdError as error:
         raise _refused(error.message) from None
-    if len(tables) != 1:
-        raise _unusable("holds several JSON values, not one table" if tables else "is empty")
-    if not (models := read_table(tables[0]) if isinstance(tables[0], dict) else {}):
+    if not (models := read_table(table) if isinstance(table, dict) else {}):
         raise _unusable('has no row like "NAME": {"max_input_tokens": 8192}')
     write_atomically(path, msgspec.json.encode(models))
     return len(models)

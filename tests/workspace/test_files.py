@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from ctxd.caller import Caller
+from ctxd.errors import InvalidArgument
 from ctxd.workspace.boundary import workspace_of
 from ctxd.workspace.files.watcher import Watcher
 from tests.daemons import refused, wait_until
@@ -240,6 +241,9 @@ def test_bad_requests(chat):
     for fault in faults:
         text = json.dumps({"files_in_context": [records(chat)[0] | fault]})
         with refused("MALFORMED_METADATA"):
+            chat.import_task_metadata(text)
+    for text, cause in [("", "is empty"), ("```json\n{}\n```", "Markdown fence")]:
+        with pytest.raises(InvalidArgument, match=cause):
             chat.import_task_metadata(text)
     assert sources(chat) == ["read_tool"]
 

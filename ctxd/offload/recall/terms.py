@@ -18,6 +18,8 @@ from ctxd.offload.recall.common_words import COMMON_CHARACTERS, COMMON_WORDS, IR
 
 _STEM_LETTERS = 6
 _LONGEST_WORD = 80
+# Normalising sorts each run of combining marks, in quadratic time.
+_SLICE = 500
 
 _SEPARATORS = bytes(set(range(128)) - set(f"{string.ascii_letters}{string.digits}_".encode()))
 _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
@@ -49,7 +51,9 @@ class Analyser(dict[bytes, str]):
         return joined
 
     def _of_any_script(self, text: str) -> Iterator[str]:
-        for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text)):
+        slices = (text[at : at + _SLICE] for at in range(0, len(text), _SLICE))
+        normal = "".join(unicodedata.normalize("NFKC", each) for each in slices)
+        for unspaced, word in _RUNS.findall(normal):
             if word:
                 yield from self._of_word(word)
             else:

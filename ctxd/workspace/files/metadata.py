@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ctxd.errors import CtxdError, InvalidArgument, ResourceExhausted
+from ctxd.logs.records import only_value
 from ctxd.messages import jsonio
 from ctxd.workspace.files.model import Record, Source, TrackedFile
 from ctxd.workspace.files.tracker import Tracker
@@ -47,8 +48,9 @@ def exported(log: list[tuple[str, Record]]) -> bytes:
 
 
 def parsed(data: bytes) -> list[tuple[str, Record]]:
+    value = only_value("The metadata", data)
     try:
-        entries = msgspec.convert(jsonio.loads(data), _Metadata, strict=False).files_in_context
+        entries = msgspec.convert(value, _Metadata, strict=False).files_in_context
     except (msgspec.ValidationError, UnicodeError) as error:
         raise _malformed(str(error)) from None
     if len(entries) > MAX_RECORDS:

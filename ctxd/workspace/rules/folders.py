@@ -71,7 +71,7 @@ class Folder(Struct, frozen=True):
                 return text
         except UnicodeDecodeError:
             pass
-        raise InvalidArgument("NOT_TEXT", "It is not UTF-8 text. Save it as UTF-8.")
+        raise InvalidArgument("NOT_TEXT", "It is not UTF-8 text, or has a NUL. Save it as UTF-8.")
 
     def is_at(self, path: str, absolute: str) -> bool:
         """Whether an absolute path, as a shell or an editor gives it, leads to the rule."""
