@@ -72,3 +72,17 @@ def test_the_examples_in_the_help_use_options_that_exist():
 def test_tokens_may_be_given_in_thousands_or_millions(typed, tokens):
     names = ("window", "max_output", "budget", "max_tokens")
     assert {o.type.convert(typed, o, None) for o in options() if o.name in names} == {tokens}
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("inspct", "Did you mean 'inspect'?"),
+        ("help", "`ctxd --help` lists them."),
+        ("condense task-42", "For a stored conversation, use -c."),
+    ],
+)
+def test_a_likely_mistake_gets_a_hint(line, hint):
+    with pytest.raises(click.UsageError) as raised:
+        cli(line.split(), standalone_mode=False)
+    assert raised.value.format_message().endswith(hint)

@@ -71,3 +71,11 @@ def test_the_mcp_server_writes_only_replies_and_ends_when_told(daemon, ctx, endi
             server.stdin.close()
         assert server.wait(20) == -signal.SIGINT * (ending == "interrupt")
         assert not server.stdout.read()
+
+
+def test_a_search_of_no_conversation_says_so(daemon, chat):
+    chat.offload(log(500))
+    for words in (["list", "--kind", "history"], ["grep", "absent"], ["search", "absent"]):
+        mistyped = daemon.run("context", *words, "-c", "mistyped", check=False)
+        assert 'no conversation "mistyped"' in mistyped.stderr and not mistyped.stdout
+    assert not daemon.run("context", "grep", "absent", "-c", chat.id, check=False).stderr

@@ -1,7 +1,7 @@
 import re
 import sys
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, NoReturn
 
 import click
 
@@ -24,8 +24,17 @@ _STAGES = {
 }
 
 
+class _FileOrHint(click.File):
+    """`ctxd inspect` takes a conversation in this place, so people try it here too."""
+
+    def fail(
+        self, message: str, param: click.Parameter | None = None, ctx: click.Context | None = None
+    ) -> NoReturn:
+        super().fail(f"{message}. For a stored conversation, use -c.", param, ctx)
+
+
 @click.command("condense")
-@click.argument("file", type=click.File("rb"), required=False)
+@click.argument("file", type=_FileOrHint("rb"), required=False)
 @inputs.model_option
 @inputs.window_option
 @inputs.max_output_option

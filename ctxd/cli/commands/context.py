@@ -5,8 +5,9 @@ import click
 from ctxd.cli.conversation import conversation_option
 from ctxd.cli.numbers import COUNT, POSITIVE
 from ctxd.cli.output import json_option, print_json
-from ctxd.client.api import Client
+from ctxd.client.api import Client, Conversation
 from ctxd.contract import enum_words
+from ctxd.errors import NotFound
 from ctxd.offload.listing import match_lines, passage_lines
 from ctxd.offload.names import PIECE_BYTES, ContentKind
 from ctxd.v1.offload_pb2 import ContextKind
@@ -30,7 +31,10 @@ def command() -> None:
 def list_(conversation: str, kind: str | None, limit: int, as_json: bool) -> None:
     """List saved output and hidden history, with sizes in bytes."""
     with Client() as ctx:
-        listed = ctx.conversation(conversation).list_context(kind or "", limit)
+        chat = ctx.conversation(conversation)
+        listed = chat.list_context(kind or "", limit)
+        if not listed.total:
+            _say_if_missing(chat)
     if as_json:
         print_json(listed)
         return
@@ -87,7 +91,10 @@ def grep(pattern: str, id: str, conversation: str, as_json: bool, **options: Any
     printed as line@offset:text. Exits with 1 if nothing matches.
     """
     with Client() as ctx:
-        found = ctx.conversation(conversation).grep(pattern, id, **options)
+        chat = ctx.conversation(conversation)
+        found = chat.grep(pattern, id, **options)
+        if not found.total:
+            _say_if_missing(chat)
     if as_json:
         print_json(found)
     else:
@@ -111,7 +118,10 @@ def search(query: str, id: str, conversation: str, max_results: int, as_json: bo
     It searches ID, or else the whole conversation. Exits with 1 if nothing matches.
     """
     with Client() as ctx:
-        found = ctx.conversation(conversation).search(query, id, max_results=max_results)
+        chat = ctx.conversation(conversation)
+        found = chat.search(query, id, max_results=max_results)
+        if not found.passages:
+            _say_if_missing(chat)
     if as_json:
         print_json(found)
     else:
@@ -119,3 +129,12 @@ def search(query: str, id: str, conversation: str, max_results: int, as_json: bo
             click.echo(line.encode())
     if not found.passages:
         click.get_current_context().exit(1)
+
+
+def _say_if_missing(chat: Conversation) -> None:
+    """Else a mistyped or forgotten `-c` would look like a search that found nothing."""
+    try:
+        chat.history(limit=1, max_characters=1)
+    except NotFound:
+        remedy = "Give -c one from `ctxd conversations list`."
+        click.echo(f'ctxd: There is no conversation "{chat.id}". {remedy}', err=True)

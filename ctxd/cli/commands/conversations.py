@@ -79,7 +79,7 @@ def fork(conversation: str, new_conversation: str) -> None:
 def undo(conversation: str) -> None:
     """Undo the last cut or summary."""
     with Client() as ctx:
-        click.echo(f"{ctx.conversation(conversation).undo().tokens:,} tokens")
+        click.echo(f"The window now has {ctx.conversation(conversation).undo().tokens:,} tokens.")
 
 
 @command.command()
@@ -87,7 +87,7 @@ def undo(conversation: str) -> None:
 def redo(conversation: str) -> None:
     """Take back the last undo."""
     with Client() as ctx:
-        click.echo(f"{ctx.conversation(conversation).redo().tokens:,} tokens")
+        click.echo(f"The window now has {ctx.conversation(conversation).redo().tokens:,} tokens.")
 
 
 @command.command("reset-learning")

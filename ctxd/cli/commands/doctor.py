@@ -87,7 +87,7 @@ def _tokens(home: Home) -> str:
         raise _Fault(f"Line {bad[0]} of {home.tokens} is not SHA256 TENANT. Correct or remove it.")
     if sys.platform != "win32" and home.tokens.exists() and home.tokens.stat().st_mode & 0o022:
         raise _Fault(f"Others can write to {home.tokens}. Run chmod 600 on it.")
-    return f"{len(tokens.grants())} for network callers"
+    return f"{len(tokens.grants())} issued, for access from the network"
 
 
 def _daemon(home: Home) -> str:
