@@ -67,7 +67,6 @@ def test_typing_is_recorded_in_workspace_files_only(ctx, window, tmp_path):
     name = new_file(window, "typing.py")
     (window.folder / name).write_text(SOURCE + "written_by_a_program = 1\n")
     expect(window.text(name)).to_contain_text("written_by_a_program")
-    window.page.wait_for_timeout(500)
     window.type("x")
     wait_until(lambda: typed(ctx, window, name).startswith('x"""'))
     window.type("é🙂 = 1\n")

@@ -17,9 +17,15 @@ interface Followed {
   changes: vscode.TextDocumentContentChangeEvent[];
   /** Whether `changes` are the user's. Those that never make it dirty were loaded from the disk. */
   typed: boolean;
+  /** The text after `changes`, until they are the user's. */
+  clean: string;
   timer?: NodeJS.Timeout;
   /** The conversations that have its unsaved text, each with the version. */
   told: Map<string, number>;
+}
+
+function emptyBatch(text: string) {
+  return { before: text, clean: text, changes: [], typed: false, timer: undefined };
 }
 
 export class Documents {
@@ -67,12 +73,16 @@ export class Documents {
     this.#leave(document);
     if (!workspace) return;
     const before = document.getText();
-    this.#followed.set(document, { workspace, before, changes: [], typed: false, told: new Map() });
+    this.#followed.set(document, { workspace, ...emptyBatch(before), told: new Map() });
   }
 
   #changed({ document, contentChanges, reason }: vscode.TextDocumentChangeEvent): void {
     const followed = this.#followed.get(document);
     if (!followed) return;
+    if (contentChanges.length && !followed.typed) {
+      // Earlier changes left it clean, so they were not typed, and the user's start after them.
+      Object.assign(followed, { before: followed.clean, changes: [], clean: document.getText() });
+    }
     followed.changes = followed.changes.concat(contentChanges);
     // The first keystroke comes before the event that makes the document dirty.
     followed.typed ||= document.isDirty || reason !== undefined;
@@ -86,7 +96,7 @@ export class Documents {
     const { workspace, before, changes, typed } = followed;
     const after = document.getText();
     clearTimeout(followed.timer);
-    Object.assign(followed, { before: after, changes: [], typed: false, timer: undefined });
+    Object.assign(followed, emptyBatch(after));
     if (typed && after !== before && Math.max(before.length, after.length) <= MAX_CHARACTERS) {
       const edit = changes.length > MAX_CHANGES ? { after } : { changes };
       this.ctx.recordEdit(document.fileName, { workspace, before, ...edit }).catch(this.#failed);
