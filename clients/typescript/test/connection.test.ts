@@ -30,6 +30,11 @@ async function untilProbed(address: string) {
   }
 }
 
+test("a command that is one string is the program's whole path", async () => {
+  const command = join(home, "no such ctxd");
+  await assert.rejects(new Client({ home, command }).status(), { message: /no such ctxd: ENOENT/ });
+});
+
 test("a ctxd that is missing, broken, foreign or old is named", async () => {
   const missing = new Client({ home, command: [join(home, "ctxd")] });
   await assert.rejects(missing.status(), { reason: "CTXD_NOT_FOUND", message: /Install ctxd/ });

@@ -15,8 +15,8 @@ export interface ClientOptions {
   tls?: Tls;
   /** The folder of the daemon's state. Default: CTXD_HOME, else the user's data folder. */
   home?: string;
-  /** What runs ctxd: a program and its arguments. Default: CTXD_EXECUTABLE, else ctxd on PATH. */
-  command?: readonly string[];
+  /** The ctxd program, or a program and its arguments. Default: CTXD_EXECUTABLE, else ctxd. */
+  command?: string | readonly string[];
   /** For each call that is not a stream, with its retries. Default: two minutes. 0: none. */
   timeoutMs?: number;
 }
@@ -29,7 +29,7 @@ export class Client extends CoreClient {
     const address = options.address || (home ? "" : env.CTXD_ADDRESS);
     const token = options.token || env.CTXD_TOKEN;
     const tls = options.tls ?? tlsFrom(env);
-    const command = options.command ?? [env.CTXD_EXECUTABLE || "ctxd"];
+    const command = [options.command ?? (env.CTXD_EXECUTABLE || "ctxd")].flat();
     super(
       async () =>
         address
