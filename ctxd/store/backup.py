@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Connection, func, literal, select
 
 from ctxd.errors import AlreadyExists, CtxdError, FailedPrecondition, InvalidArgument
+from ctxd.locked_files import check_not_locked
 from ctxd.store.database import Database, insert_rows
 from ctxd.store.engines.sqlite import Sqlite
 from ctxd.store.migrate import revision_of
@@ -39,6 +40,7 @@ def restore(database: Database, path: Path, scratch: Path) -> int:
     """Fill an empty database, in one transaction. An older backup is upgraded in `scratch`."""
     with TemporaryDirectory(dir=scratch) as folder:
         try:
+            check_not_locked(path.stat())
             draft = Path(shutil.copyfile(path, Path(folder, "backup.db")))
             # A database that was not closed has its last transactions in its log.
             with suppress(FileNotFoundError):

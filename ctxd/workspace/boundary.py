@@ -20,6 +20,7 @@ from msgspec import Struct
 
 from ctxd.caller import Caller
 from ctxd.errors import InvalidArgument, NotFound, PermissionDenied
+from ctxd.locked_files import check_not_locked
 
 MAX_PATH_BYTES = 1024
 
@@ -52,9 +53,10 @@ class Workspace(Struct, frozen=True):
     def open(self, name: str) -> BinaryIO:
         """A regular file inside the root. For anything else, `OSError` or `CtxdError`."""
         path = self.locate(name)
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG((status := path.stat()).st_mode):
             problem = f"{name} is a folder, pipe or device. Name a regular file."
             raise InvalidArgument("NOT_A_FILE", problem)
+        check_not_locked(status)
         return open(path, "rb", opener=lambda path, flags: os.open(path, flags | _GUARDS))
 
     def locate(self, name: str) -> Path:

@@ -16,7 +16,7 @@ from ctxd.store.backup import back_up, restore
 from ctxd.store.database import Database
 from ctxd.store.engines import sqlite
 from ctxd.store.nodes import contents
-from tests.daemons import postgres_only, refused, wait_until
+from tests.daemons import postgres_only, refused, sqlite_only, wait_until
 
 
 @pytest.fixture
@@ -75,6 +75,27 @@ def test_a_database_that_was_not_closed_restores_with_its_log(database, tmp_path
             assert [row.data for row in connection.execute(contents.select())] == [
                 b"The last turn."
             ]
+
+
+@sqlite_only
+def test_naming_the_open_database_as_a_file_does_not_drop_its_locks(new_daemon):
+    daemon = new_daemon()
+    body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello."}]}
+    with daemon.client() as ctx, daemon.admin() as admin:
+        chat = ctx.conversation("earlier", workspace=daemon.home.path)
+        chat.prepare(body)
+        chat.record_file("ctxd.db", "read")
+        chat.record_file("ctxd.db-shm", "read")
+        with refused("FILE_UNUSABLE") as caught:
+            admin.restore(daemon.home.database)
+        assert "the database that ctxd has open" in caught.value.message
+        # It would delete the log as it closes, if it found no lock of the daemon's.
+        with closing(sqlite3.connect(daemon.home.database)) as visitor:
+            assert visitor.execute("SELECT id FROM conversations").fetchall() == [("earlier",)]
+        ctx.conversation("later").prepare(body)
+    daemon.kill()
+    with daemon.database() as database, database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM conversations").scalar() == 2
 
 
 def test_the_log_shrinks_after_a_large_write(database, tmp_path):

@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Table, create_engine, event
 
 from ctxd.errors import CtxdError, FailedPrecondition, ResourceExhausted, Unavailable
+from ctxd.locked_files import open_databases
 from ctxd.store.engines import corrupt
 
 # The first with RETURNING.
@@ -54,6 +55,7 @@ class Sqlite:
         )
         event.listen(self._engine, "connect", _configure)
         self._path = path
+        open_databases[self] = os.path.realpath(path)
         # The device and inode of the file that is open.
         self._file: tuple[int, int] | None = None
         self._write_lock = threading.Lock()
@@ -139,6 +141,7 @@ class Sqlite:
                         _driver(self._writer).execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 self._writer.close()
             self._engine.dispose()
+        open_databases.pop(self, None)
 
     def _identify(self) -> tuple[int, int] | None:
         try:
