@@ -118,11 +118,12 @@ def remove_unused(connection: Connection, ids: Sequence[bytes]) -> None:
 @cache
 def _branch() -> Executable:
     own, start = nodes.c.conversation == bindparam("key"), bindparam("start", type_=Integer)
-    columns = nodes.c[(*_FIELDS, "content")]
+    columns = nodes.c[(*_FIELDS, "content", "conversation")]
     path = select(*columns).where(own, nodes.c.id == bindparam("head")).cte(recursive=True)
-    path = path.union_all(
-        select(*columns).where(own, nodes.c.id == path.c.parent, path.c.position > start)
-    )
+    # Not `own`: for a key that its statistics lack, PostgreSQL expects one row, and would read the
+    # whole conversation again for each parent.
+    is_parent = (nodes.c.conversation == path.c.conversation, nodes.c.id == path.c.parent)
+    path = path.union_all(select(*columns).where(*is_parent, path.c.position > start))
     return (
         select(*path.c[_FIELDS], contents.c.data)
         .join_from(path, contents, path.c.content == contents.c.id)

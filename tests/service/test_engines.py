@@ -12,6 +12,7 @@ from urllib.parse import quote
 import pytest
 from sqlalchemy import bindparam, insert
 
+from ctxd.store import conversations, nodes
 from ctxd.store.backup import back_up, restore
 from ctxd.store.database import Database
 from ctxd.store.engines import sqlite
@@ -152,6 +153,23 @@ def test_a_transaction_leaves_no_statement_for_a_poolers_next_client(new_daemon)
             _store(database, b"Stay.")
         with database.reading() as connection:
             assert not connection.exec_driver_sql("SELECT name FROM pg_prepared_statements").all()
+
+
+@postgres_only
+def test_a_history_that_is_newer_than_the_planners_statistics_is_read_once(new_daemon):
+    rows_read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+    with new_daemon().database() as database:
+        for length in (20, 2000):
+            ids = [b"", *(b"%020d" % number for number in range(length))]
+            new = [nodes.Node(ids[n + 1], ids[n], n, "", b"{}", b"", ()) for n in range(length)]
+            with database.writing() as connection:
+                connection.exec_driver_sql("ANALYZE")
+                key = conversations.create(connection, "", str(length), 0)
+                nodes.add(connection, "", key, new)
+        with database.reading() as connection:
+            before = connection.exec_driver_sql(rows_read).scalar()
+            assert nodes.branch(connection, key, ids[-1]) == new
+            assert connection.exec_driver_sql(rows_read).scalar() - before < 5 * length
 
 
 def test_a_host_may_be_the_folder_of_a_socket(tmp_path, caplog):
