@@ -202,3 +202,23 @@ def test_no_imports_go_in_a_circle_even_for_type_checkers():
 def test_a_conversations_handle_prints_its_id_and_workspace(ctx, tmp_path):
     assert repr(ctx.conversation("a")) == "<Conversation 'a'>"
     assert repr(ctx.conversation("a", tmp_path)) == f"<Conversation 'a' in {tmp_path}>"
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        (lambda chat: chat.prepare({"messages": []}, "64k"), "this window"),
+        (lambda chat: chat.prepare({"messages": []}, budget=0.5), "this budget"),
+        (lambda chat: chat.prepare({"messages": []}, exempt_tools=[1]), "this exempt_tools"),
+        (lambda chat: chat.pin(3), "this text"),
+        (lambda chat: chat.history(limit="all"), "this limit"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(ctx, mistake, named):
+    with pytest.raises(TypeError, match=named):
+        mistake(ctx.conversation("mistaken"))
+
+
+def test_an_id_that_is_no_text_is_refused_at_once(ctx):
+    with pytest.raises(TypeError, match="id must be a str, not int"):
+        ctx.conversation(42)

@@ -1,11 +1,11 @@
 """A client with the operator's calls as well. They work for local callers only."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from ctxd.client.api import Client
 from ctxd.client.calls import Call, call, unary
+from ctxd.client.paths import PathLike
 from ctxd.v1 import daemon_pb2 as pb
 from ctxd.v1 import inspector_pb2
 
@@ -17,12 +17,12 @@ class Admin(Client):
         return call(pb.CheckDatabaseRequest(), pb.CheckDatabaseResponse)
 
     @unary
-    def back_up(self, path: str | os.PathLike[str]) -> Call[pb.BackUpResponse]:
+    def back_up(self, path: PathLike) -> Call[pb.BackUpResponse]:
         """Write a snapshot of the database to a new file."""
         return call(pb.BackUpRequest(path=str(Path(path).absolute())), pb.BackUpResponse)
 
     @unary
-    def restore(self, path: str | os.PathLike[str]) -> Call[pb.RestoreResponse]:
+    def restore(self, path: PathLike) -> Call[pb.RestoreResponse]:
         """Fill an empty database from a backup."""
         return call(pb.RestoreRequest(path=str(Path(path).absolute())), pb.RestoreResponse)
 

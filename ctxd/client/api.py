@@ -14,7 +14,7 @@ from ctxd.client.housekeeping import ConversationHousekeepingCalls, Housekeeping
 from ctxd.client.logs import LogCalls
 from ctxd.client.models import ModelCalls
 from ctxd.client.offload import ContextToolCalls, OffloadCalls
-from ctxd.client.paths import root_text
+from ctxd.client.paths import PathLike, root_text
 from ctxd.client.proxy import ProxyCalls
 from ctxd.client.reprs import shorten_reprs
 from ctxd.client.rules import ConversationRulesCalls, RulesCalls
@@ -28,8 +28,6 @@ from ctxd.home import Home
 
 __all__ = ["AsyncClient", "AsyncConversation", "Client", "Conversation", "Fitted", "Tls"]
 
-FolderPath = str | os.PathLike[str]
-
 shorten_reprs()
 
 
@@ -42,7 +40,9 @@ class _ConversationCalls(
     ConversationRulesCalls,
     TraceCalls,
 ):
-    def __init__(self, id: str, workspace: FolderPath | None) -> None:
+    def __init__(self, id: str, workspace: PathLike | None) -> None:
+        if not isinstance(id, str):
+            raise TypeError(f"A conversation's id must be a str, not {type(id).__name__}.")
         self.id = id
         self.workspace = root_text(workspace) or None
 
@@ -85,7 +85,7 @@ class _ClientCalls(
         *,
         token: str | None = None,
         tls: Tls | None = None,
-        home: FolderPath | None = None,
+        home: PathLike | None = None,
         timeout: float | None = 120,
     ) -> None:
         """Use the daemon at `address` or CTXD_ADDRESS; else that of `home`, started on demand.
@@ -111,7 +111,7 @@ class Client(_ClientCalls, Blocking):
     def _open(self, target: Destination) -> None:
         self._transport = Transport(target)
 
-    def conversation(self, id: str, workspace: FolderPath | None = None) -> Conversation:
+    def conversation(self, id: str, workspace: PathLike | None = None) -> Conversation:
         """`workspace` is the folder of its files. With one, `prepare` tracks those that it uses."""
         conversation = Conversation(id, workspace)
         conversation._transport = self._transport
@@ -134,7 +134,7 @@ class AsyncClient(_ClientCalls, Awaiting):
     def _open(self, target: Destination) -> None:
         self._transport = AsyncTransport(target)
 
-    def conversation(self, id: str, workspace: FolderPath | None = None) -> AsyncConversation:
+    def conversation(self, id: str, workspace: PathLike | None = None) -> AsyncConversation:
         """`workspace` is the folder that the conversation's file paths are relative to."""
         conversation = AsyncConversation(id, workspace)
         conversation._transport = self._transport

@@ -13,6 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from google.protobuf.message import Message
 
+from ctxd.client.argument_types import wrong_argument
 from ctxd.errors import CtxdError
 
 P = ParamSpec("P")
@@ -73,7 +74,13 @@ class _Method(Generic[P, T]):
     def __init__(self, describe: Callable[Concatenate[Any, P], Call[T]]) -> None:
         @wraps(describe)
         def run(instance: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-            return getattr(instance._transport, self._runner)(describe(instance, *args, **kwargs))
+            try:
+                described = describe(instance, *args, **kwargs)
+            except (TypeError, AttributeError):
+                if problem := wrong_argument(describe, (instance, *args), kwargs):
+                    raise TypeError(problem) from None
+                raise
+            return getattr(instance._transport, self._runner)(described)
 
         self._describe, self._run = describe, run
         update_wrapper(self, describe)  # type: ignore[arg-type]

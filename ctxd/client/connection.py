@@ -1,6 +1,5 @@
 """One gRPC channel to a daemon, blocking or asyncio, and the translation of its errors."""
 
-import os
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain
@@ -11,6 +10,7 @@ import grpc
 from google.protobuf.descriptor import Descriptor
 
 from ctxd.client.calls import Call
+from ctxd.client.paths import PathLike
 from ctxd.contract import method_path
 from ctxd.errors import (
     Aborted,
@@ -41,9 +41,9 @@ _OPTIONS = (
 class Tls(NamedTuple):
     """PEM files. With no `ca`, the usual public roots are trusted."""
 
-    ca: str | os.PathLike[str] | None = None
-    key: str | os.PathLike[str] | None = None
-    certificate: str | os.PathLike[str] | None = None
+    ca: PathLike | None = None
+    key: PathLike | None = None
+    certificate: PathLike | None = None
 
 
 class Connection:
@@ -95,7 +95,7 @@ def _metadata(token: str) -> tuple[tuple[str, str], ...]:
     return (("authorization", f"Bearer {token}"),) if token else ()
 
 
-def _pem(path: str | os.PathLike[str] | None) -> bytes | None:
+def _pem(path: PathLike | None) -> bytes | None:
     try:
         return Path(path).read_bytes() if path else None
     except OSError as error:

@@ -1,6 +1,5 @@
 """Garbage collection, redaction, export and import."""
 
-import os
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -9,11 +8,11 @@ from typing import Any, overload
 
 from ctxd.client.calls import Awaiting, Blocking, Call, OnConversation, call, streaming, unary
 from ctxd.client.offload import file_pieces
+from ctxd.client.paths import PathLike
 from ctxd.errors import AlreadyExists, InvalidArgument
 from ctxd.offload.names import FOLDERS, HISTORY_FILES, MANIFEST, check_history_size
 from ctxd.v1 import housekeeping_pb2 as pb
 
-_Folder = str | os.PathLike[str]
 _LONGEST_NAME = 200
 
 
@@ -43,7 +42,7 @@ class HousekeepingCalls:
 
     @unary
     def import_conversation(
-        self, folder: _Folder, id: str = ""
+        self, folder: PathLike, id: str = ""
     ) -> Call[pb.ImportConversationResponse]:
         """Read back the folder that `export` returned, under its own id or another."""
         root = Path(folder)
@@ -73,10 +72,10 @@ class ConversationHousekeepingCalls(OnConversation):
         return call(request, pb.RedactResponse)
 
     @overload
-    def export(self: Blocking, folder: _Folder) -> Path: ...  # type: ignore[misc]
+    def export(self: Blocking, folder: PathLike) -> Path: ...  # type: ignore[misc]
     @overload
-    def export(self: Awaiting, folder: _Folder) -> Coroutine[Any, Any, Path]: ...  # type: ignore[misc]
-    def export(self: Any, folder: _Folder) -> Any:
+    def export(self: Awaiting, folder: PathLike) -> Coroutine[Any, Any, Path]: ...  # type: ignore[misc]
+    def export(self: Any, folder: PathLike) -> Any:
         """Write the conversation to a new folder inside `folder`, and return its path."""
         target = Path(folder, _folder_name(self.id))
 

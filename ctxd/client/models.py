@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxd.client.calls import Call, call, unary
+from ctxd.client.paths import PathLike
 from ctxd.messages.jsonio import well_formed
 from ctxd.v1 import model_pb2 as pb
 from ctxd.v1.report_pb2 import Budget
@@ -64,7 +65,7 @@ class ModelCalls:
         return call(request, pb.GetBudgetResponse).then(lambda reply: reply.budget)
 
     @unary
-    def refresh_models(self, source: str | os.PathLike[str]) -> Call[int]:
+    def refresh_models(self, source: PathLike) -> Call[int]:
         """Read newer limits from a file or URL in LiteLLM's format. Returns how many models."""
         where = os.fspath(source)
         request = pb.RefreshCatalogueRequest(

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from ctxd.client.bodies import MoreOptions, fit_options
 from ctxd.client.calls import Call, call, unary
-from ctxd.client.paths import root_text
+from ctxd.client.paths import PathLike, root_text
 from ctxd.v1 import proxy_pb2 as pb
 
 
@@ -19,7 +19,7 @@ class ProxyCalls:
         *,
         conversation: str | None = None,
         model: str | None = None,
-        workspace: str | os.PathLike[str] | None = None,
+        workspace: PathLike | None = None,
         group: str = "",
         owned: bool = True,
         **options: Unpack[MoreOptions],

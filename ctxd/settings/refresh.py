@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ctxd.errors import CtxdError, FailedPrecondition, InvalidArgument, Unavailable
 from ctxd.home import write_atomically
+from ctxd.locked_files import check_not_locked
 from ctxd.logs.records import only_value
 from ctxd.models.catalogue import Catalogue, Listing, shipped_catalogue
 from ctxd.models.derive import indexed, read_table
@@ -54,6 +55,7 @@ def _read(path: Path) -> bytes:
     try:
         if not (path.is_absolute() and path.is_file()):
             raise _unusable("is neither an http(s) URL nor the absolute path of a file")
+        check_not_locked(path.stat())
         with path.open("rb") as file:
             return file.read(MAX_SOURCE_BYTES + 1)
     except OSError as error:

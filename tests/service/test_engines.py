@@ -90,6 +90,11 @@ def test_naming_the_open_database_as_a_file_does_not_drop_its_locks(new_daemon):
         with refused("FILE_UNUSABLE") as caught:
             admin.restore(daemon.home.database)
         assert "the database that ctxd has open" in caught.value.message
+        with refused("INVALID_CATALOGUE"):
+            ctx.refresh_models(daemon.home.database)
+        daemon.home.settings.write_text(f'[models.mine]\ntokenizer = "{daemon.home.database}"')
+        with refused("BAD_TOKENIZER"):
+            ctx.count_text("Hello.", "mine")
         # It would delete the log as it closes, if it found no lock of the daemon's.
         with closing(sqlite3.connect(daemon.home.database)) as visitor:
             assert visitor.execute("SELECT id FROM conversations").fetchall() == [("earlier",)]

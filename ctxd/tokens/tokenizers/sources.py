@@ -10,6 +10,7 @@ from types import ModuleType
 from cachetools import LRUCache, cached
 
 from ctxd.errors import FailedPrecondition, InvalidArgument, NotFound, Unavailable
+from ctxd.locked_files import check_not_locked
 from ctxd.messages.jsonio import well_formed
 from ctxd.tokens.accuracy import Accuracy
 from ctxd.tokens.tokenizers import bpe
@@ -63,7 +64,7 @@ def load_source(source: str) -> Tokenizer:
                 "built-in name such as o200k_base, the path of a tokenizer.json or of a tiktoken "
                 "rank file, or hf:ORG/NAME.",
             )
-        status = path.stat()
+        check_not_locked(status := path.stat())
         return _read(source, path, status.st_size, status.st_mtime_ns)
     except (OSError, RuntimeError, ValueError) as error:
         raise InvalidArgument(
