@@ -26,7 +26,7 @@ class Size(NamedTuple):
     files: int
 
 
-SIZES = {"small": Size(10, 4000, 8000, 3), "large": Size(250, 49_600, 500_000, 200)}
+SIZES = {"small": Size(10, 4000, 8000, 3), "large": Size(500, 49_600, 500_000, 200)}
 MODELS = {"Claude": "claude-sonnet-4-5", "OpenAI": "gpt-4o"}
 
 

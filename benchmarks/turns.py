@@ -17,7 +17,6 @@ from benchmarks.harness import (
     elapsed_ms,
     fresh_daemon,
     load_judge,
-    median_ms,
     percentile,
 )
 from benchmarks.scenes import Inputs
@@ -44,8 +43,10 @@ def run() -> Iterator[Row]:
     yield from _start_up()
     with _warm_daemon("gpt-4o") as ctx:
         yield from _appending(ctx)
-    invented = Inputs("gpt-4o").new_body(steps=170)
-    yield from _beside_langchain("an invented conversation", _replays([invented]))
+        yield from _first_turn(ctx)
+    invented = _replays([Inputs("gpt-4o").new_body(steps=170)])
+    yield from _beside_langchain("an invented conversation", invented)
+    yield from _beside_langchain("the same after a pause", invented, _PAUSE)
     recorded = _recorded("openai-chat", "gpt-4o")
     yield from _beside_langchain("recorded conversations", recorded)
     yield from _beside_langchain("the same after a pause", recorded, _PAUSE)
@@ -88,6 +89,17 @@ def _appending(ctx: Client) -> Iterator[Row]:
     yield Row("appending at 10,000 messages", large, "ms", "at 1,000", small)
 
 
+def _first_turn(ctx: Client) -> Iterator[Row]:
+    inputs, trim = Inputs("gpt-4o"), _langchain()
+    own, peer = [], []
+    for _ in range(7):
+        body = inputs.new_body(steps=500)
+        own.append(_after(_PAUSE, functools.partial(_ours(ctx), body)))
+        peer.append(_after(_PAUSE, functools.partial(trim, body)))
+    beside = ("LangChain's median", statistics.median(peer))
+    yield Row("a first turn on 1,000 unseen messages", statistics.median(own), "ms", *beside)
+
+
 def _beside_langchain(name: str, replays: list[Replay], pause: float = 0) -> Iterator[Row]:
     """The two take turns, a conversation each, so that both meet the same noise."""
     own, peer, empty = [], [], []
@@ -97,9 +109,10 @@ def _beside_langchain(name: str, replays: list[Replay], pause: float = 0) -> Ite
                 own += _timed(_ours(ctx), replay, pause)
                 # It keeps no state, so it needs no turn that is not timed.
                 peer += _timed(_langchain(), [turn for turn in replay if turn.is_over], pause)
-            empty.append(median_ms(ctx.status, 500))
+            empty += [_after(pause, ctx.status) for _ in range(100)]
     median, beside = statistics.median(own), ("LangChain's median", statistics.median(peer))
     yield Row(f"median turn over the budget, {name}", median, "ms", *beside)
+    yield Row("its p90", percentile(own, 0.9), "ms", *beside)
     yield Row("its p99, cuts included", percentile(own, 0.99), "ms", *beside)
     yield Row("its median again", median, "ms", "an empty call", statistics.median(empty))
 
@@ -139,10 +152,15 @@ def _replays(bodies: Iterable[Json]) -> list[Replay]:
 def _timed(fit: Callable[[Json], object], replay: Replay, pause: float = 0) -> list[float]:
     times = []
     for turn in replay:
-        if pause and turn.is_over:
-            time.sleep(pause)
-        times += [elapsed_ms(functools.partial(fit, turn.body))] * turn.is_over
+        elapsed = _after(pause * turn.is_over, functools.partial(fit, turn.body))
+        times += [elapsed] * turn.is_over
     return times
+
+
+def _after(pause: float, work: Callable[[], object]) -> float:
+    if pause:
+        time.sleep(pause)
+    return elapsed_ms(work)
 
 
 def _ours(ctx: Client) -> Callable[[Json], object]:

@@ -6,7 +6,3 @@ lint:
 breaking:
   use:
     - FILE
-  ignore_only:
-    # `shorten_user_text` gained presence, which changes nothing on the wire.
-    FIELD_SAME_CARDINALITY:
-      - ctxd/v1/report.proto
