@@ -6,6 +6,7 @@ import random
 
 import pytest
 from anthropic.types import ToolUseBlock
+from pydantic import BaseModel, Field, computed_field
 
 from ctxd import AsyncClient, CtxdError
 from ctxd.client.calls import Call, call
@@ -103,6 +104,41 @@ def test_a_change_inside_an_old_sdk_object_is_seen(chat):
             messages += MORE
             chat.prepare({"model": "claude-sonnet-4-5", "messages": messages})
             assert expected in chat.history().messages[1].entry
+
+
+def test_a_change_to_what_an_old_object_computes_is_seen(chat):
+    parts = ["The first draft."]
+
+    class Draft(BaseModel):
+        role: str = "user"
+
+        @computed_field
+        def content(self) -> str:
+            return " ".join(parts)
+
+    messages = [Draft()]
+    for _ in range(4):
+        parts.append("And more.")
+        chat.prepare({"model": "gpt-4o", "messages": messages})
+        assert json.loads(chat.history().messages[0].entry)["content"] == " ".join(parts)
+        parts.pop()
+        for _ in range(2):
+            messages += MORE
+            chat.prepare({"model": "gpt-4o", "messages": messages})
+
+
+def test_a_field_that_is_not_sent_may_lead_back_to_the_history(chat):
+    class Linked(BaseModel):
+        role: str = "user"
+        content: str = "Hello."
+        thread: object = Field(exclude=True)
+
+    messages = []
+    messages.append(Linked(thread=messages))
+    for _ in range(3):
+        messages += MORE
+        chat.prepare({"model": "gpt-4o", "messages": messages})
+    assert len(chat.history().messages) == len(messages)
 
 
 def test_a_new_handle_leaves_out_what_the_client_has_sent(ctx, chat, monkeypatch):

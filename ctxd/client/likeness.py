@@ -1,6 +1,7 @@
 """Copies of a host's messages that tell, by `==`, whether a message still has the same JSON."""
 
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 # The fields that hold a tool's own JSON. The model sees the order of the keys in these alone.
@@ -26,7 +27,21 @@ def likeness(value: Any, is_ordered: bool = False) -> Any:
     if value is None or isinstance(value, str | bytes | Enum):
         return value
     # Anything else may change unseen, so its likeness equals nothing.
-    return _SdkObject(value) if hasattr(value, "__pydantic_extra__") else _Unknown()
+    return _SdkObject(value, is_ordered) if _is_its_fields(value.__class__) else _Unknown()
+
+
+@lru_cache(1024)
+def _is_its_fields(kind: Any) -> bool:
+    """Whether it is a Pydantic class whose JSON comes from all of its fields and nothing else.
+
+    Its own code may read anything, and a field that is left out may lead back to the history.
+    """
+    if not (hasattr(kind, "__pydantic_extra__") and hasattr(kind, "__pydantic_decorators__")):
+        return False
+    own = kind.__pydantic_decorators__
+    has_code = own.computed_fields or own.field_serializers or own.model_serializers
+    leaves_out = any(field.exclude for field in kind.model_fields.values())
+    return not (has_code or leaves_out or kind.__private_attributes__)
 
 
 class _Number:
@@ -56,9 +71,9 @@ class _SdkObject:
 
     __slots__ = ("_extra", "_fields", "_kind")
 
-    def __init__(self, value: Any) -> None:
-        self._kind, self._fields = type(value), likeness(vars(value))
-        self._extra = likeness(value.__pydantic_extra__)
+    def __init__(self, value: Any, is_ordered: bool) -> None:
+        self._kind, self._fields = type(value), likeness(vars(value), is_ordered)
+        self._extra = likeness(value.__pydantic_extra__, is_ordered)
 
     def __eq__(self, other: Any) -> bool:
         return (
