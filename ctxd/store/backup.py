@@ -42,9 +42,10 @@ def restore(database: Database, path: Path, scratch: Path) -> int:
         try:
             check_not_locked(path.stat())
             draft = Path(shutil.copyfile(path, Path(folder, "backup.db")))
-            # A database that was not closed has its last transactions in its log.
+            # A database that was not closed has its last transactions in its log, which SQLite
+            # keeps beside the file itself and not beside a link to it.
             with suppress(FileNotFoundError):
-                shutil.copyfile(f"{path}-wal", f"{draft}-wal")
+                shutil.copyfile(f"{path.resolve()}-wal", f"{draft}-wal")
         except OSError as error:
             problem = f"Cannot copy {path}: {error.strerror or 'it is not a file'}."
             raise FailedPrecondition("FILE_UNUSABLE", problem) from None

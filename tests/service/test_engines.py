@@ -66,12 +66,14 @@ def test_scrubbing_leaves_no_copy_of_a_row_that_moved_between_pages(database, tm
     assert found == set(range(3000)) - set(erased)
 
 
-def test_a_database_that_was_not_closed_restores_with_its_log(database, tmp_path):
+@pytest.mark.parametrize("name", ["left/ctxd.db", "link.db"])
+def test_a_database_that_was_not_closed_restores_with_its_log(database, tmp_path, name):
     _store(database, b"The last turn.")
     (left := tmp_path / "left").mkdir()
     subprocess.run(["cp", tmp_path / "ctxd.db", tmp_path / "ctxd.db-wal", left], check=True)
+    (tmp_path / "link.db").symlink_to(left / "ctxd.db")
     with closing(Database(tmp_path / "new.db")) as new:
-        restore(new, left / "ctxd.db", tmp_path)
+        restore(new, tmp_path / name, tmp_path)
         with new.reading() as connection:
             assert [row.data for row in connection.execute(contents.select())] == [
                 b"The last turn."
