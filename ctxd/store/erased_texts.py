@@ -1,4 +1,4 @@
-"""The hashes of the texts that a tenant has erased, which keep them out of its edit history."""
+"""The hashes of the texts that a tenant has erased, for its edit history and its proxy."""
 
 from collections.abc import Iterable
 

@@ -196,6 +196,19 @@ def test_erased_text_is_never_sent_again(new_daemon, provider):
     assert not [seen for seen in provider.seen if KEY.encode() in seen.raw]
 
 
+@pytest.mark.parametrize("replies", [0, 1])
+def test_a_text_may_be_erased_before_its_conversation_is_stored(new_daemon, provider, replies):
+    with new_daemon().client() as ctx:
+        host = Host(ctx.base_url(provider.url)).work(replies).say(f"Use {KEY}.")
+        assert "x-ctxd-conversation" not in host.send().headers
+        ctx.erase_text(KEY)
+        provider.seen.clear()
+        host.send()
+        stored = ctx.conversation(host.turn()).history()
+    assert not [seen for seen in provider.seen if KEY.encode() in seen.raw]
+    assert KEY not in str(stored)
+
+
 @pytest.mark.faults
 def test_a_tenant_with_no_room_is_still_served_without_what_it_erased(new_daemon, provider):
     settings = f'[proxy]\nupstreams = ["{provider.url}"]\n[quotas]\nmax_storage_mb = 1\n'
