@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import uuid
 
@@ -12,6 +13,12 @@ settings.register_profile(
     "ctxd", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("ctxd")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would every program that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
