@@ -117,12 +117,17 @@ def test_what_cannot_fit_is_the_providers_own_overflow(ctx, daemon, provider, ap
     assert not provider.seen
 
 
-@pytest.mark.parametrize("body", [b"{not json", b'{"messages": [7]}', b'{"prompt": "hi"}'])
-def test_a_body_that_cannot_be_read_goes_on_and_the_reply_says_so(daemon, provider, url, body):
-    provider.faults.append(answer(422, text="no"))
-    reply = HTTP.post(url + PATHS["chat"], content=body)
-    assert (reply.status_code, reply.text, provider.seen[0].raw) == (422, "no", body)
-    assert f"being fitted: {reply.headers['x-ctxd-unfitted']}" in daemon.home.log.read_text()
+def test_a_body_that_cannot_be_read_goes_on_and_the_reply_says_so(new_daemon, provider):
+    # Of its own, since such a body is refused once the tenant has erased anything.
+    daemon = new_daemon()
+    with daemon.client() as ctx:
+        url = ctx.base_url(provider.url)
+        for body in (b"{not json", b'{"messages": [7]}', b'{"prompt": "hi"}'):
+            provider.faults.append(answer(422, text="no"))
+            reply = HTTP.post(url + PATHS["chat"], content=body)
+            assert (reply.status_code, reply.text, provider.seen.pop().raw) == (422, "no", body)
+            reason = reply.headers["x-ctxd-unfitted"]
+            assert f"being fitted: {reason}" in daemon.home.log.read_text()
 
 
 def test_other_paths_statuses_and_headers_pass_through(provider, url):
