@@ -46,7 +46,7 @@ def _fit(s: Scene, body: Json, field: str = "options") -> Json:
 
 def _continued(s: Scene, body: Json) -> Json:
     """What a client sends for a body that follows its handle's last turn."""
-    return _fit(s, {}) | {"request": {"continuation": frozen(body, s.chat._sent).continuation}}
+    return _fit(s, {}) | {"request": {"continuation": frozen(body, s.chat._sent).continuation()}}
 
 
 def _later(s: Scene) -> Json:
@@ -86,6 +86,15 @@ def _new_output(s: Scene) -> int:
     """The index of a message that no other conversation has."""
     s.turn(s.world.new_text())
     return len(s.history) - 1
+
+
+def _undone(s: Scene) -> str:
+    s.cut().undo()
+    return s.chat.id
+
+
+def _first_output(s: Scene) -> Json:
+    return {"key": s.chat.history(offset=2, limit=1).messages[0].key}
 
 
 RPCS: dict[str, Fields] = {
@@ -144,6 +153,12 @@ SIZED_RPCS: dict[str, Fields] = {
     "Unpin": lambda s: {"pin": s.chat.pin("A rule.")},
     "Fork": lambda s: {"new_conversation_id": s.world.new_name()},
     "Undo": lambda s: {"conversation_id": s.cut().id},
+    "Redo": lambda s: {"conversation_id": _undone(s)},
+    "TracePhrase": lambda s: {"phrase": "import os"},
+    "GetTurn": lambda s: {"number": -1, "with_request": True},
+    "GetMarks": _nothing,
+    "GetMessage": _first_output,
+    "ReadBlock": _first_output,
     "ResetLearning": _nothing,
     "GetConversation": _nothing,
     "GetHistory": lambda s: {"limit": 100, "max_characters": 200},
@@ -240,6 +255,7 @@ COMMANDS: dict[str, Arguments | str] = {
     "conversations unpin": lambda s: f"{s.chat.id} {s.chat.pin('A rule.')}",
     "conversations fork": lambda s: f"first {s.world.new_name()}",
     "conversations undo": lambda s: s.cut().id,
+    "conversations redo": _undone,
     "conversations reset-learning": "first",
     "conversations delete": lambda s: s.new_fork().id,
     "redact": lambda s: f"{s.chat.id} {_new_output(s)}",

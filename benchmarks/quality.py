@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.harness import Row, conversations, fresh_daemon, load_judge
-from ctxd import Client
+from ctxd import CannotFit, Client
 from ctxd.tokens.tokenizer import tokenizer_for
 
 Fit = Callable[[dict[str, Any]], Any]
@@ -33,12 +33,16 @@ def run() -> Iterator[Row]:
     for budget in BUDGETS:
 
         def scores(make: Callable[[int], Fit], budget: int = budget) -> list[Any]:
-            return [judge.replay(body, make(budget), budget, count) for body in bodies]
+            return [
+                judge.replay(body, make(budget), budget, count, refusal=(CannotFit,))
+                for body in bodies
+            ]
 
         with fresh_daemon() as ctx:
             own = scores(functools.partial(new_conversation, ctx))
         faults = sum(each.invalid + each.over_budget + each.protected_lost for each in own)
         yield Row(f"{budget:,}: faulty turns", faults, "turns")
+        yield Row(f"{budget:,}: refused turns", sum(each.refused for each in own), "turns")
         for baseline in ("sliding", "halving") if budget == BUDGETS[0] else ("sliding",):
             theirs = scores(functools.partial(getattr(judge, baseline), count=count))
             parts = {"": slice(None), ", held out": slice(1, None, 2)}

@@ -8,6 +8,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
+from benchmarks.calls import unlisted
 from ctxd.contract import method_path
 from ctxd.messages import jsonio
 from ctxd.rpc.router import service_descriptors
@@ -117,3 +118,7 @@ def test_no_call_reaches_the_daemon_or_another_tenant(service, new_tenant, tmp_p
     assert (read_back(other, references), _snapshot(*watched, service.home.tokens)) == before
     assert service.health() == "SERVING"
     assert "only-" not in service.home.log.read_text()
+
+
+def test_the_benchmark_times_every_call_and_command():
+    assert not unlisted()
