@@ -3,6 +3,7 @@
 A field that is added needs a default, so that stored conversations keep opening.
 """
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -193,6 +194,10 @@ class Erased(Struct, frozen=True):
     outputs: tuple[str, ...] = ()
     # The identity that a message was stored with, by that of its bytes since they were masked.
     aliases: dict[bytes, bytes] = {}
+
+    def needles_with(self, more: Iterable[Needle]) -> tuple[Needle, ...]:
+        """The longest first, since one text may hold another."""
+        return tuple(sorted({*self.needles, *more}, key=lambda each: (-each.length, each.hash)))
 
     def joined(self, other: "Erased") -> "Erased":
         return Erased(

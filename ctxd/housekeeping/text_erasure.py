@@ -91,7 +91,7 @@ def _erase(
 
 
 def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properties:
-    every = sorted({*old.erased.needles, *needles}, key=lambda each: (-each.length, each.hash))
+    every = old.erased.needles_with(needles)
     if len(every) > MAX_NEEDLES:
         problem = "Too many texts have been erased from one conversation. Delete it instead."
         raise ResourceExhausted("TOO_MANY_ERASED_TEXTS", problem, limit=MAX_NEEDLES)
@@ -105,7 +105,7 @@ def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properti
         setup=setup,
         pins=tuple(replace(pin, text=masked(pin.text, needles)) for pin in old.pins),
         redactions={key: masked_json(raw, needles) for key, raw in old.redactions.items()},
-        erased=replace(old.erased, needles=tuple(every)),
+        erased=replace(old.erased, needles=every),
         chain=replace(old.chain, reply=Reply()),
     )
 

@@ -49,9 +49,8 @@ def _tombstones(engine: Engine, base_url: BaseUrl, dialect: Dialect) -> Tombston
             erased = erased.joined(msgpack.decode(each, type=Erased))
         # A text may have been erased while only a request that was not stored held it.
         texts = erased_texts.every(connection, base_url.caller.tenant)
-    needles = {*erased.needles, *(msgpack.decode(each, type=Needle) for each in texts)}
-    longest_first = sorted(needles, key=lambda each: (-each.length, each.hash))
-    erased = replace(erased, needles=tuple(longest_first))
+    needles = erased.needles_with(msgpack.decode(each, type=Needle) for each in texts)
+    erased = replace(erased, needles=needles)
     return Tombstones(dialect, redactions, erased) if redactions or erased.needles else None
 
 
