@@ -8,9 +8,12 @@ import stat
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctxd.errors import FailedPrecondition
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 # macOS allows 104 bytes in a socket's path, and Linux 108.
 _MAX_SOCKET_PATH = 100
@@ -44,6 +47,7 @@ class Home:
         self.run = self.path / "run"
         self.daemon_lock = self.run / "daemon.lock"
         self.start_lock = self.run / "start.lock"
+        self._claim_lock = self.run / "claim.lock"
         self._endpoint = self.run / "endpoint.json"
 
     def create(self) -> None:
@@ -66,15 +70,32 @@ class Home:
 
     def running(self) -> Endpoint | None:
         """The endpoint of this home's daemon, if one is running."""
-        try:
-            published = json.loads(self._endpoint.read_bytes())
-        except (OSError, ValueError):
-            return None
-        endpoint = Endpoint(*(published[name] for name in Endpoint._fields))
-        # After a crash, a stranger may have taken the port, and must not be sent anything.
-        if endpoint.token and not self.is_locked():
-            return None
-        return endpoint if endpoint.accepts_connections() else None
+        endpoint = self.published()
+        return endpoint if endpoint and endpoint.accepts_connections() else None
+
+    def published(self) -> Endpoint | None:
+        """A dead daemon's port is left out: a stranger may have it, and must be sent nothing."""
+        endpoint = self._read_endpoint()
+        if not (endpoint and endpoint.token):
+            return endpoint
+        if lock := self.claim():
+            lock.release()
+        # The first read may have come before a claim that withdrew it.
+        return self._read_endpoint()
+
+    def claim(self) -> "BaseFileLock | None":
+        """Take the lock that a living daemon holds, and withdraw what a dead one left."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.daemon_lock, timeout=0, mode=0o600)
+        # One at a time, so that whoever fails here finds no dead daemon's endpoint afterwards.
+        with FileLock(self._claim_lock, mode=0o600, poll_interval=0.001):
+            try:
+                lock.acquire()
+            except Timeout:
+                return None
+            self.withdraw()
+        return lock
 
     def publish(self, endpoint: Endpoint) -> None:
         write_atomically(self._endpoint, json.dumps(endpoint._asdict()).encode())
@@ -82,15 +103,12 @@ class Home:
     def withdraw(self) -> None:
         self._endpoint.unlink(missing_ok=True)
 
-    def is_locked(self) -> bool:
-        """Whether a daemon of this home is alive."""
-        from filelock import FileLock, Timeout
-
+    def _read_endpoint(self) -> Endpoint | None:
         try:
-            with FileLock(self.daemon_lock, timeout=0, mode=0o600):
-                return False
-        except Timeout:
-            return True
+            published = json.loads(self._endpoint.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return Endpoint(*(published[name] for name in Endpoint._fields))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

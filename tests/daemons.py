@@ -126,11 +126,11 @@ def is_alive(pid):
     return state.stdout.strip()[:1] not in ("", "Z") or "l" in state.stdout
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=30, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

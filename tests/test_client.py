@@ -16,7 +16,7 @@ from filelock import FileLock
 from ctxd import AsyncClient, Client
 from ctxd.client import transport
 from ctxd.client.api import Tls
-from tests.daemons import refused
+from tests.daemons import refused, wait_until
 
 
 def history(steps):
@@ -131,6 +131,18 @@ def test_a_loopback_port_that_has_changed_hands_is_not_dialled(new_daemon, monke
                         successor.accept()
 
     asyncio.run(calls())
+
+
+def test_clients_that_look_while_a_daemon_starts_never_find_the_dead_ones_port(new_daemon):
+    daemon = new_daemon(env={"CTXD_LOOPBACK": "1"})
+    dead = daemon.start()
+    host, port = dead["address"].split(":")
+    daemon.kill()
+
+    with socket.create_server((host, int(port))), ThreadPoolExecutor() as pool:
+        found = [pool.submit(wait_until, daemon.home.running, pause=0) for _ in range(3)]
+        started = daemon.start()
+        assert {each.result().pid for each in found} == {started["pid"]} != {dead["pid"]}
 
 
 @pytest.mark.timeout(30)

@@ -55,8 +55,8 @@ class Destination(NamedTuple):
         if self.address or not connection.endpoint.token:
             return True
         # A channel is still ready for a moment after its daemon's death, and would then redial.
-        # The lock is free at once, and looking at it takes under 0.1 ms.
-        return connection.is_ready() and self.home.is_locked()
+        # The home knows at once.
+        return connection.is_ready() and self.home.published() == connection.endpoint
 
 
 class _Tries:

@@ -13,11 +13,12 @@ import pkgutil
 import secrets
 import signal
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock
 
 import ctxd
 from ctxd import __version__
@@ -71,9 +72,7 @@ def serve(home: Home, options: ServeOptions) -> None:
                 f"--listen needs a token in {home.tokens}. Run `ctxd access-tokens add TENANT`."
             )
             raise FailedPrecondition("TOKEN_REQUIRED", problem)
-    lock = FileLock(home.daemon_lock, mode=0o600)
-    _acquire(lock, home)
-    home.withdraw()
+    lock = _claim(home)
     logs.configure(options.log_level)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.set_threshold(*_GC_THRESHOLDS)
@@ -88,14 +87,14 @@ def serve(home: Home, options: ServeOptions) -> None:
         lock.release()
 
 
-def _acquire(lock: FileLock, home: Home) -> None:
+def _claim(home: Home) -> BaseFileLock:
     """Wait for a daemon that is draining, but not for one that is serving."""
-    for _ in range(20 * (DRAIN_SECONDS + 5)):
-        with suppress(Timeout):
-            lock.acquire(timeout=0.05, poll_interval=0.01)
-            return
+    for _ in range(100 * (DRAIN_SECONDS + 5)):
+        if lock := home.claim():
+            return lock
         if home.running():
             break
+        time.sleep(0.01)
     problem = f"A daemon is already running in {home.path}. Use it, or run `ctxd stop` first."
     raise AlreadyExists("ALREADY_RUNNING", problem)
 
