@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest --quiet
+FEATURES := tests/condense tests/offload tests/workspace
 
 .PHONY: demo test lint protos bench
-.PHONY: test-agents test-clients test-faults test-install test-llm test-postgres test-replay test-service lint-clients protos-python protos-released
+.PHONY: test-agents test-clients test-faults test-features test-install test-llm test-postgres test-replay test-service lint-clients protos-python protos-released
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -16,7 +17,10 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 test: $(READY)
-	$(PYTEST) --numprocesses 3 --dist worksteal --ignore tests/service
+	$(PYTEST) --numprocesses 3 --dist worksteal $(addprefix --ignore ,$(FEATURES) tests/service)
+
+test-features: $(READY)
+	$(PYTEST) --numprocesses 3 --dist worksteal $(FEATURES)
 
 test-service: $(READY)
 	$(PYTEST) --numprocesses 3 --dist worksteal tests/service
