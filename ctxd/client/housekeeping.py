@@ -21,10 +21,15 @@ class HousekeepingCalls:
     def erase_text(self, text: str, *, only_in: str = "") -> Call[pb.RedactResponse]:
         """Erase a text wherever it stands, or from one conversation. There is no undo.
 
-        The conversations that held it mask it in later requests.
+        It is masked in later requests too, until `allow_text`.
         """
         request = pb.RedactRequest(text=text, conversation_id=only_in, only_here=bool(only_in))
         return call(request, pb.RedactResponse)
+
+    @unary
+    def allow_text(self, text: str) -> Call[pb.RedactResponse]:
+        """Stop masking a text that was erased by mistake."""
+        return call(pb.RedactRequest(allowed_text=text), pb.RedactResponse)
 
     @unary
     def gc(

@@ -40,7 +40,7 @@ def advised(pending: PendingTurn, advisers: Sequence[Adviser]) -> tuple[PendingT
             snapshot = pending.snapshot.with_properties(pins=advice.pins)
             pending = with_pins(replace(pending, snapshot=snapshot))
         if advice and advice.notice:
-            text = masked(jsonio.utf8(advice.notice), pending.snapshot.properties.erased.needles)
+            text = masked(jsonio.utf8(advice.notice), pending.snapshot.needles)
             note = Note(end_of(pending.snapshot.history), text)
             plan = replace(pending.plan, notes=(*pending.plan.notes, note))
             pending = replace(pending, plan=plan)

@@ -11,6 +11,7 @@ from ctxd.conversations.target import Options
 from ctxd.errors import Aborted, InvalidArgument
 from ctxd.fitting.view import View
 from ctxd.messages.dialects import Dialect
+from ctxd.messages.masking import Needle, masked_json
 from ctxd.messages.request import Request, assemble, completed, read_request
 from ctxd.store import conversations as stored
 
@@ -66,6 +67,24 @@ def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resol
     found = _matched(snapshot, asked, request, given, last)
     # The host's own entries may hold an erased text, so the reply must not name them.
     return replace(found, match=replace(found.match, is_whole=False))
+
+
+def erased_arrivals(snapshot: Snapshot, asked: Resolved) -> list[Needle]:
+    """The tenant's erased texts that come to this conversation for the first time.
+
+    Masking slows every turn, so a conversation takes on only those that it meets.
+    """
+    unmet = set(snapshot.erased_by_tenant()).difference(snapshot.properties.erased.needles)
+    if not unmet:
+        return []
+    match, request, setup = asked.match, asked.request, snapshot.properties.setup
+    entries = (*request.frame.leading, *match.entries, *match.swaps.values())
+    new = {*(entry.raw for entry in entries), *(raw for _, raw in request.fields)}
+    if setup:
+        new -= {*setup.leading, *(raw for _, raw in setup.fields)}
+    every = tuple(unmet)
+    holders = [raw for raw in new if masked_json(raw, every) is not raw]
+    return [each for each in every if any(masked_json(raw, (each,)) is not raw for raw in holders)]
 
 
 def _matched(

@@ -100,7 +100,7 @@ def with_reply(snapshot: Snapshot, reported: Reported) -> Snapshot:
     if not (chain.links or frame.dialect.may_hold(frame.fields)):
         return snapshot
     entries = tuple(map(jsonio.dumps, reported.reply))
-    if needles := snapshot.properties.erased.needles:
+    if needles := snapshot.needles:
         entries = tuple(masked_json(raw, needles) for raw in entries)
     try:
         is_read = all(read_entry(frame.dialect, raw).message.blocks for raw in entries)

@@ -20,7 +20,7 @@ MAX_PINS = 1000
 
 
 def text_pin(snapshot: Snapshot, text: str, name: str = "") -> Pin:
-    data = masked(jsonio.utf8(text), snapshot.properties.erased.needles)
+    data = masked(jsonio.utf8(text), snapshot.needles)
     id = digest(digest(name.encode()), data) if name else digest(data)
     return Pin(f"p{id.hex()[:12]}", data, name=name)
 

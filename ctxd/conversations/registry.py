@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from ctxd.conversations.erased_texts import ErasedTexts
 from ctxd.conversations.loading import is_current
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.recent import Name, Recent
@@ -58,7 +59,7 @@ class Conversations:
         owners: Sequence[RowOwner],
     ) -> None:
         self.database, self.configurations, self.clock = database, configurations, clock
-        self.owners = owners
+        self.owners, self.erased_texts = owners, ErasedTexts(database)
         # Called with the tenant and the id, on the writer's thread, after a new revision.
         self.listeners: list[Callable[[str, str], None]] = []
         self._lock = threading.Lock()
@@ -141,11 +142,12 @@ class Conversations:
             return _existing(connection, tenant, id)
 
     def erased(self, tenant: str, id: str) -> Erased:
-        """What was erased from a conversation, without loading its history."""
+        """What must not enter a conversation, without loading its history."""
         with self.database.reading() as connection:
             key = stored.find(connection, tenant, id)
             data = stored.read_properties(connection, key).get("erased") if key else None
-        return msgpack.decode(data, type=Erased) if data else Erased()
+        own = msgpack.decode(data, type=Erased) if data else Erased()
+        return own.with_needles(self.erased_texts.of(tenant))
 
     def fork(
         self, tenant: str, id: str, new_id: str, request_id: str = "", revision: int = 0
@@ -216,8 +218,9 @@ class Conversations:
             session = self._alive.get((tenant, id))
             if not session:
                 configuration = partial(self.configurations.get, tenant)
-                session = Session(Snapshot(self.database, tenant, id, configuration, self.clock))
-                self._alive[tenant, id] = session
+                erased = partial(self.erased_texts.of, tenant)
+                blank = Snapshot(self.database, tenant, id, configuration, self.clock, erased)
+                session = self._alive[tenant, id] = Session(blank)
         with session.lock:
             revision = session.snapshot.revision
             try:

@@ -31,8 +31,8 @@ class Session:
         self._snapshot, self.is_stale = commit(transition), False
         if transition.event is Event.TURN:
             self._snapshot.memos.pop(Pieces, None)
-        elif transition.event is Event.REDACTION:
-            # What was erased must leave the memory too.
+        elif transition.event in (Event.REDACTION, Event.TEXT_ALLOWED):
+            # What is in memory was masked by the old rules.
             self._snapshot = self._snapshot.blank()
             self.reload()
         return self._snapshot

@@ -13,9 +13,7 @@ from ctxd.models.acceptance import acceptance_of
 def without_foreign_reasoning(pending: PendingTurn, last_model: str) -> PendingTurn:
     """A provider refuses the reasoning that another has signed, or that a text was erased from."""
     snapshot = pending.snapshot
-    new = (
-        snapshot.history.entries[pending.first_new :] if snapshot.properties.erased.needles else ()
-    )
+    new = snapshot.history.entries[pending.first_new :] if snapshot.needles else ()
     is_altered = any(
         block.kind is Kind.REASONING and MASK.decode() in block.text
         for entry in new

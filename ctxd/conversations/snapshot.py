@@ -23,6 +23,7 @@ from ctxd.fitting.view import View
 from ctxd.fitting.viewer import Viewer
 from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT, Dialect
 from ctxd.messages.frame import Frame
+from ctxd.messages.masking import Needle, longest_first
 from ctxd.messages.model import Kind
 from ctxd.messages.request import Opening, Request, assemble, cannot_continue
 from ctxd.settings.configuration import Configuration
@@ -53,6 +54,7 @@ class Snapshot(Struct, frozen=True):
     id: str
     configuration: Callable[[], Configuration]
     clock: Callable[[], float]
+    erased_by_tenant: Callable[[], tuple[Needle, ...]] = tuple
     # Both are zero until the conversation is stored.
     key: int = 0
     revision: int = 0
@@ -69,7 +71,8 @@ class Snapshot(Struct, frozen=True):
 
     def blank(self) -> "Snapshot":
         """The conversation before anything was stored."""
-        return Snapshot(self.database, self.tenant, self.id, self.configuration, self.clock)
+        surroundings = (self.configuration, self.clock, self.erased_by_tenant)
+        return Snapshot(self.database, self.tenant, self.id, *surroundings)
 
     def with_history(self, history: History) -> "Snapshot":
         return replace(self, history=history, viewing=copy(self.viewing))
@@ -86,6 +89,11 @@ class Snapshot(Struct, frozen=True):
             self.memos[kind] = build()
         memo: T = self.memos[kind]
         return memo
+
+    @property
+    def needles(self) -> tuple[Needle, ...]:
+        """Of every erased text that must not enter it: its own, and its tenant's."""
+        return longest_first(self.properties.erased.needles + self.erased_by_tenant())
 
     @property
     def tombstones(self) -> Tombstones:

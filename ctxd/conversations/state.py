@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxd.caching.forecast import Forecast, Memory
 from ctxd.caching.money import Spending
 from ctxd.conversations.target import Options
 from ctxd.fitting.economy import Account
 from ctxd.fitting.outcome import Meter
-from ctxd.messages.masking import Needle
+from ctxd.messages.masking import Needle, longest_first
 from ctxd.messages.origin.conventions import Conventions
 from ctxd.messages.request import Fields
 from ctxd.messages.traces import Trace
@@ -38,6 +39,7 @@ class Event(StrEnum):
     REDO = "redo"
     OFFLOAD = "offload"
     REDACTION = "redaction"
+    TEXT_ALLOWED = "text_allowed"
     FILES = "files"
     CONDENSATION_STARTED = "condensation_started"
     CONDENSATION_ENDED = "condensation_ended"
@@ -195,14 +197,13 @@ class Erased(Struct, frozen=True):
     # The identity that a message was stored with, by that of its bytes since they were masked.
     aliases: dict[bytes, bytes] = {}
 
-    def needles_with(self, more: Iterable[Needle]) -> tuple[Needle, ...]:
-        """The longest first, since one text may hold another."""
-        return tuple(sorted({*self.needles, *more}, key=lambda each: (-each.length, each.hash)))
+    def with_needles(self, more: Iterable[Needle]) -> "Erased":
+        return replace(self, needles=longest_first((*self.needles, *more)))
 
     def joined(self, other: "Erased") -> "Erased":
         return Erased(
             tuple(dict.fromkeys(self.traces + other.traces)),
-            tuple(dict.fromkeys(self.needles + other.needles)),
+            longest_first(self.needles + other.needles),
             tuple(dict.fromkeys(self.outputs + other.outputs)),
             other.aliases | self.aliases,
         )

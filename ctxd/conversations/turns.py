@@ -10,7 +10,7 @@ from ctxd.caching.money import Spending
 from ctxd.conversations import chains, learning
 from ctxd.conversations.advisers import Adviser, PendingTurn
 from ctxd.conversations.advising import advised, goal_for_a_cut, recalled, with_pins
-from ctxd.conversations.asks import Resolved, TurnRequest, resolved
+from ctxd.conversations.asks import Resolved, TurnRequest, erased_arrivals, resolved
 from ctxd.conversations.goals import calibrated, goal_of, is_retry
 from ctxd.conversations.plans import changed_reminders, inherited_plan, without_edits
 from ctxd.conversations.sending import sending_of
@@ -48,6 +48,9 @@ def decide(
     """A dry run is a transition that is not committed."""
     last = _last_view(snapshot)
     asked = resolved(snapshot, request, last)
+    if arrived := erased_arrivals(snapshot, asked):
+        masking = snapshot.with_properties(erased=snapshot.properties.erased.with_needles(arrived))
+        return replace(decide(masking, request, advisers, local=local), before=snapshot)
     if not (asked.chained and asked.chained.link.is_left):
         with suppress(_NeedsNewChain):
             return _decided(snapshot, request, asked, last, advisers, local)

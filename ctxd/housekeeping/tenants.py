@@ -18,5 +18,6 @@ def erase_tenant(conversations: Conversations, tenant: str) -> int:
             )
             raise Aborted("TENANT_ACTIVE", problem)
         tenants.remove_rows(connection, tenant)
+    conversations.erased_texts.forget(tenant)
     database.reclaim(scrub=True)
     return erased

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from ctxd.conversations.loading import entry_of
@@ -22,7 +21,7 @@ from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import read_entry
 from ctxd.messages.masking import Needle, masked, masked_json, needle_of, spellings
 from ctxd.offload.content import Stored
-from ctxd.store import artifacts, edits, erased_texts, nodes, rules, tenants, trees
+from ctxd.store import artifacts, edits, nodes, rules, tenants, trees
 from ctxd.store.plans import FIRST_PLAN
 from ctxd.store.scanning import own_values
 
@@ -39,6 +38,10 @@ def erase_text(
     wanted, database, erased = spellings(text), conversations.database, Erasure([], [])
     if named:
         conversations.key(tenant, named)
+    needles = list(map(needle_of, wanted))
+    if not only_here:
+        # First, so that nothing stores it behind the search.
+        conversations.erased_texts.add(tenant, needles)
     with database.reading() as connection:
         ids = [named] if only_here else tenants.conversation_ids(connection, tenant)
     for id in sorted(ids):
@@ -47,14 +50,32 @@ def erase_text(
         with suppress(NotFound):
             if (found := conversations.apply(tenant, id, erase)) is not None:
                 erased.add(id, found)
-    needles = list(map(needle_of, wanted))
     with database.writing() as connection:
         edits.erase_for_tenant(connection, tenant)
-        if not only_here:
-            erased_texts.add(connection, tenant, map(msgpack.encode, needles))
         rules.rewrite(connection, tenant, partial(masked, needles=needles))
     database.reclaim(scrub=True)
     return erased
+
+
+def allow_text(conversations: Conversations, tenant: str, text: str) -> Erasure:
+    """Stop masking it. What was erased does not come back, unless a host sends it again."""
+    needles, allowed = set(map(needle_of, spellings(text))), Erasure([], [])
+    conversations.erased_texts.remove(tenant, needles)
+
+    def allow(before: Snapshot) -> tuple[Transition, None]:
+        old = before.properties.erased
+        left = tuple(each for each in old.needles if each not in needles)
+        after = before.with_properties(erased=replace(old, needles=left))
+        return Transition(Event.TEXT_ALLOWED, before, after), None
+
+    with conversations.database.reading() as connection:
+        ids = tenants.conversation_ids(connection, tenant)
+    for id in sorted(ids):
+        if needles.intersection(conversations.erased(tenant, id).needles):
+            with suppress(NotFound):
+                conversations.apply(tenant, id, allow)
+                allowed.add(id, [])
+    return allowed
 
 
 def _erase(
@@ -91,8 +112,8 @@ def _erase(
 
 
 def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properties:
-    every = old.erased.needles_with(needles)
-    if len(every) > MAX_NEEDLES:
+    erased = old.erased.with_needles(needles)
+    if len(erased.needles) > MAX_NEEDLES:
         problem = "Too many texts have been erased from one conversation. Delete it instead."
         raise ResourceExhausted("TOO_MANY_ERASED_TEXTS", problem, limit=MAX_NEEDLES)
     setup = old.setup and replace(
@@ -105,7 +126,7 @@ def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properti
         setup=setup,
         pins=tuple(replace(pin, text=masked(pin.text, needles)) for pin in old.pins),
         redactions={key: masked_json(raw, needles) for key, raw in old.redactions.items()},
-        erased=replace(old.erased, needles=every),
+        erased=erased,
         chain=replace(old.chain, reply=Reply()),
     )
 

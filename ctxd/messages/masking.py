@@ -53,6 +53,11 @@ def needle_of(data: bytes) -> Needle:
     return Needle(len(data), data[middle : middle + 2], blake3(data).digest(16))
 
 
+def longest_first(needles: Iterable[Needle]) -> tuple[Needle, ...]:
+    """The order to mask them in, since one text may hold another."""
+    return tuple(sorted(set(needles), key=lambda each: (-each.length, each.hash)))
+
+
 def masked(
     data: bytes, needles: Iterable[Needle], mask_for: Callable[[bytes], bytes] = lambda _: MASK
 ) -> bytes:

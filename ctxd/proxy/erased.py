@@ -1,7 +1,6 @@
 """Keeps erased text out of requests that no stored conversation knows."""
 
 from msgspec import msgpack
-from msgspec.structs import replace
 
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Erased, Event
@@ -9,11 +8,10 @@ from ctxd.conversations.tombstones import Tombstones
 from ctxd.conversations.transition import Transition
 from ctxd.engine.engine import Engine
 from ctxd.messages.dialects import Dialect
-from ctxd.messages.masking import Needle
 from ctxd.messages.request import Request, read_request
 from ctxd.proxy.base_urls import BaseUrl
 from ctxd.proxy.encodings import decoded
-from ctxd.store import erased_texts, tips
+from ctxd.store import tips
 
 
 def without_erased(
@@ -47,10 +45,7 @@ def _tombstones(engine: Engine, base_url: BaseUrl, dialect: Dialect) -> Tombston
             redactions |= msgpack.decode(each)
         for each in tips.property_values(connection, *scope, "erased"):
             erased = erased.joined(msgpack.decode(each, type=Erased))
-        # A text may have been erased while only a request that was not stored held it.
-        texts = erased_texts.every(connection, base_url.caller.tenant)
-    needles = erased.needles_with(msgpack.decode(each, type=Needle) for each in texts)
-    erased = replace(erased, needles=needles)
+    erased = erased.with_needles(engine.conversations.erased_texts.of(base_url.caller.tenant))
     return Tombstones(dialect, redactions, erased) if redactions or erased.needles else None
 
 

@@ -1,10 +1,10 @@
-"""The hashes of the texts that a tenant has erased, for its edit history and its proxy."""
+"""The hashes of the texts that a tenant has erased."""
 
 from collections.abc import Iterable
 
-from sqlalchemy import Column, Connection, LargeBinary, Table, Text, select
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, delete, select
 
-from ctxd.store.database import upsert
+from ctxd.store.database import batches, upsert
 from ctxd.store.schema import metadata
 
 erased_texts = Table(
@@ -18,6 +18,12 @@ erased_texts = Table(
 def add(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
     rows = [{"tenant": tenant, "needle": needle} for needle in needles]
     connection.execute(upsert(connection, erased_texts).on_conflict_do_nothing(), rows)
+
+
+def remove(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
+    own = delete(erased_texts).filter_by(tenant=tenant)
+    for batch in batches(needles):
+        connection.execute(own.where(erased_texts.c.needle.in_(batch)))
 
 
 def every(connection: Connection, tenant: str) -> list[bytes]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63txd/v1/housekeeping.proto\x12\x07\x63txd.v1\"\x84\x01\n\x15\x43ollectGarbageRequest\x12\x1b\n\x0eunused_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_bytes\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\x42\x11\n\x0f_unused_secondsB\x0c\n\n_max_bytes\"J\n\x15\x43ollectedConversation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08use_time\x18\x02 \x01(\x01\x12\x13\n\x0b\x66reed_bytes\x18\x03 \x01(\x03\"\x8e\x01\n\x16\x43ollectGarbageResponse\x12/\n\x07\x64\x65leted\x18\x01 \x03(\x0b\x32\x1e.ctxd.v1.CollectedConversation\x12\x13\n\x0b\x66reed_bytes\x18\x02 \x01(\x03\x12\x12\n\nkept_bytes\x18\x03 \x01(\x03\x12\x1a\n\x12kept_conversations\x18\x04 \x01(\x05\"\x85\x01\n\rRedactRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x14\n\nmessage_id\x18\x02 \x01(\tH\x00\x12\x17\n\rmessage_index\x18\x03 \x01(\x05H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x11\n\tonly_here\x18\x04 \x01(\x08\x42\t\n\x07message\">\n\x0eRedactResponse\x12\x18\n\x10\x63onversation_ids\x18\x01 \x03(\t\x12\x12\n\nerased_ids\x18\x02 \x03(\t\"\'\n\tFilePiece\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"4\n\x19\x45xportConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"?\n\x1a\x45xportConversationResponse\x12!\n\x05piece\x18\x01 \x01(\x0b\x32\x12.ctxd.v1.FilePiece\"e\n\x19ImportConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12!\n\x05piece\x18\x02 \x01(\x0b\x32\x12.ctxd.v1.FilePiece\x12\x0c\n\x04last\x18\x03 \x01(\x08\"Z\n\x1aImportConversationResponse\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x10\n\x08messages\x18\x02 \x01(\x05\x12\x11\n\tartifacts\x18\x03 \x01(\x05\x32\xe5\x02\n\x13HousekeepingService\x12Q\n\x0e\x43ollectGarbage\x12\x1e.ctxd.v1.CollectGarbageRequest\x1a\x1f.ctxd.v1.CollectGarbageResponse\x12\x39\n\x06Redact\x12\x16.ctxd.v1.RedactRequest\x1a\x17.ctxd.v1.RedactResponse\x12_\n\x12\x45xportConversation\x12\".ctxd.v1.ExportConversationRequest\x1a#.ctxd.v1.ExportConversationResponse0\x01\x12_\n\x12ImportConversation\x12\".ctxd.v1.ImportConversationRequest\x1a#.ctxd.v1.ImportConversationResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63txd/v1/housekeeping.proto\x12\x07\x63txd.v1\"\x84\x01\n\x15\x43ollectGarbageRequest\x12\x1b\n\x0eunused_seconds\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_bytes\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\x42\x11\n\x0f_unused_secondsB\x0c\n\n_max_bytes\"J\n\x15\x43ollectedConversation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08use_time\x18\x02 \x01(\x01\x12\x13\n\x0b\x66reed_bytes\x18\x03 \x01(\x03\"\x8e\x01\n\x16\x43ollectGarbageResponse\x12/\n\x07\x64\x65leted\x18\x01 \x03(\x0b\x32\x1e.ctxd.v1.CollectedConversation\x12\x13\n\x0b\x66reed_bytes\x18\x02 \x01(\x03\x12\x12\n\nkept_bytes\x18\x03 \x01(\x03\x12\x1a\n\x12kept_conversations\x18\x04 \x01(\x05\"\x9d\x01\n\rRedactRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x14\n\nmessage_id\x18\x02 \x01(\tH\x00\x12\x17\n\rmessage_index\x18\x03 \x01(\x05H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x16\n\x0c\x61llowed_text\x18\x06 \x01(\tH\x00\x12\x11\n\tonly_here\x18\x04 \x01(\x08\x42\t\n\x07message\">\n\x0eRedactResponse\x12\x18\n\x10\x63onversation_ids\x18\x01 \x03(\t\x12\x12\n\nerased_ids\x18\x02 \x03(\t\"\'\n\tFilePiece\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"4\n\x19\x45xportConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"?\n\x1a\x45xportConversationResponse\x12!\n\x05piece\x18\x01 \x01(\x0b\x32\x12.ctxd.v1.FilePiece\"e\n\x19ImportConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12!\n\x05piece\x18\x02 \x01(\x0b\x32\x12.ctxd.v1.FilePiece\x12\x0c\n\x04last\x18\x03 \x01(\x08\"Z\n\x1aImportConversationResponse\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x10\n\x08messages\x18\x02 \x01(\x05\x12\x11\n\tartifacts\x18\x03 \x01(\x05\x32\xe5\x02\n\x13HousekeepingService\x12Q\n\x0e\x43ollectGarbage\x12\x1e.ctxd.v1.CollectGarbageRequest\x1a\x1f.ctxd.v1.CollectGarbageResponse\x12\x39\n\x06Redact\x12\x16.ctxd.v1.RedactRequest\x1a\x17.ctxd.v1.RedactResponse\x12_\n\x12\x45xportConversation\x12\".ctxd.v1.ExportConversationRequest\x1a#.ctxd.v1.ExportConversationResponse0\x01\x12_\n\x12ImportConversation\x12\".ctxd.v1.ImportConversationRequest\x1a#.ctxd.v1.ImportConversationResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,19 +38,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COLLECTGARBAGERESPONSE']._serialized_start=251
   _globals['_COLLECTGARBAGERESPONSE']._serialized_end=393
   _globals['_REDACTREQUEST']._serialized_start=396
-  _globals['_REDACTREQUEST']._serialized_end=529
-  _globals['_REDACTRESPONSE']._serialized_start=531
-  _globals['_REDACTRESPONSE']._serialized_end=593
-  _globals['_FILEPIECE']._serialized_start=595
-  _globals['_FILEPIECE']._serialized_end=634
-  _globals['_EXPORTCONVERSATIONREQUEST']._serialized_start=636
-  _globals['_EXPORTCONVERSATIONREQUEST']._serialized_end=688
-  _globals['_EXPORTCONVERSATIONRESPONSE']._serialized_start=690
-  _globals['_EXPORTCONVERSATIONRESPONSE']._serialized_end=753
-  _globals['_IMPORTCONVERSATIONREQUEST']._serialized_start=755
-  _globals['_IMPORTCONVERSATIONREQUEST']._serialized_end=856
-  _globals['_IMPORTCONVERSATIONRESPONSE']._serialized_start=858
-  _globals['_IMPORTCONVERSATIONRESPONSE']._serialized_end=948
-  _globals['_HOUSEKEEPINGSERVICE']._serialized_start=951
-  _globals['_HOUSEKEEPINGSERVICE']._serialized_end=1308
+  _globals['_REDACTREQUEST']._serialized_end=553
+  _globals['_REDACTRESPONSE']._serialized_start=555
+  _globals['_REDACTRESPONSE']._serialized_end=617
+  _globals['_FILEPIECE']._serialized_start=619
+  _globals['_FILEPIECE']._serialized_end=658
+  _globals['_EXPORTCONVERSATIONREQUEST']._serialized_start=660
+  _globals['_EXPORTCONVERSATIONREQUEST']._serialized_end=712
+  _globals['_EXPORTCONVERSATIONRESPONSE']._serialized_start=714
+  _globals['_EXPORTCONVERSATIONRESPONSE']._serialized_end=777
+  _globals['_IMPORTCONVERSATIONREQUEST']._serialized_start=779
+  _globals['_IMPORTCONVERSATIONREQUEST']._serialized_end=880
+  _globals['_IMPORTCONVERSATIONRESPONSE']._serialized_start=882
+  _globals['_IMPORTCONVERSATIONRESPONSE']._serialized_end=972
+  _globals['_HOUSEKEEPINGSERVICE']._serialized_start=975
+  _globals['_HOUSEKEEPINGSERVICE']._serialized_end=1332
 # @@protoc_insertion_point(module_scope)

@@ -131,6 +131,7 @@ class RedactRequest(_message.Message):
     MESSAGE_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_INDEX_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    ALLOWED_TEXT_FIELD_NUMBER: _builtins.int
     ONLY_HERE_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The conversation. Optional with `text`, unless `only_here` is set."""
@@ -139,7 +140,11 @@ class RedactRequest(_message.Message):
     message_index: _builtins.int
     """Its index in the host's request. A negative one counts from the end."""
     text: _builtins.str
-    """A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules."""
+    """A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules,
+    and to mask wherever it arrives later.
+    """
+    allowed_text: _builtins.str
+    """A text that was erased by mistake, to stop masking in all the tenant's conversations."""
     only_here: _builtins.bool
     """Whether to leave other conversations alone. Default: it is also erased from each that shares
     it, such as a fork or one that it was granted to.
@@ -151,13 +156,14 @@ class RedactRequest(_message.Message):
         message_id: _builtins.str = ...,
         message_index: _builtins.int = ...,
         text: _builtins.str = ...,
+        allowed_text: _builtins.str = ...,
         only_here: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "message_id", b"message_id", "message_index", b"message_index", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allowed_text", b"allowed_text", "message", b"message", "message_id", b"message_id", "message_index", b"message_index", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "message", b"message", "message_id", b"message_id", "message_index", b"message_index", "only_here", b"only_here", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_text", b"allowed_text", "conversation_id", b"conversation_id", "message", b"message", "message_id", b"message_id", "message_index", b"message_index", "only_here", b"only_here", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["message_id", "message_index", "text"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["message_id", "message_index", "text", "allowed_text"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 

@@ -98,6 +98,55 @@ def test_a_text_is_erased_wherever_it_stands(ctx, chat, secret, dialect):
     assert not chat.grep(secret[-32:]).total and not other.grep(secret[-32:]).total
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_erased_text_is_masked_where_it_arrives_later(ctx, chat, secret, dialect, is_stored):
+    script = Script(dialect).step("The first output.")
+    if is_stored:
+        chat.prepare(script.body())
+    assert not ctx.erase_text(secret).conversation_ids
+    before = history(chat.prepare(script.body(), dry_run=not is_stored).body)
+    script.step(settings(secret))
+    for dry_run in (True, False, False):
+        sent = chat.prepare(script.body(), dry_run=dry_run).body
+        assert "KEY=ERASED_ON_REQUEST" in text_of(sent) and not shows(sent, secret)
+        assert history(sent)[: len(before)] == before
+    assert not shows(chat.prepare(script.step("ok").body()).body, secret)
+    assert not chat.grep(secret[-32:]).total
+
+
+def test_an_erased_text_enters_no_new_conversation_by_any_way(new_daemon):
+    daemon, text = new_daemon(), uuid.uuid4().hex
+    body = Script("anthropic").body()
+    with daemon.client() as ctx:
+        ctx.conversation("appended").prepare(body)
+        ctx.erase_text(text)
+        ctx.conversation("pinned").pin(f"Use {text}.")
+        saved = ctx.conversation("offloaded").offload(settings(text, 5000))
+        appended = {"messages": [{"role": "user", "content": f"Use {text}."}]}
+        sent = [
+            saved.text,
+            ctx.conversation("pinned").prepare(body).body,
+            ctx.conversation("system").prepare(body | {"system": f"Use {text}."}).body,
+            ctx.conversation("appended").prepare(appended, append_since=1).body,
+        ]
+    assert all("ERASED_ON_REQUEST" in str(each) and text not in str(each) for each in sent)
+    assert not traces(daemon, text)
+
+
+def test_a_line_that_was_erased_by_mistake_can_be_allowed_again(daemon, ctx, chat, secret):
+    harmless, later = f"MODE={uuid.uuid4().hex}", ctx.conversation(f"{chat.id}-later")
+    script = Script("openai-chat").step(f"{harmless}\n{secret}")
+    chat.prepare(script.body())
+    ctx.erase_text(f"{harmless}\n{secret}")
+    assert harmless not in text_of(later.prepare(script.body()).body)
+    assert ctx.allow_text(harmless).conversation_ids == [chat.id, later.id]
+    assert "no longer masked" in daemon.run("redact", "--allow", harmless).stdout
+    for each in (chat, later, ctx.conversation(f"{chat.id}-new")):
+        sent = each.prepare(script.step(f"Still {harmless}").body()).body
+        assert f"Still {harmless}" in text_of(sent) and not shows(sent, secret)
+
+
 def test_masking_a_text_does_not_bring_an_erased_message_back(ctx, chat, secret):
     body = script_with("anthropic", settings(secret)).user("Use hunter2222.").body()
     body["system"] = "The key is option_7 = 49."

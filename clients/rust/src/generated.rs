@@ -3360,7 +3360,7 @@ pub struct RedactRequest {
     #[prost(bool, tag = "4")]
     pub only_here: bool,
     /// What to erase. Required.
-    #[prost(oneof = "redact_request::Message", tags = "2, 3, 5")]
+    #[prost(oneof = "redact_request::Message", tags = "2, 3, 5, 6")]
     pub message: ::core::option::Option<redact_request::Message>,
 }
 /// Nested message and enum types in `RedactRequest`.
@@ -3374,9 +3374,13 @@ pub mod redact_request {
         /// Its index in the host's request. A negative one counts from the end.
         #[prost(int32, tag = "3")]
         MessageIndex(i32),
-        /// A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules.
+        /// A text of 6 to 16,384 characters, to erase from all the tenant's conversations and rules,
+        /// and to mask wherever it arrives later.
         #[prost(string, tag = "5")]
         Text(::prost::alloc::string::String),
+        /// A text that was erased by mistake, to stop masking in all the tenant's conversations.
+        #[prost(string, tag = "6")]
+        AllowedText(::prost::alloc::string::String),
     }
 }
 /// What was erased.

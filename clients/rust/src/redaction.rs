@@ -7,9 +7,15 @@ use crate::{Call, Client, Conversation, MessageRef};
 impl Client {
     /// Erases a text wherever it stands. There is no undo.
     ///
-    /// The conversations that held it mask it in later requests.
+    /// It is masked in later requests too, until [`Client::allow_text`].
     pub fn erase_text(&self, text: &str) -> Call<'static, RedactRequest, RedactResponse> {
         self.call(RedactRequest { message: Some(Message::Text(text.into())), ..Default::default() })
+    }
+
+    /// Stops masking a text that was erased by mistake.
+    pub fn allow_text(&self, text: &str) -> Call<'static, RedactRequest, RedactResponse> {
+        let message = Some(Message::AllowedText(text.into()));
+        self.call(RedactRequest { message, ..Default::default() })
     }
 }
 

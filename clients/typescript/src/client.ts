@@ -182,12 +182,18 @@ export class CoreClient extends WorkspaceCalls {
   /**
    * Erase a text wherever it stands, or from the conversation `onlyIn`. There is no undo.
    *
-   * The conversations that held it mask it in later requests.
+   * It is masked in later requests too, until `allowText`.
    */
   eraseText(text: string, options: CallOptions & { onlyIn?: string } = {}) {
     const message = { case: "text", value: text } as const;
     const request = { message, conversationId: options.onlyIn, onlyHere: !!options.onlyIn };
     return this.channel.unary(HousekeepingService.method.redact, request, options);
+  }
+
+  /** Stop masking a text that was erased by mistake. */
+  allowText(text: string, options?: CallOptions) {
+    const message = { case: "allowedText", value: text } as const;
+    return this.channel.unary(HousekeepingService.method.redact, { message }, options);
   }
 
   /** What to give an SDK in the place of `upstream`, the base URL that it would have had. */

@@ -17,6 +17,7 @@ test("messages and texts are erased", async () => {
   assert.deepEqual((await ctx.eraseText("part 0", { onlyIn: chat.id })).conversationIds, [chat.id]);
   const sent = JSON.stringify((await chat.prepare(body)).body);
   assert(!sent.includes("part 0") && !sent.includes("part 1") && sent.includes("part 2"));
+  assert.deepEqual((await ctx.allowText("part 0")).conversationIds, [chat.id]);
 });
 
 test("options and learning reach the daemon", async () => {

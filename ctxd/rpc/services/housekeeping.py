@@ -9,7 +9,7 @@ from ctxd.housekeeping.collection import collect
 from ctxd.housekeeping.exports import exported
 from ctxd.housekeeping.imports import Import
 from ctxd.housekeeping.redaction import redact
-from ctxd.housekeeping.text_erasure import erase_text
+from ctxd.housekeeping.text_erasure import allow_text, erase_text
 from ctxd.offload.library import Library
 from ctxd.rpc.arguments import check_not_negative, checked_id, optional_id
 from ctxd.rpc.core import Core
@@ -52,6 +52,11 @@ class HousekeepingService:
             erased = erase_text(
                 self._conversations, caller.tenant, request.text, id, only_here=only_here
             )
+        elif request.HasField("allowed_text"):
+            if id or only_here:
+                problem = "A text is allowed in all conversations or in none. Name no conversation."
+                raise InvalidArgument("MALFORMED_REQUEST", problem)
+            erased = allow_text(self._conversations, caller.tenant, request.allowed_text)
         else:
             by_index = request.HasField("message_index")
             message = request.message_index if by_index else request.message_id

@@ -14,10 +14,9 @@ from cachetools import LRUCache
 from msgspec import json, msgpack
 from msgspec.structs import replace
 
+from ctxd.conversations.erased_texts import ErasedTexts
 from ctxd.errors import Aborted, CtxdError, FailedPrecondition
-from ctxd.messages.masking import Needle
 from ctxd.store import edits as store
-from ctxd.store import erased_texts
 from ctxd.store.database import Database
 from ctxd.workspace import masking
 from ctxd.workspace.edits.changes import Change, Masker, check_size, splices_of
@@ -52,12 +51,11 @@ class _Copy:
         # None: the history in memory may be anything.
         self.revision: str | None = None
         self.journal = b""
-        self.erased: list[Needle] = []
 
 
 class Recorder:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, erased: ErasedTexts) -> None:
+        self._database, self._erased = database, erased
         self._copies: LRUCache[Owner, _Copy] = LRUCache(32)
         self._lock = threading.Lock()
 
@@ -145,11 +143,6 @@ class Recorder:
         """Whether the copy was out of date."""
         with self._database.reading() as connection:
             revision = store.revision(connection, *owner)
-            # An erasure deletes the history. One that was never stored does not show that.
-            if not revision or revision != copy.revision:
-                needles = erased_texts.every(connection, owner.tenant)
-                copy.erased = [msgpack.decode(each, type=Needle) for each in needles]
-                copy.erased.sort(key=lambda needle: -needle.length)
             if revision == copy.revision:
                 return False
             parts, journal = store.load(connection, *owner)
@@ -171,8 +164,9 @@ class Recorder:
                     self._refresh(owner, copy)
                 if stamp.request_id in copy.history.recent.requests:
                     return
+                masked = partial(masking.masked, erased=self._erased.of(owner.tenant))
                 try:
-                    event = update(copy.history, partial(masking.masked, erased=copy.erased))
+                    event = update(copy.history, masked)
                 except CtxdError:
                     # Another daemon may have had the changes that this one builds on.
                     if self._refresh(owner, copy):

@@ -114,7 +114,7 @@ class Draft:
         self._texts[path][column] = text and self.without_erased(text)
 
     def without_erased(self, text: bytes) -> bytes:
-        return masked(text, self._snapshot.properties.erased.needles)
+        return masked(text, self._snapshot.needles)
 
     def log(self) -> list[tuple[str, Record]]:
         """As stored, oldest first."""

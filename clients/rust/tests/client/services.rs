@@ -129,6 +129,7 @@ async fn what_is_stored_is_granted_and_erased() {
     assert_eq!(erased.conversation_ids, ["first"]);
     let sent = chat.prepare(&body).await.unwrap().body.to_string();
     assert!(!sent.contains("part 0") && !sent.contains("part 1") && sent.contains("part 2"));
+    assert_eq!(client.allow_text("part 0").await.unwrap().conversation_ids, ["first"]);
     assert_eq!(chat.offload_message("absent").await.unwrap_err().reason, "MESSAGE_NOT_FOUND");
     let pin = chat.pin_message(-1).await.unwrap();
     assert_eq!(chat.describe().await.unwrap().pins[0].id, pin);
