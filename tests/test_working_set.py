@@ -122,8 +122,11 @@ def test_a_file_that_edits_keep_doubling_has_no_copy(chat):
     assert not any("weight_1 " in passage for passage in copy_in(after_cuts(chat, script)))
 
 
-def test_a_patch_of_very_many_files_is_named_but_not_applied(chat):
-    others = "".join(f"*** Delete File: old/{n}.py\n" for n in range(200))
+@pytest.mark.parametrize(
+    ("more", "count"), [("*** Delete File: old/%d.py\n", 200), ("@@\n-absent_%d\n+new\n", 500)]
+)
+def test_a_patch_of_very_many_files_or_hunks_is_named_but_not_applied(chat, more, count):
+    others = "".join(more % n for n in range(count))
     patch = PATCH.replace("*** End", f"{others}*** End")
     script = edit(read(Script("anthropic")), "weight_1 ", "first ")
     script.step("Done.", tool="apply_patch", arguments={"input": patch})

@@ -70,7 +70,10 @@ class ReplyReader:
 
     def ended(self) -> tuple[bytes, str]:
         """The reply as far as it tells its usage, as if it had not been streamed; and its error."""
-        self._read(bytes(self._held))
+        rest = bytes(self._held)
+        # What is no one JSON value may be NDJSON under another content type.
+        for event in [rest] if self._end or _holder_in(rest) else rest.splitlines():
+            self._read(event)
         reply = _holder_in(self._last)
         if self._first is not self._last and isinstance(last := reply.get("usage"), dict):
             reply["usage"] = _merged(_holder_in(self._first).get("usage"), last)

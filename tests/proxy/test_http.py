@@ -144,8 +144,9 @@ LINES = b'{"done": false}\n%b\n' % json.dumps({"usage": USAGE}).encode()
         ("application/json", EVENTS),
         ("text/plain", WHOLE),
         ("application/x-ndjson", LINES),
+        ("application/json", LINES),
     ],
-    ids=["events", "mislabelled events", "mislabelled JSON", "lines"],
+    ids=["events", "mislabelled events", "mislabelled JSON", "lines", "mislabelled lines"],
 )
 def test_usage_is_read_however_a_reply_is_spelled_and_split(content_type, body):
     for end in (b"\n", b"\r", b"\r\n"):

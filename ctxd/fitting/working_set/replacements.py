@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ctxd.fitting.exchanges import Exchange
@@ -13,6 +14,8 @@ _PAIRS = (("oldstring", "newstring"), ("oldtext", "newtext"), ("oldstr", "newstr
 _CONTENTS = ("content", "contents", "filetext", "text")
 # A patch is read once for each of its files, so one with more is not followed.
 _MOST_PATCHED_FILES = 100
+# Each is looked for in the whole file, so an edit with more is not followed.
+_MOST_REPLACEMENTS = 500
 _EVERYWHERE = ("replaceall", "allowmultiple")
 # What is never closed takes the rest of the text, so that it is read only once.
 _HEREDOC = re.compile(
@@ -61,12 +64,18 @@ def _gets_heredoc(command: str, path: str) -> bool:
 
 
 def replacements(exchange: Exchange, path: str) -> list[Replacement]:
-    """What an edit replaced, in order. Empty if it is in a format that does not tell."""
+    """What an edit replaced, in order. Empty if its format does not tell, or it has too many."""
+    found = list(islice(_every_replacement(exchange, path), _MOST_REPLACEMENTS + 1))
+    return found if len(found) <= _MOST_REPLACEMENTS else []
+
+
+def _every_replacement(exchange: Exchange, path: str) -> Iterator[Replacement]:
     if section := _patch_section(exchange, path):
-        hunks = filter(str.strip, _HUNK_START.split(section))
-        return [Replacement(_side(hunk, " -"), _side(hunk, " +")) for hunk in hunks]
+        for hunk in filter(str.strip, _HUNK_START.split(section)):
+            yield Replacement(_side(hunk, " -"), _side(hunk, " +"))
     # Arguments do not always tell which of several files a replacement is in.
-    return list(_replacements(exchange.arguments)) if len(exchange.files) == 1 else []
+    elif len(exchange.files) == 1:
+        yield from _replacements(exchange.arguments)
 
 
 def _replacements(arguments: Json, *, nested: bool = False) -> Iterator[Replacement]:
