@@ -95,6 +95,15 @@ TAGGED = '<tool_call>{"name": "bash", "arguments": {"command": "%s"}}</tool_call
         (turn(RUN, "Stop, do not run that."), []),
         (turn("Try:\n```bash\nmake\n```", "Thanks, I will."), []),
         (turn("```sh\nls\n```\nor\n```bash\nmake\n```", "<returncode>0</returncode>"), ["make"]),
+        *(
+            (turn(f"{shown}\nSo:\n```bash\nmake\n```", "<returncode>0</returncode>"), ["make"])
+            for shown in (
+                "1. See:\n   ```python\n   x = 1\n   ```\n```python\ny = 2\n```",
+                "- ```python\n  x = 1\n  ```",
+                "\t```\n\tx = 1\n\t```",
+            )
+        ),
+        (turn("1. Run:\n   ```bash\n   make\n   ```", "<returncode>0</returncode>"), ["make"]),
         (turn("<execute_bash>\nmake\n</execute_bash>", "OBSERVATION:\nok"), ["make"]),
         (turn("Action: terminal\nAction Input: make", "Observation: ok"), ["make"]),
         (turn("Action: read_file\nAction Input: a.py", "Observation: x"), ["read a.py"]),

@@ -41,7 +41,7 @@ _IN_TAG = (
     r"|(?P<tag>[A-Za-z][\w-]{1,60})(?P<attributes>(?: \w+=\"[^\"\n]{0,500}\"){0,8}) ?/?>"
 )
 _IN_LINE = (
-    r"[ \t]*+(?P<fence>`{3,}+)(?P<language>[^\n`]{0,60})\n"
+    r"(?P<indent>[ \t]*+(?:(?:[-*+]|\d{1,9}[.)]) ++)?)(?P<fence>`{3,}+)(?P<language>[^\n`]{0,60})\n"
     r"|\W{0,4}(?i:action|tool)(?: \d+)?\**:\**[ \t]*+(?P<action>[^\n]*+)"
     r"|(?P<marker>Calling tools:|\[TOOL_CALLS\]|TOOL_CALL:?)"
     r"|(?P<edit><{5,9} SEARCH)"
@@ -122,8 +122,11 @@ def _next_start(text: str, at: int) -> re.Match[str] | None:
 
 
 def _fence(text: str, start: re.Match[str]) -> _Found:
-    body, end = _until(text, start.end() - 1, f"\n{start['fence']}")
-    language, body = start["language"].strip().lower(), body.strip()
+    # A fence in a list ends indented. In one at the margin, an indented fence is content.
+    closing = re.compile(r"\n" + r"[ \t]*+" * bool(start["indent"]) + start["fence"])
+    closed = closing.search(text, start.end() - 1)
+    stop, end = closed.span() if closed else (len(text), len(text))
+    language, body = start["language"].strip().lower(), text[start.end() : stop].strip()
     if re.search(r"^<{5,9} SEARCH", body, re.MULTILINE):
         named_inside = [] if body.startswith("<") else _edit_of(*body.split("\n", 1))
         return named_inside or _edit_of(_line_before(text, start.start()), body), end
