@@ -23,7 +23,7 @@ from ctxd.messages.quoting import fenced, one_line
 
 # The user's words and a summary take their room from the lists, up to this share of it.
 _MOST_YIELDED = 0.5
-# The share of a record's characters for names. Of its tokens, that is under 15%.
+# The share of a record's characters for names. Of its tokens, that is up to 15%.
 _NAMES = 0.13
 _SHORTEST_LINE = 100
 # A statement this short that nothing bears out is left out.
