@@ -22,6 +22,7 @@ from ctxd.condense.values import Layer, Piece, Progress, Prompt, RunState, Stage
 from ctxd.errors import CtxdError, FailedPrecondition, Unavailable
 from ctxd.fitting.previews import preview
 from ctxd.messages.jsonio import well_formed
+from ctxd.messages.masking import Needle, masked_text
 from ctxd.messages.model import Entry
 from ctxd.settings.condense import MIN_WINDOW
 from ctxd.tokens.tokenizer import BUILT_IN
@@ -52,6 +53,7 @@ class Job(Struct, frozen=True):
     # The summary of all that comes before the steps. With no steps, it is the one that is wanted.
     base: Layer | None
     steps: Sequence[transcript.Step]
+    erased: tuple[Needle, ...]
 
 
 class Audience(Protocol):
@@ -140,6 +142,7 @@ class Writer:
             async with aclosing(self._summariser.reply(prompt, audience.ask_host)) as pieces:
                 async for piece in pieces:
                     reply = _joined(reply, piece)
+                    reply = replace(reply, text=masked_text(reply.text, self._job.erased))
                     if len(reply.text) > _MAX_CHARACTERS_PER_TOKEN * self._max_output:
                         raise _cut_short()
                     if streams and piece.text:

@@ -73,7 +73,7 @@ class StoredSubject(Subject):
         self._allowance = Allowance(snapshot.database, snapshot.clock, snapshot.tenant, settings)
         named, shown = ask.before_message, shown_of(snapshot, target, snapshot.plan)
         wanted = None if named is None else pins.message_index(snapshot, named)
-        super().__init__(ask, target, shown, wanted, self._allowance)
+        super().__init__(ask, target, shown, wanted, self._allowance, snapshot.needles)
         self.started = self.started.noting(
             tokens_before=expected_tokens(snapshot, target, shown.tokens, snapshot.state.epoch),
             reference=history_reference(self.anchor),

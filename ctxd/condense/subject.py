@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from msgspec.structs import replace
+
 from ctxd.condense import plans
 from ctxd.condense.allowance import Allowance
 from ctxd.condense.job import Job, output_limit
@@ -22,6 +24,7 @@ from ctxd.condense.values import (
 from ctxd.conversations.target import Target
 from ctxd.messages import jsonio
 from ctxd.messages.entries import digest
+from ctxd.messages.masking import Needle, masked_text
 
 # A model is asked for so many words for each token of the messages, and of the budget.
 _WORDS_BY_SOURCE = 0.025
@@ -35,9 +38,17 @@ class Subject(ABC):
     """Its methods block. Making one applies the guards, and copies what a model is to read."""
 
     def __init__(
-        self, ask: Ask, target: Target, shown: Shown, wanted: int | None, allowance: Allowance
+        self,
+        ask: Ask,
+        target: Target,
+        shown: Shown,
+        wanted: int | None,
+        allowance: Allowance,
+        erased: tuple[Needle, ...] = (),
     ) -> None:
         """`wanted` is the first entry to keep, if the ask names a message."""
+        focus, prompt = masked_text(ask.focus, erased), masked_text(ask.prompt, erased)
+        ask = replace(ask, focus=focus, prompt=prompt)
         settings, history = target.configuration.settings.condense, shown.history
         summariser = summariser_for(ask, target)
         if wanted is None:
@@ -70,7 +81,7 @@ class Subject(ABC):
         base = self._base(shown)
         first = history.span(0).stop
         steps = steps_between(history, base.before if base else first, self.before)
-        self.job = Job(summariser, brief, allowance, history.entries[:first], base, steps)
+        self.job = Job(summariser, brief, allowance, history.entries[:first], base, steps, erased)
 
     def _base(self, shown: Shown) -> Layer | None:
         """The summary that leaves the least to read."""

@@ -70,19 +70,18 @@ def resolved(snapshot: Snapshot, asked: TurnRequest, last: View | None) -> Resol
 
 
 def erased_arrivals(snapshot: Snapshot, asked: Resolved) -> list[Needle]:
-    """The tenant's erased texts that come to this conversation for the first time.
+    """The erased texts in a request, if they are the first that this conversation meets.
 
-    Masking slows every turn, so a conversation takes on only those that it meets.
+    Masking slows every turn, so until then only what is new is searched.
     """
-    unmet = set(snapshot.erased_by_tenant()).difference(snapshot.properties.erased.needles)
-    if not unmet:
+    every = snapshot.erased_by_tenant
+    if snapshot.properties.erased.needles or not every:
         return []
     match, request, setup = asked.match, asked.request, snapshot.properties.setup
     entries = (*request.frame.leading, *match.entries, *match.swaps.values())
     new = {*(entry.raw for entry in entries), *(raw for _, raw in request.fields)}
     if setup:
         new -= {*setup.leading, *(raw for _, raw in setup.fields)}
-    every = tuple(unmet)
     holders = [raw for raw in new if masked_json(raw, every) is not raw]
     return [each for each in every if any(masked_json(raw, (each,)) is not raw for raw in holders)]
 

@@ -8,10 +8,12 @@ from msgspec import msgpack
 from msgspec.structs import astuple, replace
 
 from ctxd.build import reader_fingerprint
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Event, Properties
 from ctxd.conversations.stored_plans import encoded
 from ctxd.conversations.transition import Transition
+from ctxd.errors import Aborted
 from ctxd.fitting.outline import Outline
 from ctxd.messages.entries import lasting
 from ctxd.messages.layout import layout_of
@@ -34,6 +36,8 @@ def commit(transition: Transition) -> Snapshot:
     new, properties = transition.nodes or _new_nodes(transition), _changed(before, after)
     outline = _new_outline(transition)
     with before.database.writing(concurrent=not (transition.writes or cut or outline)) as to:
+        if tenant_needles(to, before.tenant) != before.erased_by_tenant:
+            raise Aborted("CONFLICT", "A text was erased meanwhile. Try again.")
         key = before.key or stored.create(to, before.tenant, before.id, now)
         stored.add_revision(to, key, revision)
         if new:

@@ -8,6 +8,7 @@ from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
 from ctxd.build import reader_fingerprint
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.conversations.snapshot import LastTurn, Snapshot
 from ctxd.conversations.state import Event, Properties, State, Turn
 from ctxd.conversations.stored_plans import read_plan
@@ -33,11 +34,17 @@ def load(known: Snapshot) -> Snapshot:
     """The newest revision. What it shares with the known one is not read again."""
     with known.database.reading() as connection:
         key = stored.find(connection, known.tenant, known.id)
-        return _load(connection, known, key) if key else known.blank()
+        erased = tenant_needles(connection, known.tenant)
+        # What is only in memory, such as a one-turn reminder, may hold a text that is erased now.
+        known = known if erased == known.erased_by_tenant else known.blank()
+        loaded = _load(connection, known, key) if key else known.blank()
+    return replace(loaded, erased_by_tenant=erased)
 
 
 def is_current(snapshot: Snapshot) -> bool:
     with snapshot.database.reading() as connection:
+        if tenant_needles(connection, snapshot.tenant) != snapshot.erased_by_tenant:
+            return False
         if not snapshot.key:
             return stored.find(connection, snapshot.tenant, snapshot.id) is None
         return stored.newest_number(connection, snapshot.key) == snapshot.revision

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from ctxd.conversations.erased_texts import ErasedTexts
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.conversations.loading import is_current
 from ctxd.conversations.owners import RowOwner
 from ctxd.conversations.recent import Name, Recent
@@ -59,7 +59,7 @@ class Conversations:
         owners: Sequence[RowOwner],
     ) -> None:
         self.database, self.configurations, self.clock = database, configurations, clock
-        self.owners, self.erased_texts = owners, ErasedTexts(database)
+        self.owners = owners
         # Called with the tenant and the id, on the writer's thread, after a new revision.
         self.listeners: list[Callable[[str, str], None]] = []
         self._lock = threading.Lock()
@@ -146,8 +146,8 @@ class Conversations:
         with self.database.reading() as connection:
             key = stored.find(connection, tenant, id)
             data = stored.read_properties(connection, key).get("erased") if key else None
-        own = msgpack.decode(data, type=Erased) if data else Erased()
-        return own.with_needles(self.erased_texts.of(tenant))
+            own = msgpack.decode(data, type=Erased) if data else Erased()
+            return own.with_needles(tenant_needles(connection, tenant))
 
     def fork(
         self, tenant: str, id: str, new_id: str, request_id: str = "", revision: int = 0
@@ -218,9 +218,8 @@ class Conversations:
             session = self._alive.get((tenant, id))
             if not session:
                 configuration = partial(self.configurations.get, tenant)
-                erased = partial(self.erased_texts.of, tenant)
-                blank = Snapshot(self.database, tenant, id, configuration, self.clock, erased)
-                session = self._alive[tenant, id] = Session(blank)
+                session = Session(Snapshot(self.database, tenant, id, configuration, self.clock))
+                self._alive[tenant, id] = session
         with session.lock:
             revision = session.snapshot.revision
             try:

@@ -54,12 +54,13 @@ class Snapshot(Struct, frozen=True):
     id: str
     configuration: Callable[[], Configuration]
     clock: Callable[[], float]
-    erased_by_tenant: Callable[[], tuple[Needle, ...]] = tuple
     # Both are zero until the conversation is stored.
     key: int = 0
     revision: int = 0
     state: State = State()
     properties: Properties = Properties()
+    # The snapshot is out of date once these change, whatever its revision.
+    erased_by_tenant: tuple[Needle, ...] = ()
     history: History = History(OPENAI_CHAT)
     plan: Plan = Plan()
     plan_header: PlanHeader = FIRST_PLAN
@@ -71,8 +72,7 @@ class Snapshot(Struct, frozen=True):
 
     def blank(self) -> "Snapshot":
         """The conversation before anything was stored."""
-        surroundings = (self.configuration, self.clock, self.erased_by_tenant)
-        return Snapshot(self.database, self.tenant, self.id, *surroundings)
+        return Snapshot(self.database, self.tenant, self.id, self.configuration, self.clock)
 
     def with_history(self, history: History) -> "Snapshot":
         return replace(self, history=history, viewing=copy(self.viewing))
@@ -93,14 +93,16 @@ class Snapshot(Struct, frozen=True):
     @property
     def needles(self) -> tuple[Needle, ...]:
         """Of every erased text that must not enter it: its own, and its tenant's."""
-        return longest_first(self.properties.erased.needles + self.erased_by_tenant())
+        return longest_first(self.properties.erased.needles + self.erased_by_tenant)
 
     @property
     def tombstones(self) -> Tombstones:
         return self.tombstones_in(self.history.dialect)
 
     def tombstones_in(self, dialect: Dialect) -> Tombstones:
-        basis = (dialect, self.properties.redactions, self.properties.erased)
+        erased = self.properties.erased
+        erased = erased.with_needles(self.erased_by_tenant) if erased.needles else erased
+        basis = (dialect, self.properties.redactions, erased)
         known: Tombstones | None = self.memos.get(Tombstones)
         if not known or (known.dialect, known.redactions, known.erased) != basis:
             known = self.memos[Tombstones] = Tombstones(*basis)

@@ -20,6 +20,7 @@ from ctxd.errors import AlreadyExists, InvalidArgument
 from ctxd.fitting.history import History
 from ctxd.fitting.references import parse_reference
 from ctxd.housekeeping.exports import ExportedState, Line, Listed, Manifest, checksum_of
+from ctxd.housekeeping.text_erasure import erase_again
 from ctxd.messages import jsonio
 from ctxd.messages.dialects import DIALECTS, OPENAI_CHAT, Dialect
 from ctxd.messages.entries import digest, read_entry
@@ -94,6 +95,7 @@ class Import:
         id = chosen_id(manifest.conversation)
         self._conversations.apply(self._tenant, id, store, create=True)
         self.clean_up()
+        erase_again(self._conversations, self._tenant, id)
         return Imported(id, len(history), sum(bool(item.path) for item in manifest.items))
 
     def clean_up(self) -> None:

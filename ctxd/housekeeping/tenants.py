@@ -18,6 +18,5 @@ def erase_tenant(conversations: Conversations, tenant: str) -> int:
             )
             raise Aborted("TENANT_ACTIVE", problem)
         tenants.remove_rows(connection, tenant)
-    conversations.erased_texts.forget(tenant)
     database.reclaim(scrub=True)
     return erased

@@ -1,10 +1,11 @@
 """Erases a text wherever it stands, and leaves the rest of each message as it is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from ctxd.conversations.loading import entry_of
@@ -21,7 +22,7 @@ from ctxd.messages.dialects import DIALECTS
 from ctxd.messages.entries import read_entry
 from ctxd.messages.masking import Needle, masked, masked_json, needle_of, spellings
 from ctxd.offload.content import Stored
-from ctxd.store import artifacts, edits, nodes, rules, tenants, trees
+from ctxd.store import artifacts, edits, erased_texts, nodes, rules, tenants, trees
 from ctxd.store.plans import FIRST_PLAN
 from ctxd.store.scanning import own_values
 
@@ -35,17 +36,20 @@ def erase_text(
     conversations: Conversations, tenant: str, text: str, named: str, *, only_here: bool
 ) -> Erasure:
     """From each conversation that holds it. The named one, if any, keeps it out in any case."""
-    wanted, database, erased = spellings(text), conversations.database, Erasure([], [])
+    needles, database = tuple(map(needle_of, spellings(text))), conversations.database
     if named:
         conversations.key(tenant, named)
-    needles = list(map(needle_of, wanted))
-    if not only_here:
-        # First, so that nothing stores it behind the search.
-        conversations.erased_texts.add(tenant, needles)
-    with database.reading() as connection:
+    if only_here and len({*conversations.erased(tenant, named).needles, *needles}) > MAX_NEEDLES:
+        problem = "Too many texts have been erased from one conversation. Delete it instead."
+        raise ResourceExhausted("TOO_MANY_ERASED_TEXTS", problem, limit=MAX_NEEDLES)
+    with database.writing() as connection:
+        if not only_here:
+            # From here on no commit stores it, so none gets behind the search.
+            erased_texts.add(connection, tenant, map(msgpack.encode, needles))
         ids = [named] if only_here else tenants.conversation_ids(connection, tenant)
+    erased = Erasure([], [])
     for id in sorted(ids):
-        erase = partial(_erase, owners=conversations.owners, wanted=wanted, is_named=id == named)
+        erase = partial(_erase, owners=conversations.owners, needles=needles, is_named=id == named)
         # It may have been deleted meanwhile.
         with suppress(NotFound):
             if (found := conversations.apply(tenant, id, erase)) is not None:
@@ -57,10 +61,23 @@ def erase_text(
     return erased
 
 
+def erase_again(conversations: Conversations, tenant: str, id: str) -> None:
+    """For a conversation that was stored whole: its export may be older than an erasure."""
+
+    def erase(snapshot: Snapshot) -> tuple[Transition | None, list[str] | None]:
+        needles = snapshot.erased_by_tenant
+        return _erase(snapshot, conversations.owners, needles) if needles else (None, None)
+
+    if conversations.apply(tenant, id, erase) is not None:
+        conversations.database.reclaim(scrub=True)
+
+
 def allow_text(conversations: Conversations, tenant: str, text: str) -> Erasure:
-    """Stop masking it. What was erased does not come back, unless a host sends it again."""
+    """Stop masking it in what arrives. What is stored stays masked."""
     needles, allowed = set(map(needle_of, spellings(text))), Erasure([], [])
-    conversations.erased_texts.remove(tenant, needles)
+    with conversations.database.writing() as connection:
+        removed = erased_texts.remove(connection, tenant, map(msgpack.encode, needles))
+        ids = tenants.conversation_ids(connection, tenant)
 
     def allow(before: Snapshot) -> tuple[Transition, None]:
         old = before.properties.erased
@@ -68,28 +85,32 @@ def allow_text(conversations: Conversations, tenant: str, text: str) -> Erasure:
         after = before.with_properties(erased=replace(old, needles=left))
         return Transition(Event.TEXT_ALLOWED, before, after), None
 
-    with conversations.database.reading() as connection:
-        ids = tenants.conversation_ids(connection, tenant)
     for id in sorted(ids):
         if needles.intersection(conversations.erased(tenant, id).needles):
             with suppress(NotFound):
                 conversations.apply(tenant, id, allow)
                 allowed.add(id, [])
+    if not (removed or allowed.conversations):
+        problem = "That text is not masked. Give a whole line, just as it was erased."
+        raise NotFound("TEXT_NOT_ERASED", problem)
     return allowed
 
 
 def _erase(
-    snapshot: Snapshot, owners: Sequence[RowOwner], wanted: list[bytes], is_named: bool
+    snapshot: Snapshot,
+    owners: Sequence[RowOwner],
+    needles: tuple[Needle, ...],
+    is_named: bool = False,
 ) -> tuple[Transition | None, list[str] | None]:
     """Gives the ids of what held the text, or None if the conversation does not change."""
-    needles, key, old = tuple(map(needle_of, wanted)), snapshot.key, snapshot.properties
+    key, old = snapshot.key, snapshot.properties
     with snapshot.database.reading() as connection:
         every = nodes.read(connection, key, trees.node_ids(connection, key))
         pairs = ((node, masked_json(node.raw, needles)) for node in every)
         changed = [node._replace(raw=raw) for node, raw in pairs if raw is not node.raw]
-        is_elsewhere = any(_holds(value, wanted) for value in own_values(connection, key))
+        is_elsewhere = any(_holds(value, needles) for value in own_values(connection, key))
         listed = artifacts.listed(connection, key)
-    saved = [each.id for each in listed if _is_in_output(snapshot, each, wanted)]
+    saved = [each.id for each in listed if _is_in_output(snapshot, each, needles)]
     properties = _masked_properties(old, needles)
     if not (changed or saved or is_elsewhere or (is_named and properties.erased != old.erased)):
         return None, None
@@ -112,10 +133,6 @@ def _erase(
 
 
 def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properties:
-    erased = old.erased.with_needles(needles)
-    if len(erased.needles) > MAX_NEEDLES:
-        problem = "Too many texts have been erased from one conversation. Delete it instead."
-        raise ResourceExhausted("TOO_MANY_ERASED_TEXTS", problem, limit=MAX_NEEDLES)
     setup = old.setup and replace(
         old.setup,
         fields=tuple((key, masked_json(raw, needles)) for key, raw in old.setup.fields),
@@ -126,22 +143,24 @@ def _masked_properties(old: Properties, needles: tuple[Needle, ...]) -> Properti
         setup=setup,
         pins=tuple(replace(pin, text=masked(pin.text, needles)) for pin in old.pins),
         redactions={key: masked_json(raw, needles) for key, raw in old.redactions.items()},
-        erased=erased,
+        erased=old.erased.with_needles(needles),
         chain=replace(old.chain, reply=Reply()),
     )
 
 
-def _is_in_output(snapshot: Snapshot, saved: artifacts.Artifact, wanted: list[bytes]) -> bool:
+def _is_in_output(
+    snapshot: Snapshot, saved: artifacts.Artifact, needles: tuple[Needle, ...]
+) -> bool:
     pieces = (
         Stored(snapshot.database, saved.id, saved.size, saved.blob).pieces() if saved.blob else ()
     )
     carried = b""
     for _, piece in pieces:
-        if _holds(carried + piece, wanted):
+        if _holds(carried + piece, needles):
             return True
-        carried = (carried + piece)[-len(wanted[0]) :]
-    return _holds(saved.description.encode(), wanted)
+        carried = (carried + piece)[-needles[0].length :]
+    return _holds(saved.description.encode(), needles)
 
 
-def _holds(data: bytes, wanted: Iterable[bytes]) -> bool:
-    return any(each in data for each in wanted)
+def _holds(data: bytes, needles: tuple[Needle, ...]) -> bool:
+    return masked(data, needles) != data

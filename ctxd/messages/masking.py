@@ -75,6 +75,10 @@ def masked(
     return data
 
 
+def masked_text(text: str, needles: tuple[Needle, ...]) -> str:
+    return jsonio.from_utf8(masked(jsonio.utf8(text), needles)) if needles else text
+
+
 def masked_json(raw: bytes, needles: tuple[Needle, ...]) -> bytes:
     """The same bytes, unless a value holds one of the texts."""
     value = jsonio.loads(raw)
@@ -96,7 +100,7 @@ def _masked_value(value: Any, needles: tuple[Needle, ...], key: str = "") -> Any
     text = str(value)
     if len(text) < SHORTEST or (key in ("role", "type") and _PROTOCOL_WORD.fullmatch(text)):
         return value
-    new = jsonio.from_utf8(masked(jsonio.utf8(text), needles))
+    new = masked_text(text, needles)
     if new == text:
         return value
     if key == "arguments" and _is_json(text) and not _is_json(new):

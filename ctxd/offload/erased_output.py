@@ -1,8 +1,7 @@
 """Keeps what was erased from a conversation out of the output that is saved in it later."""
 
 from ctxd.conversations.state import Erased
-from ctxd.messages import jsonio
-from ctxd.messages.masking import masked
+from ctxd.messages.masking import masked, masked_text
 from ctxd.messages.traces import hashes_of_lines
 
 # The rest of a longer line is not kept for comparing it.
@@ -30,7 +29,7 @@ class ErasedOutput:
         return data[:stop]
 
     def masked_text(self, text: str) -> str:
-        return jsonio.from_utf8(masked(jsonio.utf8(text), self._erased.needles))
+        return masked_text(text, self._erased.needles)
 
     def end(self) -> bytes:
         self._see(self._open_line)

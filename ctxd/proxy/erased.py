@@ -2,12 +2,14 @@
 
 from msgspec import msgpack
 
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.conversations.snapshot import Snapshot
 from ctxd.conversations.state import Erased, Event
 from ctxd.conversations.tombstones import Tombstones
 from ctxd.conversations.transition import Transition
 from ctxd.engine.engine import Engine
 from ctxd.messages.dialects import Dialect
+from ctxd.messages.masking import Needle
 from ctxd.messages.request import Request, read_request
 from ctxd.proxy.base_urls import BaseUrl
 from ctxd.proxy.encodings import decoded
@@ -18,7 +20,9 @@ def without_erased(
     engine: Engine, base_url: BaseUrl, dialect: Dialect, body: bytes, encoding: str
 ) -> bytes | None:
     """None if the body has nothing that was erased. Raises if that cannot be told."""
-    if not (tombstones := _tombstones(engine, base_url, dialect)):
+    with engine.database.reading() as connection:
+        texts = tenant_needles(connection, base_url.caller.tenant)
+    if not (tombstones := _tombstones(engine, base_url, dialect, texts)):
         return None
     return _cleaned(tombstones, read_request(decoded(body, encoding), dialect))
 
@@ -36,16 +40,17 @@ def inherit_erasures(engine: Engine, base_url: BaseUrl, id: str, request: Reques
     engine.conversations.apply(base_url.caller.tenant, id, inherit, create=True)
 
 
-def _tombstones(engine: Engine, base_url: BaseUrl, dialect: Dialect) -> Tombstones | None:
+def _tombstones(
+    engine: Engine, base_url: BaseUrl, dialect: Dialect, texts: tuple[Needle, ...] = ()
+) -> Tombstones | None:
     scope = (base_url.caller.tenant, base_url.binding.conversation)
     redactions: dict[bytes, bytes] = {}
-    erased = Erased()
+    erased = Erased(needles=texts)
     with engine.database.reading() as connection:
         for each in tips.property_values(connection, *scope, "redactions"):
             redactions |= msgpack.decode(each)
         for each in tips.property_values(connection, *scope, "erased"):
             erased = erased.joined(msgpack.decode(each, type=Erased))
-    erased = erased.with_needles(engine.conversations.erased_texts.of(base_url.caller.tenant))
     return Tombstones(dialect, redactions, erased) if redactions or erased.needles else None
 
 

@@ -33,8 +33,6 @@ class Database:
     def __init__(self, location: Path | str, *, upgrade: bool = True) -> None:
         """`location` is an SQLite file or a URL. Without `upgrade`, the schema stays as it is."""
         self.backend = Sqlite(str(location)) if isinstance(location, Path) else _backend(location)
-        # Whether other daemons may write to it. The file in a daemon's home is under its lock.
-        self.is_shared = not isinstance(location, Path)
         self._suspect = self._damaged = False
         try:
             with self.reading() as connection:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import Column, Connection, LargeBinary, Table, Text, delete, select
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, bindparam, delete, select
 
 from ctxd.store.database import batches, upsert
 from ctxd.store.schema import metadata
@@ -13,6 +13,7 @@ erased_texts = Table(
     Column("tenant", Text, primary_key=True),
     Column("needle", LargeBinary, primary_key=True),
 )
+_OF_TENANT = select(erased_texts.c.needle).filter_by(tenant=bindparam("tenant"))
 
 
 def add(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
@@ -20,11 +21,12 @@ def add(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
     connection.execute(upsert(connection, erased_texts).on_conflict_do_nothing(), rows)
 
 
-def remove(connection: Connection, tenant: str, needles: Iterable[bytes]) -> None:
+def remove(connection: Connection, tenant: str, needles: Iterable[bytes]) -> int:
+    """Returns how many there were."""
     own = delete(erased_texts).filter_by(tenant=tenant)
-    for batch in batches(needles):
-        connection.execute(own.where(erased_texts.c.needle.in_(batch)))
+    statements = (own.where(erased_texts.c.needle.in_(batch)) for batch in batches(needles))
+    return sum(connection.execute(each).rowcount for each in statements)
 
 
 def every(connection: Connection, tenant: str) -> list[bytes]:
-    return list(connection.scalars(select(erased_texts.c.needle).filter_by(tenant=tenant)))
+    return list(connection.scalars(_OF_TENANT, {"tenant": tenant}))

@@ -144,7 +144,9 @@ class RedactRequest(_message.Message):
     and to mask wherever it arrives later.
     """
     allowed_text: _builtins.str
-    """A text that was erased by mistake, to stop masking in all the tenant's conversations."""
+    """A text that was erased by mistake, to stop masking in all the tenant's conversations.
+    NOT_FOUND (TEXT_NOT_ERASED) if none of its lines is masked.
+    """
     only_here: _builtins.bool
     """Whether to leave other conversations alone. Default: it is also erased from each that shares
     it, such as a fork or one that it was granted to.

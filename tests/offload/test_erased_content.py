@@ -1,11 +1,14 @@
 """What was erased stays erased, however it comes back."""
 
 import json
+import time
 import uuid
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ctxd import Client
 from ctxd.store.scanning import own_values
 from tests.daemons import refused, sqlite_only
 from tests.histories import BEDROCK, DIALECTS, Script, history, text_of
@@ -140,11 +143,92 @@ def test_a_line_that_was_erased_by_mistake_can_be_allowed_again(daemon, ctx, cha
     chat.prepare(script.body())
     ctx.erase_text(f"{harmless}\n{secret}")
     assert harmless not in text_of(later.prepare(script.body()).body)
-    assert ctx.allow_text(harmless).conversation_ids == [chat.id, later.id]
     assert "no longer masked" in daemon.run("redact", "--allow", harmless).stdout
+    with refused("TEXT_NOT_ERASED"):
+        ctx.allow_text(harmless)
     for each in (chat, later, ctx.conversation(f"{chat.id}-new")):
         sent = each.prepare(script.step(f"Still {harmless}").body()).body
         assert f"Still {harmless}" in text_of(sent) and not shows(sent, secret)
+
+
+def test_a_text_that_was_allowed_can_be_erased_again(ctx, chat, secret):
+    script = Script("anthropic").step(secret)
+    chat.prepare(script.body())
+    ctx.erase_text(secret)
+    assert ctx.allow_text(secret).conversation_ids == [chat.id]
+    assert shows(chat.prepare(script.body()).body, secret)
+    ctx.erase_text(secret)
+    assert not shows(chat.prepare(script.step("ok").body()).body, secret)
+
+
+def test_an_erased_text_leaves_a_reminder_that_was_never_stored(ctx, chat, secret):
+    reminder = {"type": "text", "text": secret, "ctxd": {"ephemeral": True}}
+    message = {"role": "user", "content": [{"type": "text", "text": "Deploy."}, reminder]}
+    body = {"model": "claude-sonnet-4-5", "max_tokens": 100, "messages": [message]}
+    assert shows(chat.prepare(body).body, secret)
+    ctx.erase_text(secret)
+    assert not shows(chat.prepare(body).body, secret)
+
+
+def test_an_erased_text_that_holds_another_is_masked_whole(ctx, chat, secret):
+    user = uuid.uuid4().hex
+    ctx.erase_text(f"{user}:{secret}")
+    ctx.erase_text(user)
+    script = Script("openai-chat").step(user)
+    chat.prepare(script.body())
+    assert not shows(chat.prepare(script.step(f"{user}:{secret}").body()).body, secret)
+
+
+def test_a_first_turn_that_an_erasure_overtakes_stores_no_copy(new_daemon):
+    daemon, text = new_daemon(), uuid.uuid4().hex
+    body = Script("openai-chat").user(text).steps(1500).body()
+    with daemon.client() as ctx, ThreadPoolExecutor() as pool:
+        ctx.conversation("warm").prepare(Script("openai-chat").body())
+        turn = pool.submit(ctx.conversation("task").prepare, body)
+        time.sleep(0.15)
+        ctx.erase_text(text)
+        turn.result()
+        assert not ctx.conversation("task").grep(text).total
+
+
+def test_an_older_export_and_a_summary_bring_no_erased_text_back(new_daemon, tmp_path):
+    daemon, text = new_daemon(), uuid.uuid4().hex
+    script = Script("anthropic").user(f"Use {text}.").steps(20)
+    with daemon.client() as ctx:
+        chat = ctx.conversation("task")
+        chat.pin(f"Deploy with {text}.")
+        chat.offload(settings(text, 5000))
+        chat.prepare(script.body())
+        folder = chat.export(tmp_path)
+        ctx.erase_text(text)
+        ctx.import_conversation(folder, "imported")
+        for event in chat.condense(f"Keep {text}", summariser="host"):
+            assert text not in str(event)
+            if event.HasField("prompt"):
+                chat.answer_prompt(event, f"The build still fails with {text}.")
+        assert "fails with ERASED_ON_REQUEST" in text_of(chat.prepare(script.body()).body)
+        sent = text_of(ctx.conversation("imported").prepare(script.body()).body)
+    assert "Deploy with ERASED_ON_REQUEST" in sent and text not in sent
+    assert not traces(daemon, text)
+
+
+def test_only_an_erasure_from_one_conversation_can_be_one_too_many(new_daemon):
+    texts = ["\n".join(f'line "é/{n}" of {name}' for n in range(150)) for name in "abcd"]
+    with new_daemon().client() as ctx:
+        ctx.conversation("task").prepare(Script("anthropic").user("\n".join(texts)).body())
+        with refused("TOO_MANY_ERASED_TEXTS"):
+            for text in texts[:3]:
+                ctx.erase_text(text, only_in="task")
+        assert ctx.erase_text(texts[3]).conversation_ids == ["task"]
+
+
+def test_rules_that_are_sent_again_lose_an_erased_text(new_daemon):
+    daemon, text = new_daemon(env={"CTXD_LISTEN": "127.0.0.1:0"}), f"door {uuid.uuid4().int}"
+    token = daemon.token("default")
+    with Client(daemon.listen_address(), token=token) as remote:
+        remote.erase_text(text)
+        remote.send_rules({"AGENTS.md": f"Use {text}."})
+        assert "Use ERASED_ON_REQUEST." in remote.render_rules().text
 
 
 def test_masking_a_text_does_not_bring_an_erased_message_back(ctx, chat, secret):

@@ -3379,6 +3379,7 @@ pub mod redact_request {
         #[prost(string, tag = "5")]
         Text(::prost::alloc::string::String),
         /// A text that was erased by mistake, to stop masking in all the tenant's conversations.
+        /// NOT_FOUND (TEXT_NOT_ERASED) if none of its lines is masked.
         #[prost(string, tag = "6")]
         AllowedText(::prost::alloc::string::String),
     }

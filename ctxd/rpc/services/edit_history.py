@@ -26,7 +26,7 @@ _CLOCK_SKEW_SECONDS = 86_400
 class EditHistoryService:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._recorder = Recorder(core.engine.database, core.engine.conversations.erased_texts)
+        self._recorder = Recorder(core.engine.database)
 
     def record_edit(self, request: pb.RecordEditRequest, caller: Caller) -> pb.RecordEditResponse:
         owner, path = _place(caller, request.workspace, request.path, required=True)

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from msgspec import json, msgpack
 from msgspec.structs import replace
 
-from ctxd.conversations.erased_texts import ErasedTexts
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.errors import Aborted, CtxdError, FailedPrecondition
 from ctxd.store import edits as store
 from ctxd.store.database import Database
@@ -54,8 +54,8 @@ class _Copy:
 
 
 class Recorder:
-    def __init__(self, database: Database, erased: ErasedTexts) -> None:
-        self._database, self._erased = database, erased
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._copies: LRUCache[Owner, _Copy] = LRUCache(32)
         self._lock = threading.Lock()
 
@@ -164,9 +164,10 @@ class Recorder:
                     self._refresh(owner, copy)
                 if stamp.request_id in copy.history.recent.requests:
                     return
-                masked = partial(masking.masked, erased=self._erased.of(owner.tenant))
+                with self._database.reading() as connection:
+                    erased = tenant_needles(connection, owner.tenant)
                 try:
-                    event = update(copy.history, masked)
+                    event = update(copy.history, partial(masking.masked, erased=erased))
                 except CtxdError:
                     # Another daemon may have had the changes that this one builds on.
                     if self._refresh(owner, copy):

@@ -14,7 +14,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxd.caller import Caller
+from ctxd.conversations.erased_texts import tenant_needles
 from ctxd.errors import CtxdError, InvalidArgument, NotFound, ResourceExhausted
+from ctxd.messages import masking
 from ctxd.settings.workspace import RulesSettings, WorkspaceSettings
 from ctxd.store import rules as store
 from ctxd.store.database import Database
@@ -217,7 +219,9 @@ class RuleLibrary:
             problem = f"Send at most {MAX_RULES:,} files of {MAX_RULE_BYTES >> 10} KiB each."
             raise ResourceExhausted("RULES_TOO_LARGE", problem)
         rule_set = store.RuleSet(self._caller.tenant, self._workspace.root, on_disk=False)
-        stored = {name: masked_bytes(text) for name, text in files.items()}
+        with self._database.reading() as connection:
+            erased = tenant_needles(connection, self._caller.tenant)
+        stored = {name: masked_bytes(masking.masked(text, erased)) for name, text in files.items()}
         with self._database.writing() as connection:
             for name in store.of_rule_set(connection, rule_set).keys() - files.keys():
                 store.remove(connection, rule_set, name)

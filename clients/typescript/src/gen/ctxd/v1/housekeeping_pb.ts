@@ -170,6 +170,7 @@ export type RedactRequest = Message<"ctxd.v1.RedactRequest"> & {
   } | {
     /**
      * A text that was erased by mistake, to stop masking in all the tenant's conversations.
+     * NOT_FOUND (TEXT_NOT_ERASED) if none of its lines is masked.
      *
      * @generated from field: string allowed_text = 6;
      */
