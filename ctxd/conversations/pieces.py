@@ -11,12 +11,12 @@ class Pieces(Struct):
     # The request that brought the newest piece, and all the entries so far.
     request_id: str = ""
     opening: Opening | None = None
-    size: int = 0
+    held_bytes: int = 0
 
     def keep(self, request_id: str, request: Request) -> None:
         entries = request.whole_history
         if (size := sum(map(len, entries))) > MAX_HISTORY_BYTES:
             problem = f"A history may have {MAX_HISTORY_BYTES >> 20:,} MiB. Start a new one."
             raise ResourceExhausted("REQUEST_TOO_LARGE", problem, limit=MAX_HISTORY_BYTES)
-        self.request_id, self.size = request_id, size
+        self.request_id, self.held_bytes = request_id, size
         self.opening = Opening(request.dialect.history_key, entries)

@@ -51,11 +51,5 @@ class Recent:
 def _size(snapshot: Snapshot) -> int:
     # An entry is held as bytes and as text, beside its costs and stubs.
     entries, size = snapshot.history.in_memory
-    pieces = snapshot.memos.get(Pieces)
-    return (
-        50_000
-        + 3 * size
-        + 1300 * entries
-        + 200 * len(snapshot.history)
-        + (pieces.size if pieces else 0)
-    )
+    memos: int = sum(getattr(memo, "held_bytes", 0) for memo in snapshot.memos.values())
+    return 50_000 + 3 * size + 1300 * entries + 200 * len(snapshot.history) + memos

@@ -84,7 +84,10 @@ class Snapshot(Struct, frozen=True):
         return replace(self, memos=self.memos | {type(memo): memo})
 
     def memo(self, kind: type[T], build: Callable[[], T]) -> T:
-        """The one value of a feature's own class. Later revisions keep it until a reload."""
+        """The one value of a feature's own class. Later revisions keep it until a reload.
+
+        One that can grow large has `held_bytes`, which counts against the daemon's memory.
+        """
         if kind not in self.memos:
             self.memos[kind] = build()
         memo: T = self.memos[kind]

@@ -40,6 +40,10 @@ class _ContentIndex:
         self._ids: set[str] = set()
         self._ranking: Ranking[tuple[str, int, int]] = Ranking()
 
+    @property
+    def held_bytes(self) -> int:
+        return self._ranking.held_bytes
+
     def search(
         self, contents: Iterable[Content], each: int, query: Mapping[str, int], limit: int
     ) -> Iterator[Hit]:

@@ -48,6 +48,10 @@ class _Rendered(Struct):
     opened: Content | None = None
     hidden: Item | None = None
 
+    @property
+    def held_bytes(self) -> int:
+        return self.opened.size if self.opened else 0
+
 
 class Library:
     def __init__(self, conversations: Conversations, tenant: str, id: str) -> None:

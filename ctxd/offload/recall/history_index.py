@@ -50,6 +50,10 @@ class HistoryIndex:
     def __init__(self) -> None:
         self._clear()
 
+    @property
+    def held_bytes(self) -> int:
+        return self._ranking.held_bytes
+
     def backlog(self, history: History) -> int:
         """About how many entries a search would have to index first."""
         return len(history) - len(self._ids)

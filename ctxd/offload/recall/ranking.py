@@ -14,6 +14,7 @@ P = TypeVar("P")
 _PASSAGE_CHARACTERS = 500
 _BOUNDARIES = ("\n\n", "\n", ". ", "。", "\\n", " ")
 _MOST_TERMS = 48
+_BYTES_FOR_A_PASSAGE = 370
 # Scoring takes a microsecond or two for each passage that has a term, so the commonest terms, which
 # weigh least, are left out beyond this.
 _MOST_SCORED = 1200
@@ -33,6 +34,10 @@ class Ranking(Generic[P]):
     def __init__(self) -> None:
         self.passages: list[P] = []
         self._index = WordIndex()
+
+    @property
+    def held_bytes(self) -> int:
+        return _BYTES_FOR_A_PASSAGE * len(self.passages)
 
     def add(self, passages: Iterable[tuple[P, str]]) -> None:
         analyser = Analyser()

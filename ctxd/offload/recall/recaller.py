@@ -63,6 +63,10 @@ class Recaller:
         self._in_view: set[str] = set()
         self._complete_since: tuple[object, int, bytes] = (None, 0, b"")
 
+    @property
+    def held_bytes(self) -> int:
+        return self.index.held_bytes
+
     def offer(self, viewer: Viewer, plan: Plan, goal: Goal) -> Offer | None:
         history, reader = viewer.history, viewer.reader(goal.policy.file_tools)
         users = users_concern(history, _STEPS_AFTER_CUT if plan.length == len(history) else 1)
