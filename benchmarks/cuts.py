@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from benchmarks.harness import Row, conversations, fresh_daemon, load_judge
+from benchmarks.harness import Row, comparable_bodies, fresh_daemon, load_judge
 from ctxd import CannotFit, Client, Fitted
 from ctxd.tokens.tokenizer import tokenizer_for
 
@@ -16,9 +16,7 @@ _NAMES = re.compile(r"^## Names that came up(?:\n- .*)*", re.MULTILINE)
 
 
 def run() -> Iterator[Row]:
-    bodies = [
-        b | {"model": "gpt-4o"} for name, b in conversations() if not name.startswith("messy")
-    ]
+    bodies = comparable_bodies()
     with fresh_daemon() as ctx:
         for budget in (4000, 8000, 49_600):
             turns, cuts, shares = 0, 0, list[float]()

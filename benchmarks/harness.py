@@ -49,6 +49,11 @@ def conversations(dialect: str = "*") -> Iterator[tuple[str, dict[str, Any]]]:
             yield f"{path.parent.name}/{path.stem}", json.loads(path.read_bytes())
 
 
+def comparable_bodies() -> list[dict[str, Any]]:
+    """The well-formed conversations, with one model for all, so that all count alike."""
+    return [b | {"model": "gpt-4o"} for name, b in conversations() if not name.startswith("messy")]
+
+
 @contextmanager
 def fresh_daemon(settings: str = "") -> Iterator[Client]:
     """A client of a new daemon, whose home is in CTXD_HOME meanwhile."""

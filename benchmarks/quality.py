@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks.harness import Row, conversations, fresh_daemon, load_judge
+from benchmarks.harness import Row, comparable_bodies, fresh_daemon, load_judge
 from ctxd import CannotFit, Client
 from ctxd.tokens.tokenizer import tokenizer_for
 
@@ -25,10 +25,7 @@ MEASURES = (
 
 def run() -> Iterator[Row]:
     judge, count = load_judge(), functools.cache(tokenizer_for("gpt-4o").count)
-    # One model for all, so that all count alike.
-    bodies = [
-        b | {"model": "gpt-4o"} for name, b in conversations() if not name.startswith("messy")
-    ]
+    bodies = comparable_bodies()
 
     for budget in BUDGETS:
 
